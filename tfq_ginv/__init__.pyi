@@ -1,0 +1,15 @@
+from . import (
+    analysis,
+    circuits,
+    datasets,
+    diagnostics,
+    engine,
+    feature_maps,
+    gates,
+    groups,
+    hamiltonians,
+    layers,
+    observables,
+    serialization,
+    testing,
+)
