@@ -1,5 +1,20 @@
 """Observables on several copies of a state, computed from one copy."""
 
 from tfq_ginv.observables.base import Observable, Setting
+from tfq_ginv.observables.entanglement import Entanglement
+from tfq_ginv.observables.permutations import LocalPermutations
+from tfq_ginv.observables.purity import Moment, SwapTest
+from tfq_ginv.observables.subsystem_purities import SubsystemPurities
+from tfq_ginv.observables.time_reversal import BellDynamics, BellProjector
 
-__all__ = ["Observable", "Setting"]
+__all__ = [
+    "BellDynamics",
+    "BellProjector",
+    "Entanglement",
+    "LocalPermutations",
+    "Moment",
+    "Observable",
+    "Setting",
+    "SubsystemPurities",
+    "SwapTest",
+]

@@ -2,27 +2,35 @@
 
 import abc
 import dataclasses
+import inspect
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import cirq
 import numpy as np
+
+from tfq_ginv.circuits.measurements import bell_basis
+
+ANCILLA = cirq.LineQubit(-1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
     """One circuit to run on the copies, and how to read its bits.
 
-    Qubit j of copy c is `cirq.LineQubit(c * n + j)`. Any other qubit is an ancilla in |0>.
+    Qubit j of copy c is `cirq.LineQubit(c * n + j)`. An ancilla is `cirq.LineQubit(-1)`, in |0>.
 
     Attributes:
         circuit: The gates to apply once the copies are prepared. It holds no measurement.
         measured: The qubits to measure afterwards, in the column order of the bits.
         outcomes: Maps bits [shots, len(measured)] to what each shot scores, [shots, outputs].
+        preparation: Where the data are unitaries, what to run on |0...0> before they act.
     """
 
     circuit: cirq.Circuit
     measured: Sequence[cirq.Qid]
     outcomes: Callable[[np.ndarray], np.ndarray]
+    preparation: cirq.Circuit = dataclasses.field(default_factory=cirq.Circuit)
 
 
 class Observable(abc.ABC):
@@ -54,3 +62,36 @@ class Observable(abc.ABC):
     @abc.abstractmethod
     def measurement(self, n: int) -> list[Setting]:
         """The experiments that estimate the values: add up each one's mean outcome."""
+
+    def _json_dict_(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+
+def register(n: int, copy: int, subset: Sequence[int] | None = None) -> list[cirq.LineQubit]:
+    """The qubits of one copy, or those of them that `subset` names."""
+    return [cirq.LineQubit(copy * n + j) for j in (range(n) if subset is None else subset)]
+
+
+def bell_setting(n: int, score: Callable[[np.ndarray], np.ndarray]) -> Setting:
+    """The Bell-basis experiment, which is the same for every two-copy observable.
+
+    `score` maps singlets, boolean [shots, n], to outcomes. SWAP_j is -1 on a singlet, else 1.
+    """
+    first, second = register(n, 0), register(n, 1)
+
+    def outcomes(bits: np.ndarray) -> np.ndarray:
+        singlets = np.logical_and(bits[:, :n], bits[:, n:])
+        return np.reshape(score(singlets), (len(bits), -1)).astype(float)
+
+    return Setting(bell_basis(first, second), first + second, outcomes)
+
+
+def ancilla_setting(circuit: cirq.Circuit, output: int = 0, outputs: int = 1) -> Setting:
+    """An experiment whose <Z> on the ancilla is one of the outputs."""
+    column = np.arange(outputs) == output
+    return Setting(circuit, [ANCILLA], lambda bits: (1.0 - 2.0 * bits) * column)
+
+
+def parity_sign(bits: np.ndarray) -> np.ndarray:
+    """(-1)^(number of ones) along the last axis."""
+    return 1 - 2 * (bits.sum(axis=-1, dtype=int) % 2)

@@ -1,0 +1,194 @@
+"""Permutations of k copies, chosen qubit by qubit: the invariants of local unitaries."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+import cirq
+import numpy as np
+
+from tfq_ginv.circuits.measurements import hadamard_test
+from tfq_ginv.observables import subsystems
+from tfq_ginv.observables.base import (
+    ANCILLA,
+    Observable,
+    Setting,
+    ancilla_setting,
+    bell_setting,
+    register,
+)
+from tfq_ginv.observables.network import Legs, Network
+from tfq_ginv.observables.subsystem_purities import MAX_QUBIT_SUM, SubsystemPurities
+
+Permutation = tuple[int, ...]
+Term = tuple[Permutation, ...]
+
+
+@dataclasses.dataclass(init=False, unsafe_hash=True)
+class LocalPermutations(Observable):
+    """Tr[P rho^(x k)] for operators P that permute the k copies of each qubit (Eq. 33, 39).
+
+    `permutations[t][j][c]` is the copy to which term t moves qubit j of copy c. Output t is the
+    real part, or the imaginary part if `imaginary[t]`. These operators span the commutant of local
+    unitaries, whose dimension is Catalan(k)^n and not the (k!)^n that Larocca et al. give.
+
+    Each term is a tensor network of one copy, with intermediate tensors of at most 2^26 elements.
+    Two copies are measured in the Bell basis, and more by one Hadamard test a term.
+
+    >>> ghz = np.array([[1, 0, 0, 0, 0, 0, 0, 1]]) / np.sqrt(2)
+    >>> kempe_invariant = LocalPermutations([[(0, 1, 2), (1, 2, 0), (2, 0, 1)]])
+    >>> kempe_invariant.value(ghz).round(6)
+    array([[0.25]])
+    """
+
+    permutations: tuple[Term, ...]
+    imaginary: tuple[bool, ...]
+
+    def __init__(
+        self,
+        permutations: Iterable[Iterable[Iterable[int]]],
+        imaginary: Iterable[bool] | None = None,
+    ) -> None:
+        terms = tuple(tuple(tuple(map(int, p)) for p in term) for term in permutations)
+        if not terms or not terms[0] or any(len(term) != len(terms[0]) for term in terms):
+            raise ValueError("permutations needs at least one term, each with one entry a qubit.")
+        self.copies = len(terms[0][0])
+        for permutation in set(itertools.chain(*terms)):
+            if not permutation or sorted(permutation) != list(range(self.copies)):
+                raise ValueError(f"{permutation} is not a permutation of {self.copies} copies.")
+        self.permutations = terms
+        self.imaginary = (False,) * len(terms) if imaginary is None else tuple(map(bool, imaginary))
+        if len(self.imaginary) != len(terms):
+            raise ValueError(f"imaginary has {len(self.imaginary)} entries for {len(terms)} terms.")
+
+    def outputs(self, n: int) -> int:
+        if n != len(self.permutations[0]):
+            raise ValueError(
+                f"The permutations are for {len(self.permutations[0])} qubits, the states have {n}."
+            )
+        return len(self.permutations)
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        states, n = subsystems.as_states(states)
+        values = np.empty((len(states), self.outputs(n)), states.real.dtype)
+        if self._cheaper_from_all_purities(n):
+            return SubsystemPurities().value(states)[:, self._purity_indices(n)]
+        for column, phase, contraction, chunk in self._work(states):
+            values[chunk, column] = (phase * contraction.value(states[chunk])).real
+        return values
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        states, n = subsystems.as_states(states)
+        self.outputs(n)
+        if self._cheaper_from_all_purities(n):
+            slopes = np.zeros((len(states), 2**n))
+            np.add.at(slopes.T, self._purity_indices(n), np.transpose(upstream))
+            return SubsystemPurities().gradient(states, slopes)
+        upstream = np.asarray(upstream, states.dtype)
+        gradient = np.zeros_like(states)
+        for column, phase, contraction, chunk in self._work(states):
+            gradient[chunk] += contraction.gradient(states[chunk], phase * upstream[chunk, column])
+        return gradient
+
+    def measurement(self, n: int) -> list[Setting]:
+        outputs = self.outputs(n)
+        if self.copies == 2:
+            swapped, real = self._swapped().T, np.logical_not(self.imaginary)
+            return [bell_setting(n, lambda singlets: (1 - 2 * (singlets @ swapped % 2)) * real)]
+        terms = zip(self.permutations, self.imaginary, strict=True)
+        return [
+            ancilla_setting(hadamard_test(ANCILLA, _swaps(term), imaginary), column, outputs)
+            for column, (term, imaginary) in enumerate(terms)
+        ]
+
+    def _cheaper_from_all_purities(self, n: int) -> bool:
+        many = 16 * len(self.permutations) > 2**n and 2 * n <= MAX_QUBIT_SUM
+        return self.copies == 2 and many and not any(self.imaginary)
+
+    def _swapped(self) -> np.ndarray:
+        return np.array(self.permutations)[:, :, 0]
+
+    def _purity_indices(self, n: int) -> np.ndarray:
+        return self._swapped() @ 2 ** np.arange(n)[::-1]
+
+    def _work(self, states: np.ndarray) -> Iterator[tuple[int, complex, "_Contraction", slice]]:
+        for column, term in enumerate(self.permutations):
+            contraction = _contraction(term, states.ndim == 2)
+            for chunk in subsystems.chunks(len(states), contraction.network.largest):
+                yield column, -1j if self.imaginary[column] else 1, contraction, chunk
+
+
+def _swaps(term: Term) -> Iterator[tuple[cirq.Qid, cirq.Qid]]:
+    """Swaps that carry out `term`."""
+    for j, permutation in enumerate(term):
+        qubits = [register(len(term), copy)[j] for copy in range(len(permutation))]
+        targets = list(permutation)
+        for here in range(len(targets)):
+            while (there := targets[here]) != here:
+                yield qubits[here], qubits[there]
+                targets[here], targets[there] = targets[there], there
+
+
+class _Contraction:
+    """One term as a network, in which qubits with the same permutation share a leg."""
+
+    def __init__(self, term: Term, pure: bool) -> None:
+        self.n, self.copies = len(term), len(term[0])
+        moved = [
+            j for j, permutation in enumerate(term) if permutation != tuple(sorted(permutation))
+        ]
+        # The network holds the reduced density matrix, unless the vectors are smaller than that.
+        self.vectors = pure and 2 * len(moved) > self.n
+        self.qubits = sorted(range(self.n) if self.vectors else moved, key=term.__getitem__)
+        permutations = tuple(sorted({term[j] for j in self.qubits}))
+        self.shape = tuple(2 ** term.count(permutation) for permutation in permutations)
+        self.network, self.traces = _network(permutations, self.shape, self.copies, self.vectors)
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        return self.network.value(self._tensors(states))
+
+    def gradient(self, states: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        """The gradient of Re(factor * value)."""
+        derivatives = self.network.derivatives(self._tensors(states), factor)
+        k, size = self.copies, math.prod(self.shape)
+        slope = np.conj(sum(derivatives[:k]))
+        if self.vectors:
+            slope = (slope + sum(derivatives[k:])).reshape(-1, size, 1)
+            return subsystems.unsplit(slope, self.qubits, self.n)
+        slope = slope.reshape(-1, size, size)
+        hermitian = (slope + subsystems.dagger(slope)) / 2
+        return subsystems.reduce_gradient(states, self.qubits, self.n, hermitian)
+
+    def _tensors(self, states: np.ndarray) -> list[np.ndarray]:
+        if self.vectors:
+            psi = subsystems.split(states, self.qubits, self.n).reshape(-1, *self.shape)
+            return [psi] * self.copies + [psi.conj()] * self.copies
+        rho = subsystems.reduce(states, self.qubits, self.n).reshape(-1, *self.shape, *self.shape)
+        return [rho] * self.copies + [np.eye(d, dtype=rho.dtype)[None] for d in self.traces]
+
+
+_contraction = functools.lru_cache(maxsize=8192)(_Contraction)
+
+
+@functools.lru_cache(maxsize=8192)
+def _network(
+    permutations: Sequence[Permutation], shape: Sequence[int], copies: int, vectors: bool
+) -> tuple[Network, list[int]]:
+    """The network, and the sizes of the identity matrices that end its list of tensors."""
+    groups = range(len(permutations))
+    rows: list[Legs] = [tuple((g, copy) for g in groups) for copy in range(copies)]
+    columns = [[(g, permutations[g].index(copy)) for g in groups] for copy in range(copies)]
+    sizes: dict[Hashable, int] = {(g, copy): shape[g] for g in groups for copy in range(copies)}
+    if vectors:
+        return Network(rows + [tuple(legs) for legs in columns], sizes), []
+    # A leg may not join a tensor to itself, so a partial trace runs through an identity matrix.
+    identities: list[Legs] = []
+    for g, copy in itertools.product(groups, range(copies)):
+        if permutations[g][copy] == copy:
+            columns[copy][g] = spare = (g, copies + copy)
+            sizes[spare] = shape[g]
+            identities.append(((g, copy), spare))
+    matrices = [(*row, *column) for row, column in zip(rows, columns, strict=True)]
+    return Network(matrices + identities, sizes), [sizes[legs[0]] for legs in identities]

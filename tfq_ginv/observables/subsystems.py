@@ -1,0 +1,135 @@
+"""Subsets of qubits: checking them, and reducing states to them."""
+
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+Subset = tuple[int, ...]
+
+# Working arrays of this many elements stay near the cache.
+_CHUNK_ELEMENTS = 2**19
+
+
+def as_states(states: np.ndarray) -> tuple[np.ndarray, int]:
+    """`states` as a contiguous complex array, and its number of qubits."""
+    states = np.asarray(states)
+    size = states.shape[-1] if states.ndim in (2, 3) else 0
+    if size < 2 or size & (size - 1) or states.shape[1] != size:
+        raise ValueError(
+            f"states must have shape [batch, 2^n] or [batch, 2^n, 2^n], got {list(states.shape)}."
+        )
+    dtype = np.result_type(states.dtype, np.complex64)
+    return np.ascontiguousarray(states, dtype), size.bit_length() - 1
+
+
+def as_upstream(upstream: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """`upstream` in the precision of `states`."""
+    return np.asarray(upstream, states.real.dtype)
+
+
+def scale(upstream: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """Multiplies each sample of `gradient` in place by its one upstream value."""
+    gradient *= as_upstream(upstream, gradient).reshape((-1,) + (1,) * (gradient.ndim - 1))
+    return gradient
+
+
+def as_subset(subset: Iterable[int] | int | None) -> Subset | None:
+    """A user's choice of qubit indices as a sorted tuple. None stands for all qubits."""
+    if subset is None:
+        return None
+    try:
+        indices = sorted(map(operator.index, subset if isinstance(subset, Iterable) else [subset]))
+    except TypeError:
+        raise TypeError(f"subset must hold integer qubit indices, got {subset!r}.") from None
+    if not indices or len(set(indices)) < len(indices):
+        raise ValueError(f"subset must name at least one qubit and none twice, got {indices}.")
+    if indices[0] < 0:
+        raise ValueError(f"subset {indices} is out of range: qubit indices start at 0.")
+    return tuple(indices)
+
+
+def resolve(subset: Subset | None, n: int) -> Subset:
+    """The indices that `subset` stands for in a state of `n` qubits."""
+    if subset is None:
+        return tuple(range(n))
+    if subset[-1] >= n:
+        raise ValueError(
+            f"subset {list(subset)} is out of range: a state of {n} qubits has indices "
+            f"0 to {n - 1}."
+        )
+    return subset
+
+
+def complement(subset: Sequence[int], n: int) -> Subset:
+    return tuple(j for j in range(n) if j not in subset)
+
+
+def chunks(batch: int, elements: int) -> Iterator[slice]:
+    """Slices of a batch whose working arrays, of `elements` a sample, stay small."""
+    step = max(1, _CHUNK_ELEMENTS // elements)
+    return (slice(start, start + step) for start in range(0, batch, step))
+
+
+def split(states: np.ndarray, subset: Sequence[int], n: int) -> np.ndarray:
+    """Gives each index of the states one axis for `subset`, in its order, and one for the rest."""
+    sides = states.ndim - 1
+    tensor = states.reshape((len(states),) + (2,) * (n * sides))
+    shape = (2 ** len(subset), 2 ** (n - len(subset))) * sides
+    return tensor.transpose(_axes(subset, n, sides)).reshape(len(states), *shape)
+
+
+def unsplit(parts: np.ndarray, subset: Sequence[int], n: int) -> np.ndarray:
+    """Undoes `split`."""
+    sides = parts.ndim // 2
+    tensor = parts.reshape((len(parts),) + (2,) * (n * sides))
+    shape = (2**n,) * sides
+    return tensor.transpose(np.argsort(_axes(subset, n, sides))).reshape(len(parts), *shape)
+
+
+def _axes(subset: Sequence[int], n: int, sides: int) -> list[int]:
+    order = (*subset, *complement(subset, n))
+    return [0, *(1 + side * n + j for side in range(sides) for j in order)]
+
+
+def dagger(matrices: np.ndarray) -> np.ndarray:
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def long_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left @ right for batches of matrices, accurate even when the inner size 2^m is huge.
+
+    BLAS adds in the arrays' precision, which leaves three digits of a sum of 2^22 floats.
+    """
+    _, rows, length = left.shape
+    columns = right.shape[2]
+    block = max(4096, 16 * max(rows, columns))
+    if length <= block:
+        return left @ right
+    left = left.reshape(len(left), rows, length // block, block).swapaxes(1, 2)
+    products = left @ right.reshape(len(right), length // block, block, columns)
+    return products.sum(axis=1, dtype=np.complex128).astype(products.dtype)
+
+
+def reduce(states: np.ndarray, subset: Sequence[int], n: int) -> np.ndarray:
+    """The density matrices of `subset`, [batch, 2^m, 2^m]."""
+    parts = split(states, subset, n)
+    if states.ndim == 2:
+        return long_product(parts, dagger(parts))
+    return np.einsum("birjr->bij", parts)
+
+
+def reduce_gradient(
+    states: np.ndarray, subset: Sequence[int], n: int, upstream: np.ndarray
+) -> np.ndarray:
+    """Carries a Hermitian gradient of `reduce(states, subset, n)` back to `states`."""
+    if states.ndim == 2:
+        return unsplit(2 * upstream @ split(states, subset, n), subset, n)
+    identity = np.eye(2 ** (n - len(subset)), dtype=states.dtype)
+    return unsplit(upstream[:, :, None, :, None] * identity[:, None, :], subset, n)
+
+
+def inner(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Re <first, second> for each sample, [batch, 1]."""
+    products = (first.conj() * second).real
+    return products.sum(axis=tuple(range(1, products.ndim)))[:, None]
