@@ -1,0 +1,41 @@
+"""Batches of uniformly random states and unitaries, in double precision."""
+
+import numpy as np
+import scipy.stats
+
+
+def haar_states(rng: np.random.Generator, n: int, count: int, real: bool = False) -> np.ndarray:
+    """Uniformly random complex or real states, [count, 2^n], in time O(2^n) each."""
+    states = rng.standard_normal((count, 2**n if real else 2 ** (n + 1)))
+    states /= np.linalg.norm(states, axis=1, keepdims=True)
+    return states.astype(complex) if real else states.view(complex)
+
+
+def haar_unitaries(rng: np.random.Generator, n: int, count: int, real: bool = False) -> np.ndarray:
+    """Uniformly random unitary or orthogonal matrices, [count, 2^n, 2^n]."""
+    group = scipy.stats.ortho_group if real else scipy.stats.unitary_group
+    matrices = [group.rvs(2**n, random_state=rng) for _ in range(count)]
+    return np.array(matrices, complex).reshape(count, 2**n, 2**n)
+
+
+def product_states(qubits: np.ndarray) -> np.ndarray:
+    """The tensor products, [count, 2^n], of one-qubit states [count, n, 2]."""
+    states = qubits[:, 0]
+    for j in range(1, qubits.shape[1]):
+        states = (states[:, :, None] * qubits[:, j, None, :]).reshape(len(qubits), 2 ** (j + 1))
+    return states
+
+
+def haar_qubits(rng: np.random.Generator, n: int, count: int) -> np.ndarray:
+    """Independent random one-qubit states, [count, n, 2]."""
+    return haar_states(rng, 1, count * n).reshape(count, n, 2)
+
+
+def rotate_locally(rng: np.random.Generator, states: np.ndarray) -> np.ndarray:
+    """Applies its own uniformly random rotation to each qubit of each state."""
+    count, size = states.shape
+    for a, b in haar_qubits(rng, size.bit_length() - 1, count).transpose(1, 2, 0):
+        rotations = np.array([[a, b], [-b.conj(), a.conj()]]).transpose(2, 0, 1)
+        # The first qubit is rotated and becomes the last.
+        states = states.reshape(count, 2, size // 2).swapaxes(1, 2) @ rotations
+    return states.reshape(count, size)
