@@ -1,0 +1,51 @@
+"""The Cirq protocols that our gates share."""
+
+import abc
+from functools import cached_property
+from typing import Any
+
+import cirq
+from cirq._compat import proper_repr
+
+
+class ValueGate(cirq.Gate):
+    """An immutable gate whose equality, hash and repr follow from its constructor's arguments."""
+
+    @abc.abstractmethod
+    def _json_dict_(self) -> dict[str, Any]:
+        """The constructor's keyword arguments."""
+
+    @classmethod
+    def _json_namespace_(cls) -> str:
+        return "tfq_ginv"
+
+    @cached_property
+    def _value(self) -> tuple:
+        return tuple(self._json_dict_().values())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ValueGate):
+            return NotImplemented
+        return type(self) is type(other) and self._value == other._value
+
+    def __hash__(self) -> int:
+        return hash(self._value)
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(
+            f"{name}={_expression(value)}" for name, value in self._json_dict_().items()
+        )
+        return f"tfq_ginv.gates.{type(self).__name__}({arguments})"
+
+    def _is_parameterized_(self) -> bool:
+        return bool(cirq.parameter_names(self))
+
+    def _circuit_diagram_info_(self, args: cirq.CircuitDiagramInfoArgs) -> Any:
+        width = cirq.num_qubits(self)
+        return (str(self), *(f"#{wire + 1}" for wire in range(1, width))) if width else None
+
+
+def _expression(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_expression, value))}{',' * (len(value) == 1)})"
+    return proper_repr(value)

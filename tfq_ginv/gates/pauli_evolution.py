@@ -1,0 +1,190 @@
+"""Exact evolution under a sum of Pauli words."""
+
+import numbers
+from collections.abc import Iterable, Sequence, Set
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import cirq
+import numpy as np
+import scipy.sparse.linalg
+import sympy
+
+from . import trotter
+from .base import ValueGate
+from .words import Real, as_real, as_words, pauli_terms, word_matrix, words_commute
+
+if TYPE_CHECKING:
+    from .product_formula import ProductFormula
+
+_MAX_MATRIX_QUBITS = 13
+_DENSE_IS_FASTER_QUBITS = 6
+_TERMS_SHOWN = 4
+_NAMED_ROTATIONS = {"X": cirq.rx, "Y": cirq.ry, "Z": cirq.rz}
+_NAMED_COUPLINGS: dict[str, Any] = {
+    "XX": cirq.XXPowGate,
+    "YY": cirq.YYPowGate,
+    "ZZ": cirq.ZZPowGate,
+}
+
+
+class PauliEvolution(ValueGate):
+    """exp(-i time sum_k coefficients[k] words[k]), global phase included.
+
+    The gate is exact whether or not its terms commute. It decomposes into rotations only when
+    they do; otherwise `trotterized` approximates it, and `trotter_error` says how well.
+    Cirq's simulators apply it as a sparse matrix, in O(terms 2^n) memory.
+
+    Args:
+        words: Strings over "IXYZ" of one length; letter k acts on the gate's k-th qubit.
+        coefficients: A real number or sympy expression for each word.
+        time: A real number or sympy expression.
+
+    >>> gate = PauliEvolution(["ZZ", "XI"], [1.0, 0.5], time=sympy.Symbol("t"))
+    >>> print(gate)
+    exp(-i t (ZZ + 0.5 XI))
+    >>> gate.terms_commute
+    False
+    """
+
+    def __init__(
+        self, words: Iterable[str], coefficients: Iterable[Real], time: Real = 1.0
+    ) -> None:
+        self.words = as_words(words)
+        given = tuple(coefficients)
+        if len(given) != len(self.words):
+            raise ValueError(f"Got {len(self.words)} words but {len(given)} coefficients.")
+        self.coefficients = tuple(
+            as_real(coefficient, f"The coefficient of {word}")
+            for word, coefficient in zip(self.words, given, strict=True)
+        )
+        self.time = as_real(time, "time")
+
+    @cached_property
+    def terms_commute(self) -> bool:
+        """Whether the gate is exactly a product of one rotation for each word."""
+        return words_commute(word for word, _ in self._terms)
+
+    def trotterized(self, steps: int, order: int = 2) -> "ProductFormula":
+        """The Trotter-Suzuki approximation of order 1, 2, 4, 6 or 8, which decomposes fully."""
+        from .product_formula import ProductFormula
+
+        return ProductFormula(*trotter.formula(self._terms, self.time, steps, order))
+
+    def trotter_error(self, steps: int, order: int = 2) -> float:
+        """An upper bound on the spectral norm of `trotterized(steps, order)` minus this gate."""
+        if names := cirq.parameter_names(self):
+            raise ValueError(f"The error depends on {sorted(names)}: resolve them first.")
+        return trotter.error_bound(self._terms, self.time, steps, order)
+
+    @property
+    def _terms(self) -> list[tuple[str, Real]]:
+        terms = list(zip(self.words, self.coefficients, strict=True))
+        return [term for term in terms if term[1] != 0] or terms[:1]
+
+    def _json_dict_(self) -> dict[str, Any]:
+        return {"words": self.words, "coefficients": self.coefficients, "time": self.time}
+
+    def _num_qubits_(self) -> int:
+        return len(self.words[0])
+
+    def _parameter_names_(self) -> Set[str]:
+        return cirq.parameter_names((*self.coefficients, self.time))
+
+    def _resolve_parameters_(
+        self, resolver: cirq.ParamResolver, recursive: bool
+    ) -> "PauliEvolution":
+        coefficients = [resolver.value_of(value, recursive) for value in self.coefficients]
+        return PauliEvolution(self.words, coefficients, resolver.value_of(self.time, recursive))
+
+    def __pow__(self, exponent: Any) -> "PauliEvolution":
+        if not isinstance(exponent, numbers.Real | sympy.Expr):
+            return NotImplemented
+        return PauliEvolution(self.words, self.coefficients, self.time * exponent)
+
+    def _decompose_(self, qubits: Sequence[cirq.Qid]) -> list[cirq.Operation] | None:
+        if not self.terms_commute:
+            return None
+        return [_rotation(word, self.time * weight, qubits) for word, weight in self._terms]
+
+    def _has_unitary_(self) -> bool:
+        return not self._is_parameterized_()
+
+    def _unitary_(self) -> np.ndarray:
+        if self._is_parameterized_():
+            return NotImplemented
+        if self.num_qubits() > _MAX_MATRIX_QUBITS:
+            raise ValueError(
+                f"A dense matrix is built for at most {_MAX_MATRIX_QUBITS} qubits, but {self} acts "
+                f"on {self.num_qubits()}. Simulate the circuit instead."
+            )
+        energies, vectors = np.linalg.eigh(self._hamiltonian().toarray())
+        return (vectors * np.exp(-1j * self.time * energies)) @ vectors.conj().T
+
+    def _apply_unitary_(self, args: cirq.ApplyUnitaryArgs) -> np.ndarray:
+        if self._is_parameterized_():
+            return NotImplemented
+        leading = range(len(args.axes))
+        tensor = np.moveaxis(args.target_tensor, args.axes, leading)
+        states = self._evolved(tensor.reshape(2 ** len(args.axes), -1))
+        np.moveaxis(args.available_buffer, args.axes, leading)[...] = states.reshape(tensor.shape)
+        return args.available_buffer
+
+    def _evolved(self, columns: np.ndarray) -> np.ndarray:
+        if self.terms_commute:
+            for word, weight in self._terms:
+                angle = self.time * weight
+                turned = word_matrix(word) @ columns
+                columns = np.cos(angle) * columns - 1j * np.sin(angle) * turned
+            return columns
+        if self.num_qubits() <= _DENSE_IS_FASTER_QUBITS:
+            return self._unitary_() @ columns
+        return scipy.sparse.linalg.expm_multiply(-1j * self.time * self._hamiltonian(), columns)
+
+    def _hamiltonian(self) -> Any:
+        return sum(weight * word_matrix(word) for word, weight in self._terms)
+
+    def __str__(self) -> str:
+        if len(self.words) > _TERMS_SHOWN:
+            terms = f"{len(self.words)} terms"
+        else:
+            terms = " + ".join(f"{_factor(weight)}{word or 'I'}" for word, weight in self._terms)
+        return f"exp(-i {_factor(self.time)}({terms}))"
+
+
+def evolve(pauli_sum: cirq.PauliSumLike, time: Real = 1.0) -> cirq.Operation:
+    """exp(-i time pauli_sum) as a `PauliEvolution` on the Hermitian sum's sorted qubits.
+
+    >>> a, b = cirq.LineQubit.range(2)
+    >>> print(evolve(cirq.Z(a) * cirq.Z(b) + cirq.X(a), 0.3))
+    exp(-i 0.3 (ZZ + XI))(q(0), q(1))
+    """
+    terms = cirq.PauliSum.wrap(pauli_sum)
+    words, coefficients = pauli_terms(terms, terms.qubits)
+    return PauliEvolution(words or [""], coefficients or [0.0], time).on(*terms.qubits)
+
+
+def _rotation(word: str, angle: Real, qubits: Sequence[cirq.Qid]) -> cirq.Operation:
+    """exp(-i angle word), as the most widely supported Cirq gate."""
+    letters = word.replace("I", "")
+    support = [qubit for qubit, letter in zip(qubits, word, strict=True) if letter != "I"]
+    symbolic = isinstance(angle, sympy.Expr)
+    if not letters:
+        phase = sympy.exp(-sympy.I * angle) if symbolic else np.exp(-1j * angle)
+        return cirq.global_phase_operation(phase)
+    if letters in _NAMED_ROTATIONS:
+        return _NAMED_ROTATIONS[letters](2 * angle).on(*support)
+    half_turns = angle / np.pi
+    if letters in _NAMED_COUPLINGS:
+        return _NAMED_COUPLINGS[letters](exponent=2 * half_turns, global_shift=-0.5).on(*support)
+    return cirq.PauliStringPhasor(
+        cirq.DensePauliString(letters).on(*support),
+        exponent_neg=half_turns,
+        exponent_pos=-half_turns,
+    )
+
+
+def _factor(value: Real) -> str:
+    if isinstance(value, float):
+        return "" if value == 1 else f"{value:.3g} "
+    return f"({value}) " if value.is_Add else f"{value} "

@@ -1,0 +1,97 @@
+"""Pauli sums as words over "IXYZ" with real coefficients."""
+
+import cmath
+import itertools
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import cirq
+import numpy as np
+import scipy.sparse
+import sympy
+
+Real: TypeAlias = float | sympy.Expr
+
+_ROUNDING = 1e-12
+
+
+def as_real(value: Any, role: str) -> Real:
+    """A finite float, or a sympy expression that is real when its symbols are."""
+    if isinstance(value, sympy.Expr) and value.free_symbols:
+        if value.has(sympy.I):
+            real_symbols = {symbol: sympy.Dummy(real=True) for symbol in value.free_symbols}
+            if sympy.im(value.xreplace(real_symbols)).simplify() != 0:
+                raise ValueError(f"{role} must be real (a Hermitian generator), got {value}.")
+        return value
+    if not isinstance(value, numbers.Number | sympy.Expr):
+        raise TypeError(f"{role} must be a number or a sympy expression, got {value!r}.")
+    number = complex(value)  # type: ignore[arg-type]
+    if not cmath.isfinite(number):
+        raise ValueError(f"{role} must be finite, got {value}.")
+    if abs(number.imag) > _ROUNDING * max(1.0, abs(number.real)):
+        raise ValueError(f"{role} must be real (a Hermitian generator), got {value}.")
+    return number.real
+
+
+def as_words(words: Iterable[str]) -> tuple[str, ...]:
+    """At least one word, all over "IXYZ" and of one length."""
+    if isinstance(words, str):
+        raise TypeError(f"words must be a sequence of strings, such as [{words!r}].")
+    words = tuple(words)
+    if not words:
+        raise ValueError("At least one Pauli word is needed, to fix the number of qubits.")
+    for word in words:
+        if not isinstance(word, str) or not set(word) <= set("IXYZ"):
+            raise ValueError(f"A Pauli word is a string over 'IXYZ', got {word!r}.")
+        if len(word) != len(words[0]):
+            raise ValueError(f"Pauli words must have one length, got {words[0]!r} and {word!r}.")
+    return words
+
+
+def pauli_terms(
+    pauli_sum: cirq.PauliSumLike, qubits: Sequence[cirq.Qid]
+) -> tuple[tuple[str, ...], tuple[Real, ...]]:
+    """The words and real coefficients of a Hermitian sum; letter k acts on `qubits[k]`.
+
+    >>> a, b = cirq.LineQubit.range(2)
+    >>> pauli_terms(cirq.Z(a) * cirq.Z(b) + 0.5 * cirq.X(b), [a, b])
+    (('ZZ', 'IX'), (1.0, 0.5))
+    """
+    terms = cirq.PauliSum.wrap(pauli_sum)
+    if missing := set(terms.qubits) - set(qubits):
+        raise ValueError(f"The Pauli sum acts on {sorted(missing)}, which are not in {qubits}.")
+    words = tuple("".join(str(term.get(qubit, "I")) for qubit in qubits) for term in terms)
+    coefficients = tuple(
+        as_real(term.coefficient, f"The coefficient of {word or 'I'}")
+        for word, term in zip(words, terms, strict=True)
+    )
+    return words, coefficients
+
+
+def words_commute(words: Iterable[str]) -> bool:
+    """Whether every two of these words commute."""
+    masks = [_flip_and_sign_masks(word) for word in words]
+    return not any(
+        ((flips & other_signs) ^ (signs & other_flips)).bit_count() % 2
+        for (flips, signs), (other_flips, other_signs) in itertools.combinations(masks, 2)
+    )
+
+
+def word_matrix(word: str) -> scipy.sparse.csr_array:
+    """The sparse matrix of a word, first letter most significant."""
+    flips, _ = _flip_and_sign_masks(word)
+    entries = np.ones(1, complex)
+    for letter in word:
+        entries = np.outer(entries, _ROW_ENTRIES[letter]).ravel()
+    rows = np.arange(entries.size + 1)
+    return scipy.sparse.csr_array((entries, rows[:-1] ^ flips, rows), shape=(entries.size,) * 2)
+
+
+_ROW_ENTRIES = {"I": (1, 1), "X": (1, 1), "Y": (-1j, 1j), "Z": (1, -1)}
+_FLIP_BITS = str.maketrans("IXYZ", "0110")
+_SIGN_BITS = str.maketrans("IXYZ", "0011")
+
+
+def _flip_and_sign_masks(word: str) -> tuple[int, int]:
+    return int("0" + word.translate(_FLIP_BITS), 2), int("0" + word.translate(_SIGN_BITS), 2)
