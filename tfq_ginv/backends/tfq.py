@@ -1,0 +1,28 @@
+"""TensorFlow Quantum's circuit tensors."""
+
+import cirq
+
+
+def read_circuit(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
+    """The circuit in one element of a `tfq.convert_to_tensor` result, and its sorted qubits.
+
+    TFQ keeps no idle qubit unless it carries `cirq.I`, and rounds angles to 6 decimals.
+    """
+    try:
+        from google.protobuf.message import DecodeError
+        from tensorflow_quantum.core.proto import program_pb2
+        from tensorflow_quantum.core.serialize import serializer
+    except ImportError as error:
+        raise ImportError(
+            "This string is not from tfq_ginv.datasets.to_tensor, and reading it as a TensorFlow "
+            "Quantum circuit needs that package: pip install -r requirements.txt (Python "
+            "3.10-3.12, Linux x86-64). Or build the tensor with to_tensor, which needs no TFQ."
+        ) from error
+    try:
+        circuit = serializer.deserialize_circuit(program_pb2.Program.FromString(data))
+    except (DecodeError, ValueError) as error:
+        raise ValueError(
+            "Expected a circuit from tfq_ginv.datasets.to_tensor or tfq.convert_to_tensor, got "
+            f"{data[:40]!r}: {error}"
+        ) from error
+    return circuit, tuple(sorted(circuit.all_qubits()))

@@ -1,0 +1,27 @@
+"""The one codec for circuits, expressions and the objects of this package.
+
+Decoding builds only whitelisted classes from numbers and names. It never evaluates text.
+
+A class of this package takes part by defining `_json_dict_()`, which returns its constructor's
+keyword arguments, or those of a classmethod `_from_json_dict_`. Other classes also need `register`.
+"""
+
+from .classes import register
+from .formats import (
+    FORMAT_VERSION,
+    circuit_from_bytes,
+    circuit_to_bytes,
+    decode,
+    encode,
+    is_circuit_bytes,
+)
+
+__all__ = [
+    "FORMAT_VERSION",
+    "circuit_from_bytes",
+    "circuit_to_bytes",
+    "decode",
+    "encode",
+    "is_circuit_bytes",
+    "register",
+]
