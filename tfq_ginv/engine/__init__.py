@@ -1,0 +1,7 @@
+"""The simulator: Cirq circuits compiled once, then run on batches with adjoint gradients."""
+
+from tfq_ginv.engine.preparation import prepare
+from tfq_ginv.engine.program import Gradients, Program
+from tfq_ginv.engine.states import check_states, qubit_count
+
+__all__ = ["Gradients", "Program", "check_states", "prepare", "qubit_count"]

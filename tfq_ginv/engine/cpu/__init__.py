@@ -1,0 +1,1 @@
+"""Numba kernels that execute a plan on the processor."""

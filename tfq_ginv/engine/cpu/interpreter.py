@@ -1,0 +1,225 @@
+"""The one compiled entry point: it runs a list of steps on groups of samples."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from tfq_ginv.engine import plan as p
+from tfq_ginv.engine.cpu.matrices import apply_fused, apply_matrix, swap_with_lane
+from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, apply_phase, evolve, multiply
+from tfq_ginv.engine.cpu.rotations import rotate, turn_lanes, turn_two
+from tfq_ginv.engine.cpu.simd import inlined, lane_count, matching, pack, popcount, store, zero
+from tfq_ginv.engine.cpu.transfers import contract, copy_vectors, expand, move_tile, transfer
+
+Array = np.ndarray
+
+# A step is a row (action, segment). Threads that share a state split each step, except the first
+# four, which one of them runs.
+(
+    SET_ANGLES,
+    SET_UPSTREAM,
+    GET_EXPECTATIONS,
+    GET_GRADIENTS,
+    START,
+    ADVANCE,
+    MEASURE,
+    KEEP,
+    RESTORE,
+    GET_STATES,
+    SET_FINAL_STATES,
+    SEED_FROM_READOUTS,
+    SEED_FROM_STATES,
+    REWIND,
+    GET_STATE_GRADIENTS,
+) = range(15)
+
+_READOUT_CHUNK = 1024  # vectors: every readout word visits them while they are in the cache
+
+
+class Job(NamedTuple):
+    """One call's data, a sample a row. States are complex viewed as real; unused fields, empty."""
+
+    values: Array
+    upstream: Array  # A column of ones, and then one a readout.
+    totals: Array  # Expectations, laid out as `upstream`, or the gradient for `values`.
+    states: Array
+    kept: Array  # Final states: a row a sample, or with readouts a row a group in vector layout.
+    cotangents: Array
+    out: Array
+
+
+class Memory(NamedTuple):
+    """Working memory: a row of `shared` a state in flight, and of the others a thread."""
+
+    shared: Array  # The angles, the readouts' coefficients, the state and its cotangent.
+    private: Array  # A block, scratch, and a tile each of the state and of its cotangent.
+    sums: Array
+
+
+@inlined
+def _apply(
+    state: Array,
+    cotangent: Any,
+    base: int,
+    operation: Array,
+    plan: p.Plan,
+    angles: Array,
+    sums: Array,
+    block: Array,
+    scratch: Array,
+) -> None:
+    kind, span = operation[p.KIND], operation[p.SPAN]
+    terms = plan.terms[operation[p.FIRST] : operation[p.LAST]]
+    if kind == p.TURN_X:
+        turn_two(state, cotangent, span, terms, angles, sums, None)
+    elif kind == p.TURN_Y:
+        turn_two(state, cotangent, span, terms, angles, sums, True)
+    elif kind == p.TURN_LANES:
+        turn_lanes(state, cotangent, span, terms, angles, sums)
+    elif kind == p.ROTATE:
+        rotate(state, cotangent, span, base, terms[0], angles, sums)
+    elif kind == p.PHASE:
+        apply_phase(state, cotangent, span, base, terms, angles, sums, block)
+    elif kind == p.EVOLVE:
+        varies = operation[p.VARIES]
+        evolve(state, cotangent, span, base, terms, varies, angles, sums, block, scratch)
+    elif kind == p.FUSED:
+        apply_fused(state, cotangent, base, operation, plan, angles, sums, scratch)
+    elif kind == p.MATRIX:
+        apply_matrix(state, cotangent, base, operation, plan, scratch)
+
+
+@inlined
+def _run_segment(
+    state: Array,
+    cotangent: Array,
+    backwards: bool,
+    segment: Array,
+    plan: p.Plan,
+    angles: Array,
+    sums: Array,
+    private: Array,
+    part: int,
+    parts: int,
+) -> None:
+    lanes, mask = lane_count(state), segment[p.TILE_MASK]
+    size, in_place = 1 << popcount(mask), mask & (mask + 1) == 0
+    angles, sums = angles[segment[p.SLOT_SHIFT] * lanes :], sums[segment[p.SLOT_SHIFT] * lanes :]
+    scratch = private[p.BLOCK * lanes :]
+    tile = scratch[2 * lanes * plan.scratch_vectors :]
+    other_tile = tile[2 * lanes * plan.tile_vectors :]
+    corner = 0
+    for number in range(segment[p.TILES] * (part + 1) // parts):
+        if number >= segment[p.TILES] * part // parts:
+            if in_place:
+                tile, other_tile = state[2 * lanes * corner :], cotangent[2 * lanes * corner :]
+            else:
+                move_tile(tile, state, True, corner, mask)
+                if backwards:
+                    move_tile(other_tile, cotangent, True, corner, mask)
+            base, first, last = number * size, segment[p.START], segment[p.STOP]
+            for k in range(last - first):
+                operation = plan.operations[last - 1 - k if backwards else first + k]
+                if operation[p.KIND] == p.SWAP:
+                    swap_with_lane(tile, operation[p.SPAN], operation[p.TARGETS])
+                    if backwards:
+                        swap_with_lane(other_tile, operation[p.SPAN], operation[p.TARGETS])
+                elif backwards:
+                    _apply(tile, other_tile, base, operation, plan, angles, sums, private, scratch)
+                else:
+                    _apply(tile, None, base, operation, plan, angles, sums, private, scratch)
+            if not in_place:
+                move_tile(tile, state, False, corner, mask)
+                if backwards:
+                    move_tile(other_tile, cotangent, False, corner, mask)
+        corner = ((corner | mask) + 1) & ~mask
+
+
+def _compile(fingerprint: str) -> Callable[..., None]:
+    @numba.njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+    def interpret(
+        plan: p.Plan,
+        angle_forms: p.Forms,
+        readout_forms: p.Forms,
+        job: Job,
+        memory: Memory,
+        steps: Array,
+        first_group: int,
+        last_group: int,
+        thread: int,
+        parts: int,
+    ) -> None:
+        """Runs `steps` as `thread`: alone on its own state, or as one of `parts` on state 0."""
+        len(fingerprint)
+        part, shared = (0, memory.shared[thread]) if parts == 1 else (thread, memory.shared[0])
+        private, sums = memory.private[thread], memory.sums[thread]
+        all_sums = memory.sums[thread - part : thread - part + parts]
+        lanes, bits, vectors = lane_count(shared), plan.lane_bits, 1 << plan.vector_bits
+        angles = shared
+        coefficients = angles[lanes * len(angle_forms.periodic) :]
+        state = coefficients[lanes * len(readout_forms.periodic) :]
+        cotangent = state[2 * lanes * vectors :]
+        start = vectors // p.BLOCK * part // parts * p.BLOCK
+        stop = vectors // p.BLOCK * (part + 1) // parts * p.BLOCK
+        for group in range(first_group, last_group):
+            rows = slice(group * (lanes >> bits), (group + 1) * (lanes >> bits))
+            for step in range(len(steps)):
+                action = steps[step, 0]
+                if action in (ADVANCE, REWIND):
+                    segment = plan.segments[steps[step, 1]]
+                    _run_segment(
+                        state, cotangent, action == REWIND, segment, plan,
+                        angles, sums, private, part, parts,
+                    )  # fmt: skip
+                elif action == SET_ANGLES:
+                    expand(angles, angle_forms, job.values[rows], 0.5 / math.pi, bits)
+                elif action == SET_UPSTREAM:
+                    expand(coefficients, readout_forms, job.upstream[rows], 2.0, bits)
+                elif action in (GET_EXPECTATIONS, GET_GRADIENTS):
+                    forms = angle_forms if action == GET_GRADIENTS else readout_forms
+                    values = job.values if action == GET_GRADIENTS else job.upstream
+                    contract(job.totals[rows], forms, values[rows], all_sums, lanes, bits)
+                elif action in (MEASURE, SEED_FROM_READOUTS):
+                    words = plan.words
+                    for low in range(start, stop, _READOUT_CHUNK):
+                        high = min(low + _READOUT_CHUNK, stop)
+                        if action == MEASURE:
+                            add_overlaps(state, state, 1 + 0j, low, high, 0, words, sums, private)
+                        else:
+                            multiply(cotangent, state, low, high, 0, words, coefficients, private)
+                elif action == KEEP:
+                    copy_vectors(job.kept[group], state, start, stop)
+                elif action == RESTORE:
+                    copy_vectors(state, job.kept[group], start, stop)
+                else:
+                    backwards = action in (SEED_FROM_STATES, GET_STATE_GRADIENTS)
+                    buffer = cotangent if backwards else state
+                    at_input = action in (START, GET_STATE_GRADIENTS)
+                    layout = plan.first_layout if at_input else plan.last_layout
+                    inwards = action not in (GET_STATES, GET_STATE_GRADIENTS)
+                    data = job.out
+                    if inwards:
+                        data = job.cotangents if backwards else job.states if at_input else job.kept
+                        for i in range(start, stop):
+                            store(buffer, i, zero(buffer))
+                    if len(data):
+                        transfer(buffer, data[rows], inwards, plan, layout, start, stop)
+                    elif start == 0:
+                        ones = matching(buffer, (1 << bits) - 1, 0)
+                        store(buffer, 0, pack(ones, zero(buffer).real))
+
+    return interpret
+
+
+def _fingerprint() -> str:
+    """Numba's cache watches one file and the closure, so this stands for the kernels' files."""
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(p.__file__)]
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+interpret = _compile(_fingerprint())

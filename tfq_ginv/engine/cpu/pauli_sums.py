@@ -1,0 +1,289 @@
+"""Kernels for sums of Pauli words, whose coefficients may differ from lane to lane.
+
+Words that flip the same qubits differ only by a diagonal of signs. On a block of vectors those
+diagonals add up through one small Walsh-Hadamard transform, so all such words cost one pass.
+`terms` come sorted so that they stand together. `block` is room for `BLOCK` real vectors.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tfq_ginv.engine.cpu.simd import (
+    accumulate,
+    conjugate,
+    exchange,
+    inlined,
+    kernel,
+    lane_count,
+    load,
+    load_real,
+    pack,
+    phasor,
+    popcount,
+    signs,
+    splat,
+    store,
+    times_i,
+    walsh,
+    zero,
+)
+from tfq_ginv.engine.plan import BLOCK, LANE_FIELD, LANE_MASK, NEGATE, SLOT, X, Z
+
+Array = np.ndarray
+
+_LONGEST_EVOLUTION = 1e6
+_TOO_LONG = "An evolution under non-commuting terms has |time| * sum |coefficients| above 1e6."
+
+# An evolution is cut into pieces of at most this norm. The orders and node counts below reach
+# rounding error on one piece.
+_PIECE_NORM = 2.0
+_HIGHEST_ORDER = 24
+_NODES_SINGLE, _NODES_DOUBLE = 5, 9
+
+
+def _taylor_factors() -> Array:
+    """Row n holds the f_k with prod_k (1 + f_k z) = sum_{k <= n} z^k / k!."""
+    table = np.zeros((_HIGHEST_ORDER + 1, _HIGHEST_ORDER), complex)
+    for order in range(1, _HIGHEST_ORDER + 1):
+        scaled = [float(order) ** k / math.factorial(k) for k in range(order + 1)]
+        table[order, :order] = -np.roots(scaled) / order
+    return table
+
+
+def _quadrature_rules() -> Array:
+    """Row n holds the n Gauss-Legendre nodes on [0, 1] and their weights."""
+    table = np.zeros((_NODES_DOUBLE + 1, 2, _NODES_DOUBLE))
+    for count in (1, _NODES_SINGLE, _NODES_DOUBLE):
+        nodes, weights = np.polynomial.legendre.leggauss(count)
+        table[count, :, :count] = (nodes + 1) / 2, weights / 2
+    return table
+
+
+_TAYLOR_FACTORS = _taylor_factors()
+_QUADRATURE = _quadrature_rules()
+
+
+@inlined
+def _sign(like: Array, terms: Array, k: int, vector: int) -> Any:
+    z = terms[k, Z]
+    return signs(like, z, terms[k, NEGATE] + popcount((z >> LANE_FIELD) & vector))
+
+
+@inlined
+def _row(terms: Array, k: int) -> int:
+    return (terms[k, Z] >> LANE_FIELD) & (BLOCK - 1)
+
+
+@inlined
+def _is_odd(terms: Array, k: int) -> int:
+    return popcount(terms[k, X] & terms[k, Z]) & 1
+
+
+@inlined
+def _count_alike(terms: Array, first: int) -> int:
+    """How many terms from `first` on differ from it only by signs."""
+    last = first + 1
+    while (
+        last < len(terms)
+        and terms[last, X] == terms[first, X]
+        and _is_odd(terms, last) == _is_odd(terms, first)
+    ):
+        last += 1
+    return last - first
+
+
+@inlined
+def _spread(block: Array, terms: Array, coefficients: Array, vector: int) -> None:
+    """Fills `block` with the terms' summed diagonal on the block that starts at `vector`."""
+    total = zero(block).real
+    for row in range(BLOCK):
+        store(block, row, total)
+    row = _row(terms, 0)
+    for k in range(len(terms)):
+        if _row(terms, k) != row:
+            store(block, row, total)
+            row, total = _row(terms, k), zero(block).real
+        total += _sign(block, terms, k, vector) * load_real(coefficients, terms[k, SLOT])
+    store(block, row, total)
+    walsh(block)
+
+
+@inlined
+def _collect(block: Array, terms: Array, sums: Array, vector: int) -> None:
+    """The transpose of `_spread`: adds each term's signed total of `block` to its sum."""
+    walsh(block)
+    slot, total = terms[0, SLOT], zero(block).real
+    for k in range(len(terms)):
+        if terms[k, SLOT] != slot:
+            accumulate(total, sums, slot)
+            slot, total = terms[k, SLOT], zero(block).real
+        total += _sign(block, terms, k, vector) * load_real(block, _row(terms, k))
+    accumulate(total, sums, slot)
+
+
+@inlined
+def _moved(state: Array, index: int, x: int, odd: int) -> Any:
+    value = load(state, index ^ (x >> LANE_FIELD))
+    if x & LANE_MASK:
+        value = exchange(value, x & LANE_MASK)
+    return zero(state) - times_i(value) if odd else value
+
+
+@kernel
+def apply_phase(
+    state: Array,
+    cotangent: Any,
+    span: int,
+    base: int,
+    terms: Array,
+    angles: Array,
+    sums: Array,
+    block: Array,
+) -> None:
+    """exp(-i sum angle_k Z-word_k) in place; backwards, with gradients, given a `cotangent`."""
+    for start in range(0, span, BLOCK):
+        _spread(block, terms, angles, base | start)
+        for row in range(BLOCK):
+            factor, value = phasor(load_real(block, row)), load(state, start + row)
+            if cotangent is None:
+                store(state, start + row, conjugate(factor) * value)
+            else:
+                left = load(cotangent, start + row)
+                store(block, row, (conjugate(left) * value).imag)
+                store(state, start + row, factor * value)
+                store(cotangent, start + row, factor * left)
+        if cotangent is not None:
+            _collect(block, terms, sums, base | start)
+
+
+@kernel
+def multiply(
+    out: Array,
+    state: Array,
+    start: int,
+    stop: int,
+    base: int,
+    terms: Array,
+    coefficients: Array,
+    block: Array,
+) -> None:
+    """out = (sum_k coefficient_k P_k) state, on the vectors from `start` to `stop`."""
+    for i in range(start, stop):
+        store(out, i, zero(out))
+    first = 0
+    while first < len(terms):
+        alike = terms[first : first + _count_alike(terms, first)]
+        x, odd = terms[first, X], _is_odd(terms, first)
+        for corner in range(start, stop, BLOCK):
+            _spread(block, alike, coefficients, base | corner)
+            for row in range(BLOCK):
+                i = corner + row
+                store(out, i, load(out, i) + load_real(block, row) * _moved(state, i, x, odd))
+        first += len(alike)
+
+
+@kernel
+def add_overlaps(
+    left: Array,
+    state: Array,
+    weight: complex,
+    start: int,
+    stop: int,
+    base: int,
+    terms: Array,
+    sums: Array,
+    block: Array,
+) -> None:
+    """sums_k += Re(weight <left|P_k|state>), over the vectors from `start` to `stop`."""
+    factor = pack(splat(state, weight.real), splat(state, weight.imag))
+    first = 0
+    while first < len(terms):
+        alike = terms[first : first + _count_alike(terms, first)]
+        x, odd = terms[first, X], _is_odd(terms, first)
+        for corner in range(start, stop, BLOCK):
+            for row in range(BLOCK):
+                i = corner + row
+                overlap = conjugate(load(left, i)) * _moved(state, i, x, odd)
+                store(block, row, (factor * overlap).real)
+            _collect(block, alike, sums, base | corner)
+        first += len(alike)
+
+
+@kernel
+def _norm_bound(terms: Array, angles: Array) -> float:
+    lanes, largest = lane_count(angles), 0.0
+    for lane in range(lanes):
+        total = 0.0
+        for k in range(len(terms)):
+            total += abs(angles[terms[k, SLOT] * lanes + lane])
+        largest = max(largest, 2 * math.pi * total)
+    if not largest <= _LONGEST_EVOLUTION:
+        raise ValueError(_TOO_LONG)
+    return largest
+
+
+@kernel
+def _advance(
+    state: Array,
+    time: float,
+    span: int,
+    base: int,
+    terms: Array,
+    angles: Array,
+    block: Array,
+    scratch: Array,
+) -> None:
+    """exp(-i time H) by its Taylor polynomial, factor by factor, which needs one spare state."""
+    norm = abs(time) * _norm_bound(terms, angles)
+    pieces = int(norm / _PIECE_NORM) + 1
+    tolerance = 2e-8 if state.itemsize == 4 else 1e-16
+    order, error = 1, (norm / pieces) ** 2 / 2
+    while error > tolerance:
+        order += 1
+        error *= norm / pieces / (order + 1)
+    for _ in range(pieces):
+        for k in range(order):
+            step = -2j * math.pi * time / pieces * _TAYLOR_FACTORS[order, k]
+            factor = pack(splat(state, step.real), splat(state, step.imag))
+            multiply(scratch, state, 0, span, base, terms, angles, block)
+            for i in range(span):
+                store(state, i, load(state, i) + factor * load(scratch, i))
+
+
+@kernel
+def evolve(
+    state: Array,
+    cotangent: Any,
+    span: int,
+    base: int,
+    terms: Array,
+    ratios_vary: int,
+    angles: Array,
+    sums: Array,
+    block: Array,
+    scratch: Array,
+) -> None:
+    """exp(-i sum angle_k P_k) in place; backwards, with gradients, given a `cotangent`.
+
+    The gradient for angle_k is the integral of Im <cotangent|P_k|state> along the evolution. When
+    the angles vary only in proportion, their weighted total is constant and one point gives it.
+    """
+    if cotangent is None:
+        _advance(state, 1.0, span, base, terms, angles, block, scratch)
+        return
+    pieces = nodes = 1
+    if ratios_vary:
+        pieces = int(_norm_bound(terms, angles) / _PIECE_NORM) + 1
+        nodes = _NODES_SINGLE if state.itemsize == 4 else _NODES_DOUBLE
+    reached = 0.0
+    for point in range(pieces * nodes + 1):
+        piece, node = point // nodes, point % nodes
+        time = min(1.0, (piece + _QUADRATURE[nodes, 0, node]) / pieces)
+        _advance(state, reached - time, span, base, terms, angles, block, scratch)
+        _advance(cotangent, reached - time, span, base, terms, angles, block, scratch)
+        reached = time
+        if piece < pieces:
+            weight = -1j * _QUADRATURE[nodes, 1, node] / pieces
+            add_overlaps(cotangent, state, weight, 0, span, base, terms, sums, block)

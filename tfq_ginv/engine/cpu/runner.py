@@ -1,0 +1,120 @@
+"""Memory and threads: spreads one call of the interpreter over the cores."""
+
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numba
+import numpy as np
+
+from tfq_ginv.engine.cpu.interpreter import START, Job, Memory, interpret
+from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
+from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
+from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.engine.plan import BLOCK, Forms, Plan
+
+THREADS = numba.config.NUMBA_NUM_THREADS
+
+# Work is counted in passes over one vector, of roughly a nanosecond each.
+_WORK_FOR_A_THREAD = 100_000
+_WORK_BETWEEN_INTERRUPTS = 100_000_000
+# From this size threads share one state, which keeps memory low and the state in the last cache.
+_SHARED_STATE_BYTES = 1 << 22
+_REUSED_BYTES = 1 << 26
+
+_local = threading.local()
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(max(1, THREADS - 1), thread_name_prefix="tfq_ginv")
+
+
+def _in_threads(task: Callable[[int], None], threads: int) -> None:
+    """Runs task(0) here and the others on the pool, and returns only when all have ended."""
+    others = [_pool(os.getpid()).submit(task, thread) for thread in range(1, threads)]
+    try:
+        task(0)
+        for thread, other in enumerate(others, 1):
+            task(thread) if other.cancel() else other.result()
+    except BaseException:
+        _local.arena = None  # A thread may still be writing to it.
+        wait([other for other in others if not other.cancel()])
+        raise
+
+
+def aligned(size: int) -> np.ndarray:
+    """`size` bytes that start on a vector boundary."""
+    buffer = np.empty(size + VECTOR_BYTES, np.uint8)
+    shift = -buffer.__array_interface__["data"][0] % VECTOR_BYTES
+    return buffer[shift : shift + size]
+
+
+def _arena(size: int) -> np.ndarray:
+    """Working memory. Small amounts are reused, since fresh pages cost more than small circuits."""
+    arena = getattr(_local, "arena", None)
+    if arena is None or len(arena) < size:
+        require_memory(size, "Simulating this circuit")
+        arena = aligned(size)
+        if size <= _REUSED_BYTES:
+            _local.arena = arena
+    return arena
+
+
+class Runner:
+    """Runs one plan, whose forward pass on one group of samples takes about `work` passes."""
+
+    def __init__(self, plan: Plan, angles: Forms, readouts: Forms, work: int) -> None:
+        self.plan = plan._replace(scratch_vectors=max(plan.scratch_vectors, FUSED_SCRATCH))
+        self._forms = angles, readouts
+        self._work = work
+        self._real = plan.matrices.dtype
+        self._lanes = VECTOR_BYTES // self._real.itemsize
+        self.state_bytes = 2 * VECTOR_BYTES << plan.vector_bits
+
+    def groups(self, batch: int) -> int:
+        return -(-batch // (self._lanes >> self.plan.lane_bits))
+
+    def run(self, steps: np.ndarray, job: Job, backwards: bool) -> None:
+        groups, work = self.groups(len(job.values)), self._work * (3 if backwards else 1)
+        threads = max(1, min(THREADS, groups * work // _WORK_FOR_A_THREAD))
+        share = self.state_bytes >= _SHARED_STATE_BYTES or (
+            groups < threads and work // len(steps) > _WORK_FOR_A_THREAD
+        )
+        threads = threads if share else min(threads, groups)
+        memory = self._memory(1 if share else threads, threads, backwards)
+        call = functools.partial(interpret, self.plan, *self._forms, job, memory)
+        if share:
+            for group, k in itertools.product(range(groups), range(len(steps))):
+                task = functools.partial(call, steps[k : k + 1], group, group + 1, parts=threads)
+                task(0) if steps[k, 0] < START else _in_threads(task, threads)
+            return
+        at_once = threads * max(1, _WORK_BETWEEN_INTERRUPTS // work)
+        for first in range(0, groups, at_once):
+            count = min(at_once, groups - first)
+
+            def own_groups(thread: int, first: int = first, count: int = count) -> None:
+                bounds = first + count * thread // threads, first + count * (thread + 1) // threads
+                call(steps, *bounds, thread, 1)
+
+            _in_threads(own_groups, threads)
+
+    def _memory(self, states: int, threads: int, backwards: bool) -> Memory:
+        plan, (angles, readouts) = self.plan, (len(forms.periodic) for forms in self._forms)
+        shared = VECTOR_BYTES * (angles + readouts) + self.state_bytes * (2 if backwards else 1)
+        private = VECTOR_BYTES * (BLOCK + 2 * plan.scratch_vectors + 4 * plan.tile_vectors)
+        sums = 8 * self._lanes * max(angles if backwards else readouts, 1)
+        arena = _arena(states * shared + threads * (private + sums))
+        memory = Memory(
+            np.ndarray((states, shared // self._real.itemsize), self._real, arena),
+            np.ndarray(
+                (threads, private // self._real.itemsize), self._real, arena, states * shared
+            ),
+            np.ndarray((threads, sums // 8), float, arena, states * shared + threads * private),
+        )
+        memory.sums.fill(0)
+        return memory

@@ -1,0 +1,330 @@
+"""Explicit vector arithmetic for Numba.
+
+`Lanes` is one machine vector of reals. `Pack` is a complex vector, held as two `Lanes`. Both are
+loaded from flat real arrays, indexed in units of their own size.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    make_attribute_wrapper,
+    models,
+    register_model,
+    type_callable,
+)
+
+from tfq_ginv.engine.plan import BLOCK, LANE_FIELD
+
+_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
+
+_INT32 = ir.IntType(32)
+# Enough to form fused multiply-adds. NaN and infinity keep their meaning.
+_FLAGS = ["contract", "reassoc", "nsz"]
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compiles a function that only other kernels call, and that allocates nothing."""
+    compiled = numba.njit(
+        _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
+    )(function)
+    # Numba would compile it again for each distinct constant that it is called with.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)
+    return compiled
+
+
+inlined = functools.partial(kernel, forceinline=True)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        self.count = 8 * VECTOR_BYTES // dtype.bitwidth
+        scalar = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.vector = ir.VectorType(scalar, self.count)
+        super().__init__(f"Lanes({dtype})")
+
+
+class Pack(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        super().__init__(f"Pack({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, kind.vector)
+
+
+@register_model(Pack)
+class _PackModel(models.StructModel):
+    def __init__(self, manager: Any, kind: Pack) -> None:
+        super().__init__(manager, kind, [(part, Lanes(kind.dtype)) for part in ("real", "imag")])
+
+
+make_attribute_wrapper(Pack, "real", "real")
+make_attribute_wrapper(Pack, "imag", "imag")
+
+
+class _Emitter:
+    """Emits the instructions of one operation. A `Pack` is a pair and a buffer a pointer here."""
+
+    def __init__(self, builder: ir.IRBuilder, lanes: Lanes) -> None:
+        self.builder, self.lanes = builder, lanes
+        self.add, self.sub, self.mul = (
+            functools.partial(method, flags=_FLAGS)
+            for method in (builder.fadd, builder.fsub, builder.fmul)
+        )
+
+    def at(self, buffer: Any, index: Any, stride: int = 1, part: int = 0) -> Any:
+        index = self.builder.add(self.builder.mul(index, index.type(stride)), index.type(part))
+        return self.builder.gep(self.builder.bitcast(buffer, self.pointer), [index])
+
+    @property
+    def pointer(self) -> Any:
+        return self.lanes.vector.as_pointer()
+
+    def load(self, address: Any) -> Any:
+        return self.builder.load(address, align=4)
+
+    def store(self, address: Any, value: Any) -> None:
+        self.builder.store(value, address, align=4)
+
+    def constant(self, value: float) -> Any:
+        return self.lanes.vector([value] * self.lanes.count)
+
+    def broadcast(self, scalar: Any, count: int) -> Any:
+        single = self.builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, _INT32(0))
+        return self.builder.shuffle_vector(single, single, ir.VectorType(_INT32, count)(None))
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        signature = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, arguments)
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        def unwrap(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Array):
+                return context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, Pack):
+                return builder.extract_value(value, 0), builder.extract_value(value, 1)
+            if isinstance(kind, types.Integer):
+                return context.cast(builder, value, kind, types.int64)
+            if isinstance(kind, types.Float):
+                return context.cast(builder, value, kind, signature.args[0].dtype)
+            return value
+
+        emitter = _Emitter(builder, Lanes(signature.args[0].dtype))
+        result = emit(emitter, *map(unwrap, signature.args, arguments))
+        if isinstance(signature.return_type, Pack):
+            return cgutils.make_anonymous_struct(builder, result)
+        return context.get_dummy_value() if result is None else result
+
+    return lower
+
+
+def _operation(returns: Callable[[Any], Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Makes an emitter callable from kernels. Its first argument sets the precision."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        class Typing(AbstractTemplate):
+            key = emit
+
+            def generic(self, arguments: Any, keywords: Any) -> Any:
+                return returns(arguments[0].dtype)(*map(types.unliteral, arguments))
+
+        infer_global(emit, types.Function(Typing))
+        lower_builtin(emit, types.VarArg(types.Any))(_lowering(emit))
+        return emit
+
+    return define
+
+
+def _nothing(dtype: Any) -> Any:
+    return types.void
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def emit(e: _Emitter, a: Any, b: Any) -> Any:
+        combine = getattr(e, name)
+        if not isinstance(b, tuple):
+            return combine(a, b)
+        if not isinstance(a, tuple):
+            return combine(a, b[0]), combine(a, b[1])
+        if name != "mul":
+            return combine(a[0], b[0]), combine(a[1], b[1])
+        return (
+            e.sub(e.mul(a[0], b[0]), e.mul(a[1], b[1])),
+            e.add(e.mul(a[0], b[1]), e.mul(a[1], b[0])),
+        )
+
+    return _lowering(emit)
+
+
+def _define_operator(name: str, function: Any) -> None:
+    operands = [(Lanes, Lanes), (Pack, Pack)] + ([(Lanes, Pack)] if name == "mul" else [])
+    type_callable(function)(lambda _: lambda a, b: b if (type(a), type(b)) in operands else None)
+    for pair in operands:
+        lower_builtin(function, *pair)(_arithmetic(name))
+
+
+for _name in ("add", "sub", "mul"):
+    _define_operator(_name, getattr(operator, _name))
+    _define_operator(_name, getattr(operator, "i" + _name))
+
+
+@_operation(lambda _: types.int64)
+def lane_count(e: _Emitter, like: Any) -> Any:
+    return ir.IntType(64)(e.lanes.count)
+
+
+@_operation(Pack)
+def load(e: _Emitter, buffer: Any, index: Any) -> Any:
+    return [e.load(e.at(buffer, index, 2, part)) for part in (0, 1)]
+
+
+@_operation(Lanes)
+def load_real(e: _Emitter, buffer: Any, index: Any) -> Any:
+    return e.load(e.at(buffer, index))
+
+
+@_operation(_nothing)
+def store(e: _Emitter, buffer: Any, index: Any, value: Any) -> None:
+    parts = value if isinstance(value, tuple) else (value,)
+    for part, vector in enumerate(parts):
+        e.store(e.at(buffer, index, len(parts), part), vector)
+
+
+@_operation(_nothing)
+def accumulate(e: _Emitter, value: Any, sums: Any, index: Any) -> None:
+    """Adds `value` to a row of double-precision `sums`."""
+    wide = ir.VectorType(ir.DoubleType(), e.lanes.count)
+    address = e.builder.gep(e.builder.bitcast(sums, wide.as_pointer()), [index])
+    value = value if value.type == wide else e.builder.fpext(value, wide)
+    e.store(address, e.add(e.load(address), value))
+
+
+@_operation(Lanes)
+def splat(e: _Emitter, like: Any, value: Any) -> Any:
+    return e.broadcast(value, e.lanes.count)
+
+
+@_operation(Pack)
+def pack(e: _Emitter, real: Any, imag: Any) -> Any:
+    return real, imag
+
+
+@_operation(Pack)
+def zero(e: _Emitter, like: Any) -> Any:
+    return e.constant(0), e.constant(0)
+
+
+@_operation(Pack)
+def conjugate(e: _Emitter, value: Any) -> Any:
+    return value[0], e.builder.fneg(value[1], flags=_FLAGS)
+
+
+@_operation(Pack)
+def times_i(e: _Emitter, value: Any) -> Any:
+    return e.builder.fneg(value[1], flags=_FLAGS), value[0]
+
+
+@_operation(Lanes)
+def signs(e: _Emitter, like: Any, mask: Any, parity: Any) -> Any:
+    """(-1)^(parity + popcount(lane & mask)) in each lane."""
+    builder, rows = e.builder, 1 << LANE_FIELD
+    values = [
+        e.lanes.vector(
+            [(-1.0) ** ((row & (lane | rows)).bit_count()) for lane in range(e.lanes.count)]
+        )
+        for row in range(2 * rows)
+    ]
+    name = f"signs_{e.lanes.dtype}"
+    table = builder.module.globals.get(name) or cgutils.global_constant(
+        builder.module, name, ir.ArrayType(e.lanes.vector, len(values))(values)
+    )
+    odd = builder.shl(builder.and_(parity, parity.type(1)), parity.type(LANE_FIELD))
+    return e.load(e.at(table, builder.or_(builder.and_(mask, mask.type(rows - 1)), odd)))
+
+
+@_operation(Lanes)
+def matching(e: _Emitter, like: Any, mask: Any, value: Any) -> Any:
+    """1 in the lanes where lane & mask == value, and 0 in the others."""
+    builder, count = e.builder, e.lanes.count
+    lanes = ir.VectorType(mask.type, count)(list(range(count)))
+    masked = builder.and_(lanes, e.broadcast(mask, count))
+    same = builder.icmp_unsigned("==", masked, e.broadcast(value, count))
+    return builder.select(same, e.constant(1), e.constant(0))
+
+
+@_operation(Pack)
+def exchange(e: _Emitter, value: Any, mask: Any) -> Any:
+    """Moves each lane to lane ^ mask."""
+    builder, count, words = e.builder, e.lanes.count, VECTOR_BYTES // 4
+    mask = builder.trunc(mask, _INT32)
+    if "+avx2" in _FEATURES:
+        name = "llvm.x86.avx512.permvar.sf.512" if words == 16 else "llvm.x86.avx2.permps"
+        word_mask = e.broadcast(builder.mul(mask, _INT32(words // count)), words)
+        order = builder.xor(word_mask.type(list(range(words))), word_mask)
+        as_words = (builder.bitcast(part, ir.VectorType(ir.FloatType(), words)) for part in value)
+        return [builder.bitcast(e.call(name, part, order), e.lanes.vector) for part in as_words]
+    for bit in (1 << k for k in range(count.bit_length() - 1)):
+        order = ir.VectorType(_INT32, count)([lane ^ bit for lane in range(count)])
+        moves = builder.icmp_unsigned("!=", builder.and_(mask, _INT32(bit)), _INT32(0))
+        value = [builder.select(moves, builder.shuffle_vector(v, v, order), v) for v in value]
+    return value
+
+
+@_operation(Pack)
+def phasor(e: _Emitter, turns: Any) -> Any:
+    """exp(2 pi i turns), from Taylor series at half the reduced angle."""
+    bits = e.lanes.dtype.bitwidth
+    reduced = e.builder.fsub(turns, e.call(f"llvm.rint.v{e.lanes.count}f{bits}", turns))
+    square = e.builder.fmul(reduced, reduced)
+
+    def series(degree: int) -> Any:
+        total = None
+        for power in range(degree, -1, -2):
+            term = e.constant((-1) ** (power // 2) * math.pi**power / math.factorial(power))
+            total = term if total is None else e.add(e.mul(total, square), term)
+        return total
+
+    degree = 12 if bits == 32 else 20
+    cos, sin = series(degree), e.mul(series(degree + 1), reduced)
+    twice_sin = e.add(sin, sin)
+    return e.sub(e.constant(1), e.mul(twice_sin, sin)), e.mul(twice_sin, cos)
+
+
+@_operation(_nothing)
+def walsh(e: _Emitter, block: Any) -> None:
+    """The Walsh-Hadamard transform of `BLOCK` real vectors, in place."""
+    addresses = [e.at(block, _INT32(row)) for row in range(BLOCK)]
+    rows = [e.load(address) for address in addresses]
+    for bit in (1 << k for k in range(BLOCK.bit_length() - 1)):
+        rows = [
+            e.builder.fsub(rows[i ^ bit], row) if i & bit else e.builder.fadd(row, rows[i ^ bit])
+            for i, row in enumerate(rows)
+        ]
+    for address, row in zip(addresses, rows, strict=True):
+        e.store(address, row)
+
+
+@intrinsic
+def popcount(typing: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])

@@ -1,0 +1,176 @@
+"""Angles as functions of weights and features.
+
+A sample's *values* are a row: the number 1, the weights, the features, and each distinct nonlinear
+sub-expression. An angle is then a *form*, a sum of products of two values, which kernels evaluate.
+"""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+Form = Mapping[tuple[int, int], float]
+
+_NO_DERIVATIVE = (sympy.Derivative, sympy.DiracDelta, sympy.Subs)
+
+
+def combine(*parts: tuple[float, Form]) -> Form:
+    """The weighted sum of forms."""
+    total: dict[tuple[int, int], float] = {}
+    for weight, form in parts:
+        for columns, scale in form.items():
+            total[columns] = total.get(columns, 0.0) + weight * scale
+    return {columns: scale for columns, scale in total.items() if scale}
+
+
+def is_constant(form: Form) -> bool:
+    return all(columns == (0, 0) for columns in form)
+
+
+@functools.lru_cache(maxsize=4096)
+def _real(number: Any) -> float:
+    value = complex(number)
+    if value.imag or not np.isfinite(value.real):
+        raise ValueError(f"An angle must be real and finite, but one holds the number {number}.")
+    return value.real
+
+
+def _vectorised(arguments: Sequence[sympy.Symbol], expression: sympy.Expr) -> Callable[..., Any]:
+    return sympy.lambdify(arguments, expression, ["scipy", "numpy"])
+
+
+class _Family:
+    """Nonlinear expressions of one shape, such as acos(x_j) for every j, evaluated together."""
+
+    def __init__(self, example: sympy.Expr) -> None:
+        arguments: list[sympy.Symbol] = []
+
+        def blanked(part: Any) -> Any:
+            if part.is_Symbol or part.is_Float:
+                arguments.append(sympy.Symbol(f"a{len(arguments)}", real=True))
+                return arguments[-1]
+            return part.func(*map(blanked, part.args)) if part.args else part
+
+        template = blanked(example)
+        try:
+            self.function = _vectorised(arguments, template)
+            with np.errstate(all="ignore"):
+                self.function(*np.full((len(arguments), 2, 2), 0.5))
+        except Exception as error:
+            raise ValueError(f"The angle {example} cannot be evaluated numerically.") from error
+        slopes = [template.diff(argument) for argument in arguments]
+        self.slopes = [
+            None if slope.has(*_NO_DERIVATIVE) else _vectorised(arguments, slope)
+            for slope in slopes
+        ]
+        self.members: list[sympy.Expr] = []
+        self.columns: list[int] = []
+        self._leaves: list[list[tuple[int, float]]] = []
+
+    def add(self, member: sympy.Expr, column: int, leaves: list[tuple[int, float]]) -> None:
+        self.members.append(member)
+        self.columns.append(column)
+        self._leaves.append(leaves)
+
+    @functools.cached_property
+    def sources(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each argument, the column and the factor that give it in each member."""
+        leaves = np.array(self._leaves).transpose(1, 2, 0)
+        return [(columns.astype(int), factors) for columns, factors in leaves]
+
+    def arguments(self, values: np.ndarray) -> list[np.ndarray]:
+        return [values[:, columns] * factors for columns, factors in self.sources]
+
+
+class Expressions:
+    """Turns sympy expressions of the symbols called `names` into forms."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._symbols = {name: column for column, name in enumerate(names, 1)}
+        self._nonlinear: dict[sympy.Expr, int] = {}
+        self._families: dict[Hashable, _Family] = {}
+        self._forms: dict[sympy.Expr, Form] = {}
+        self.undifferentiable: dict[str, sympy.Expr] = {}
+
+    def form(self, expression: Any) -> Form:
+        if not isinstance(expression, sympy.Basic):
+            return {(0, 0): _real(expression)}
+        if expression not in self._forms:
+            self._forms[expression] = self._parse(expression)
+        return self._forms[expression]
+
+    def _parse(self, expression: Any) -> Form:
+        if expression.is_Add:
+            return combine(*((1.0, self.form(term)) for term in expression.args))
+        scale, factors = 1.0, []
+        for factor in sympy.Mul.make_args(expression):
+            if factor.is_number:
+                scale *= _real(factor)
+            else:
+                factors.append(factor)
+        if len(factors) == 1 and factors[0].is_Add:
+            return combine((scale, self.form(factors[0])))
+        if len(factors) > 2:
+            factors = [factors[0], sympy.Mul(*factors[1:])]
+        left, right = sorted([*map(self._column, factors), 0, 0][:2])
+        return {(left, right): scale}
+
+    def _column(self, factor: Any) -> int:
+        if factor.is_Symbol:
+            if factor.name not in self._symbols:
+                raise ValueError(f"Unknown symbol {factor.name!r}: it is no weight or feature.")
+            return self._symbols[factor.name]
+        if factor not in self._nonlinear:
+            leaves: list[Any] = []
+            shape = _shape(factor, leaves)
+            sources = [(self._column(v), 1.0) if v.is_Symbol else (0, _real(v)) for v in leaves]
+            if shape not in self._families:
+                self._families[shape] = _Family(factor)
+            family, column = self._families[shape], self.width
+            family.add(factor, column, sources)
+            self._nonlinear[factor] = column
+            for leaf, slope in zip(leaves, family.slopes, strict=True):
+                if slope is None and leaf.is_Symbol:
+                    self.undifferentiable[leaf.name] = factor
+        return self._nonlinear[factor]
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self._symbols) + len(self._nonlinear)
+
+    def fill(self, values: np.ndarray) -> None:
+        """Computes the nonlinear columns of `values` from the others, in place."""
+        for family in self._families.values():
+            with np.errstate(all="ignore"):
+                result = family.function(*family.arguments(values))
+            if (bad := ~np.isfinite(result) | (np.imag(result) != 0)).any():
+                sample, member = np.argwhere(bad)[0]
+                expression = family.members[member]
+                where = ", ".join(
+                    f"{name} = {values[sample, self._symbols[name]]:g}"
+                    for name in sorted(symbol.name for symbol in expression.free_symbols)
+                )
+                raise ValueError(f"The angle {expression} is not a finite real number at {where}.")
+            values[:, family.columns] = np.real(result)
+
+    def pull_back(self, values: np.ndarray, gradients: np.ndarray) -> None:
+        """Adds the nonlinear columns' `gradients` to those of the symbols, in place."""
+        for family in self._families.values():
+            arguments, upstream = family.arguments(values), gradients[:, family.columns]
+            for slope, (columns, _) in zip(family.slopes, family.sources, strict=True):
+                if slope is not None:
+                    with np.errstate(all="ignore"):
+                        share = upstream * np.real(slope(*arguments))
+                        np.add.at(gradients.T, columns, share.T)
+
+
+def _shape(expression: Any, leaves: list[Any]) -> Hashable:
+    """`expression` without its symbols and floats, which are appended to `leaves`."""
+    if expression.is_Symbol or expression.is_Float:
+        leaves.append(expression)
+        return None
+    if not expression.args:
+        return expression
+    return expression.func, *(_shape(part, leaves) for part in expression.args)

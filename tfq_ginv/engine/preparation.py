@@ -1,0 +1,34 @@
+"""States from the circuits that prepare them."""
+
+from collections.abc import Sequence
+
+import cirq
+import numpy as np
+import numpy.typing as npt
+
+from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.engine.program import Program
+
+
+def prepare(
+    circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], dtype: npt.DTypeLike = np.complex128
+) -> np.ndarray:
+    """The state of `qubits` after `circuit` has run on |0...0>.
+
+    It is a vector, or a density matrix if the circuit has other qubits or noise channels.
+    """
+    if names := sorted(cirq.parameter_names(circuit)):
+        raise ValueError(f"A circuit given as data has the unknown symbols {names}: resolve them.")
+    register = [*qubits, *sorted(circuit.all_qubits().difference(qubits))]
+    size, rest = 1 << len(qubits), 1 << len(register) - len(qubits)
+    itemsize = np.dtype(dtype).itemsize
+    if not cirq.has_unitary(circuit) and cirq.has_kraus(circuit) and not circuit.has_measurements():
+        require_memory(4 * itemsize * (size * rest) ** 2, "A noisy circuit's density matrix")
+        simulator = cirq.DensityMatrixSimulator(dtype=np.dtype(dtype).type)
+        joint = simulator.simulate(circuit, qubit_order=register).final_density_matrix
+        return np.einsum("iaja->ij", joint.reshape(size, rest, size, rest))
+    state = Program(circuit, qubits=register).run(dtype=dtype)[0]
+    if rest == 1:
+        return state
+    require_memory(itemsize * size**2, "The density matrix of a circuit with ancillas")
+    return state.reshape(size, rest) @ state.reshape(size, rest).conj().T

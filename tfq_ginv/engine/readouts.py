@@ -1,0 +1,79 @@
+"""Pauli-sum readouts, in the form that kernels and density matrices need."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import cirq
+import numpy as np
+import scipy.sparse
+
+from tfq_ginv.engine import paulis
+from tfq_ginv.engine.primitives import Rotation, bits
+from tfq_ginv.engine.slots import Slots
+
+
+def pauli_sums(readout: object) -> list[cirq.PauliSum]:
+    """One observable, or each of a list, as a `cirq.PauliSum` that is known to be Hermitian."""
+    items = readout if isinstance(readout, list | tuple) else [readout]
+    if not items:
+        raise ValueError("`readout` is empty: give at least one observable.")
+    return [_hermitian(item) for item in items]
+
+
+def _hermitian(observable: object) -> cirq.PauliSum:
+    if not isinstance(observable, cirq.PauliSum | cirq.PauliString):
+        raise TypeError(
+            f"A readout must be a Pauli string or sum, such as cirq.Z(q), but got {observable!r}."
+        )
+    total = cirq.PauliSum.wrap(observable)
+    for term in total:
+        if cirq.is_parameterized(term):
+            raise ValueError(
+                f"The readout term {term} has a symbol as its coefficient. "
+                "Read the terms out separately and weight them with a Dense layer."
+            )
+        weight = complex(term.coefficient)
+        if not np.isfinite(weight) or abs(weight.imag) > 1e-12 * max(1.0, abs(weight.real)):
+            raise ValueError(
+                f"The readout is not Hermitian: the coefficient of {term} is not a real number."
+            )
+    return total
+
+
+class Readouts:
+    """The distinct words of some Pauli sums.
+
+    A word's slot holds its coefficient in sum_r upstream[r + 1] * readout[r], the observable that
+    a backward pass applies. The transpose of that map turns words' values into readouts'.
+    """
+
+    def __init__(self, sums: Sequence[cirq.PauliSum], masks: Mapping[cirq.Qid, int]) -> None:
+        self.count, self._size = len(sums), 1 << len(masks)
+        self._columns: dict[paulis.Word, dict[tuple[int, int], float]] = {}
+        for column, total in enumerate(sums, 1):
+            for term in total:
+                word = paulis.word(term.values(), (masks[qubit] for qubit in term))
+                self._columns.setdefault(word, {})[0, column] = complex(term.coefficient).real
+        slots = Slots()
+        self.words = [
+            Rotation(*word, slots.add(form, periodic=False)) for word, form in self._columns.items()
+        ]
+        self.forms = slots.arrays()
+
+    @functools.cached_property
+    def traces(self) -> scipy.sparse.csr_array:
+        """The matrix [readouts, 4^n] that takes a flattened density matrix to each Tr[O rho]."""
+        index = np.arange(self._size)
+        rows, columns, entries = [index[:0]], [index[:0]], [np.empty(0, complex)]
+        for (x, z), form in self._columns.items():
+            phases = np.full(self._size, (-1j) ** (x & z).bit_count())
+            for bit in bits(z):
+                phases[index & bit > 0] *= -1
+            for (_, column), weight in form.items():
+                rows.append(np.full(self._size, column - 1))
+                columns.append((index ^ x) * self._size + index)
+                entries.append(weight * phases)
+        places = np.concatenate(rows), np.concatenate(columns)
+        return scipy.sparse.csr_array(
+            (np.concatenate(entries), places), (self.count, self._size**2)
+        )

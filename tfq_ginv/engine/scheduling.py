@@ -1,0 +1,263 @@
+"""From primitives to a plan: where each qubit sits, and which gates share a tile."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from tfq_ginv.engine import paulis
+from tfq_ginv.engine import plan as p
+from tfq_ginv.engine.primitives import (
+    Evolution,
+    Fused,
+    Matrix,
+    Phase,
+    Primitive,
+    Repeat,
+    Rotation,
+    bits,
+    moved,
+    support,
+)
+
+TILE_BITS = 11  # A tile of the state and one of its cotangent fit in the second-level cache.
+_CONTIGUOUS = 0b11 << p.LANE_FIELD  # In every tile, so that gathering reads whole runs of memory.
+_LOOKAHEAD = 512
+
+
+class Scheduler:
+    """Builds the plan for one layout. A *place* is a qubit's bit in a mask of `plan.py`."""
+
+    def __init__(
+        self, qubits: int, lane_bits: int, from_zero: bool, varies: Callable[[int], bool]
+    ) -> None:
+        self._qubits, self._lane_bits, self._varies = qubits, lane_bits, varies
+        self._vector_bits = max(qubits - lane_bits, p.BLOCK_BITS)
+        self._vectors = ((1 << self._vector_bits) - 1) << p.LANE_FIELD
+        # Places whose qubit may have left |0>. The rest of the state is zero, and is skipped.
+        self._active = 0 if from_zero else self._vectors
+        self._place: dict[int, int] = {}
+        self._order: list[int] = []  # The vector places, as the current segment numbers them.
+        self._tile = 0
+        self._segments: list[np.ndarray] = [np.empty((0, 5), np.int64)]
+        self._operations: list[list[int]] = []
+        self._terms: list[tuple[int, int, int, int]] = []
+        self._offsets: list[int] = []
+        self._matrices: list[np.ndarray] = [np.empty(0)]
+        self._matrix_end = self._tile_vectors = self._scratch_vectors = 0
+        self.work = 0
+
+    def plan(
+        self, primitives: Sequence[Primitive], words: Iterable[Rotation], real: np.dtype
+    ) -> p.Plan:
+        touched = () if self._active else (bit for one in primitives for bit in bits(moved(one)))
+        qubits = dict.fromkeys(itertools.chain(touched, bits((1 << self._qubits) - 1)))
+        places = bits((1 << self._lane_bits) - 1 | self._vectors)
+        self._place = dict(zip(qubits, places, strict=False))
+        first_layout = self._layout()
+        for repeats, run in itertools.groupby(primitives, lambda one: isinstance(one, Repeat)):
+            if repeats:
+                self._segments += [self._repeated(one) for one in run]  # type: ignore[arg-type]
+            else:
+                self._segments.append(self._tiled(run))
+        self._order = [*bits(self._vectors)]
+        rows = sorted(map(self._term, words), key=_term_order)
+        self.work += (4 + 2 * len({row[p.X] for row in rows})) << self._vector_bits
+        return p.Plan(
+            lane_bits=self._lane_bits,
+            vector_bits=self._vector_bits,
+            used_vectors=1 << (self._qubits - self._lane_bits),
+            tile_vectors=self._tile_vectors,
+            scratch_vectors=self._scratch_vectors,
+            segments=np.concatenate(self._segments),
+            operations=np.array(self._operations, np.int64).reshape(-1, p.OPERATION_COLUMNS),
+            terms=np.array(self._terms, np.int64).reshape(-1, 4),
+            offsets=np.array(self._offsets, np.int64),
+            matrices=np.concatenate(self._matrices).astype(real),
+            words=np.array(rows, np.int64).reshape(-1, 4),
+            first_layout=first_layout,
+            last_layout=self._layout(),
+        )
+
+    def _layout(self) -> np.ndarray:
+        held = {place: qubit for qubit, place in self._place.items()}
+        lanes = [sum(held.get(bit, 0) for bit in bits(lane)) for lane in range(1 << p.LANE_FIELD)]
+        return np.array(lanes + [held.get(place, 0) for place in bits(self._vectors)], np.int64)
+
+    def _places(self, qubits: int) -> int:
+        return sum(self._place[qubit] for qubit in bits(qubits))
+
+    def _repeated(self, repeat: Repeat) -> np.ndarray:
+        self._active, before = self._vectors, self.work
+        once = self._tiled(repeat.body)
+        self.work += (self.work - before) * (repeat.steps - 1)
+        segments = np.tile(once, (repeat.steps, 1))
+        segments[:, p.SLOT_SHIFT] = np.repeat(np.arange(repeat.steps) * repeat.stride, len(once))
+        return segments
+
+    def _tiled(self, primitives: Iterable[Primitive]) -> np.ndarray:
+        """Cuts the primitives into segments, each taking all that can run on one tile."""
+        pending = deque((one, support(one), moved(one)) for one in primitives)
+        segments = []
+        while pending:
+            tile, blocked, taken, skipped = _CONTIGUOUS, 0, [], list[tuple[Primitive, int, int]]()
+            while pending and len(skipped) < _LOOKAHEAD:
+                entry = primitive, qubits, moves = pending.popleft()
+                wider = tile | self._places(moves) & self._vectors
+                if qubits & blocked or (taken and wider.bit_count() > TILE_BITS):
+                    blocked |= qubits
+                    skipped.append(entry)
+                    continue
+                taken.append(primitive)
+                tile = wider
+                if tile.bit_count() > TILE_BITS:
+                    break
+            pending.extendleft(reversed(skipped))
+            dense = (len(one.targets) for one in taken if isinstance(one, Matrix | Fused))
+            size = max(TILE_BITS, *dense, 0)
+            for place in bits(self._vectors):
+                if tile.bit_count() < size or tile.bit_count() > TILE_BITS + 4:
+                    tile |= place
+            segments.append(self._segment(taken, tile))
+        return np.array(segments, np.int64).reshape(-1, 5)
+
+    def _segment(self, primitives: list[Primitive], tile: int) -> list[int]:
+        self._tile, self._order = tile, [*bits(tile), *bits(self._vectors & ~tile)]
+        rows: list[list[int]] = []
+        for k, primitive in enumerate(primitives):
+            if isinstance(primitive, Matrix | Fused):
+                rows += self._out_of_lanes(primitive, primitives, k)
+            self._active |= self._places(moved(primitive))
+            row = self._operation(primitive)
+            if not (rows and self._pair(rows[-1], row)):
+                rows.append(row)
+        start, mask = len(self._operations), tile >> p.LANE_FIELD
+        self._operations += rows
+        outer = self._mask_of_places(self._active & self._vectors & ~tile) >> p.LANE_FIELD
+        tiles = 1 << (outer >> tile.bit_count()).bit_length()
+        if mask & (mask + 1):
+            self._tile_vectors = max(self._tile_vectors, 1 << tile.bit_count())
+        self.work += tiles * sum(row[p.SPAN] * _passes(row) + 30 for row in rows)
+        return [start, len(self._operations), mask, tiles, 0]
+
+    def _out_of_lanes(
+        self, gate: Matrix | Fused, primitives: list[Primitive], position: int
+    ) -> Iterable[list[int]]:
+        """Swaps the gate's lane qubits with those of the tile that dense gates need last."""
+        for qubit in gate.targets:
+            if self._place[qubit] & p.LANE_MASK:
+                free = sum(q for q, place in self._place.items() if place & self._tile)
+                free &= ~moved(gate)
+                for later in primitives[position + 1 : position + _LOOKAHEAD]:
+                    if isinstance(later, Matrix | Fused):
+                        free = free & ~moved(later) or free
+                other = min(bits(free), key=self._place.__getitem__)
+                self._place[qubit], self._place[other] = self._place[other], self._place[qubit]
+                self._active |= self._places(qubit | other)
+                yield self._row(p.SWAP, targets=self._mask(qubit | other))
+
+    def _mask_of_places(self, places: int) -> int:
+        vectors = sum(1 << self._order.index(place) for place in bits(places & self._vectors))
+        return vectors << p.LANE_FIELD | places & p.LANE_MASK
+
+    def _mask(self, qubits: int) -> int:
+        return self._mask_of_places(self._places(qubits))
+
+    def _row(
+        self, kind: int, first: int = 0, last: int = 0, targets: int = 0, span: int = 0
+    ) -> list[int]:
+        if not span:
+            highest = 1 << (self._active & self._tile).bit_length()
+            span = max(p.BLOCK, 1 << (self._tile & (highest - 1)).bit_count())
+        return [kind, span, first, last, targets, len(self._offsets), 0, 0, 0]
+
+    def _term(self, rotation: Rotation) -> tuple[int, int, int, int]:
+        return _term(self._mask(rotation.x), self._mask(rotation.z), rotation)
+
+    def _operation(self, primitive: Primitive) -> list[int]:
+        first = len(self._terms)
+        if isinstance(primitive, Rotation):
+            self._terms.append(self._term(primitive))
+            return self._row(p.ROTATE, first, first + 1)
+        if isinstance(primitive, Phase | Evolution):
+            self._terms += sorted(map(self._term, primitive.terms), key=_term_order)
+            row = self._row(p.PHASE, first, len(self._terms))
+            if isinstance(primitive, Evolution):
+                row[p.KIND], row[p.VARIES] = p.EVOLVE, primitive.ratios_vary
+                self._scratch_vectors = max(self._scratch_vectors, row[p.SPAN])
+            return row
+        assert not isinstance(primitive, Repeat)
+        steps = [self._mask(target) >> p.LANE_FIELD for target in primitive.targets]
+        if isinstance(primitive, Matrix):
+            row = self._matrix(primitive.matrix, steps)
+        else:
+            factors = [self._factor(factor, primitive.targets) for factor in primitive.factors]
+            start = len(self._operations)
+            self._operations += factors
+            row = self._dense(p.FUSED, start, len(self._operations), steps)
+            row[p.VARIES] = any(
+                isinstance(factor, Rotation) and self._varies(factor.slot)
+                for factor in primitive.factors
+            )
+        row[p.CONTROLS] = self._mask(primitive.controls)
+        row[p.CONTROL_VALUES] = self._mask(primitive.control_values)
+        return row
+
+    def _dense(
+        self, kind: int, first: int, last: int, steps: list[int], span: int = 0
+    ) -> list[int]:
+        row = self._row(kind, first, last, sum(steps), span)
+        self._offsets += [paulis.spread(index, steps) for index in range(1 << len(steps))]
+        return row
+
+    def _matrix(self, matrix: np.ndarray, steps: list[int], span: int = 0) -> list[int]:
+        first, size = self._matrix_end, 2 * matrix.size
+        self._matrices += [
+            np.ravel(m).astype(complex).view(float) for m in (matrix, matrix.conj().T)
+        ]
+        self._matrix_end += 2 * size
+        self._scratch_vectors = max(self._scratch_vectors, len(matrix))
+        return self._dense(p.MATRIX, first, first + size, steps, span)
+
+    def _factor(self, factor: Rotation | Matrix, targets: tuple[int, ...]) -> list[int]:
+        """The operation that applies `factor` to the rows of a fused gate's matrix."""
+        span = 1 << 2 * len(targets)
+        if isinstance(factor, Matrix):
+            steps = [paulis.gather(target, targets) for target in factor.targets]
+            return self._matrix(factor.matrix, steps, span)
+        x, z = (paulis.gather(mask, targets) << p.LANE_FIELD for mask in factor[:2])
+        self._terms.append(_term(x, z, factor))
+        return self._row(p.ROTATE, len(self._terms) - 1, len(self._terms), span=span)
+
+    def _pair(self, earlier: list[int], row: list[int]) -> bool:
+        """Extends `earlier` to cover `row` too, if both turn single qubits about the same axis."""
+        if not earlier[p.KIND] == row[p.KIND] == p.ROTATE:
+            return False
+        (x, z, *_), (other_x, other_z, *_) = self._terms[earlier[p.FIRST]], self._terms[-1]
+        single = x.bit_count() == other_x.bit_count() == 1 and x != other_x
+        in_lanes = x <= p.LANE_MASK, other_x <= p.LANE_MASK
+        if not single or (z, other_z) not in ((0, 0), (x, other_x)) or in_lanes[0] != in_lanes[1]:
+            return False
+        earlier[p.KIND] = p.TURN_LANES if in_lanes[0] else p.TURN_Y if z else p.TURN_X
+        earlier[p.SPAN], earlier[p.LAST] = row[p.SPAN], row[p.LAST]
+        return True
+
+
+def _term(x: int, z: int, rotation: Rotation) -> tuple[int, int, int, int]:
+    return x, z, rotation.slot, rotation.negate ^ ((x & z).bit_count() >> 1 & 1)
+
+
+def _term_order(term: tuple[int, int, int, int]) -> tuple[int, ...]:
+    """The order that the kernels for Pauli sums rely on."""
+    x, z, slot, _ = term
+    return x, (x & z).bit_count() & 1, (z >> p.LANE_FIELD) & (p.BLOCK - 1), slot
+
+
+def _passes(row: list[int]) -> int:
+    """Roughly how many simple passes an operation costs."""
+    if row[p.KIND] == p.EVOLVE:
+        return 20 * (row[p.LAST] - row[p.FIRST])
+    if row[p.KIND] in (p.MATRIX, p.FUSED):
+        return 1 << row[p.TARGETS].bit_count()
+    return 5 if row[p.KIND] == p.PHASE else 2

@@ -1,0 +1,56 @@
+"""What counts as a batch of quantum states."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+
+
+def qubit_count(shape: Sequence[int | None]) -> int:
+    """The n of a batch of states [batch, 2^n] or of matrices [batch, 2^n, 2^n]."""
+    sides = set(shape[1:])
+    size = sides.pop() if len(shape) in (2, 3) and len(sides) == 1 else None
+    if size is None or size < 2 or size & (size - 1):
+        raise ValueError(
+            "Quantum data must have the shape [batch, 2^n] or [batch, 2^n, 2^n], with n known "
+            f"and at least 1, but has the shape {list(shape)}."
+        )
+    return size.bit_length() - 1
+
+
+def check_states(states: np.ndarray) -> None:
+    """Raises ValueError unless each sample is a unit vector or a density matrix."""
+    tolerance = 1e-3 if states.dtype == np.complex64 else 1e-5
+    if states.ndim == 2:
+        parts = np.ascontiguousarray(states).view(states.real.dtype)
+        # Short runs are summed first, since one long single-precision sum loses digits.
+        runs = parts.reshape(len(parts), -1, min(parts.shape[1], 4096)) if len(parts) else parts
+        totals, name = np.einsum("...k,...k->...", runs, runs).sum(-1, float), "squared norm"
+    else:
+        totals, name = np.trace(states, axis1=1, axis2=2), "trace"
+    for sample in np.flatnonzero(~(np.abs(totals - 1) <= tolerance))[: len(states)]:
+        _require_finite(states[sample], sample)
+        raise ValueError(
+            f"State {sample} of the batch is not normalised: its {name} is "
+            f"{np.real_if_close(totals[sample]):.6g}, not 1."
+        )
+    if states.ndim == 3:
+        _check_density_matrices(states, tolerance)
+
+
+def _require_finite(state: np.ndarray, sample: int) -> None:
+    if not np.isfinite(state).all():
+        raise ValueError(f"State {sample} of the batch holds NaN or infinity.")
+
+
+def _check_density_matrices(states: np.ndarray, tolerance: float) -> None:
+    shift = tolerance / 10 * np.eye(states.shape[1], dtype=states.real.dtype)
+    (cholesky,) = scipy.linalg.get_lapack_funcs(["potrf"], [states])
+    for sample, matrix in enumerate(states):
+        if not np.abs(matrix - matrix.conj().T).max() <= tolerance / 10:
+            _require_finite(matrix, sample)
+            raise ValueError(f"Matrix {sample} of the batch is no density matrix: not Hermitian.")
+        if cholesky((matrix + shift).T, overwrite_a=True, clean=False)[1]:
+            raise ValueError(
+                f"Matrix {sample} of the batch is no density matrix: it has a negative eigenvalue."
+            )
