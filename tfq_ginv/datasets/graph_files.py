@@ -1,0 +1,207 @@
+"""Datasets from graph6 files and TU-format folders."""
+
+import csv
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import tensorflow as tf
+
+from .graph_table import GraphTable, one_hot
+from .graphs import Labels, from_networkx
+
+_GRAPH6 = re.compile(r"(>>graph6<<)?[?-~]+")
+_OTHER_FORMATS = {":": "sparse6", "&": "digraph6, a directed graph"}
+
+
+def from_graph6(path: str | os.PathLike, labels: Labels = None, **options: Any) -> tf.data.Dataset:
+    """The graphs of a graph6 file, one a line. The other arguments are `from_networkx`'s."""
+    graphs = []
+    for number, line in _lines(Path(path)).items():
+        try:
+            if not _GRAPH6.fullmatch(line):
+                raise ValueError(_OTHER_FORMATS.get(line[0], "it has characters outside ? to ~"))
+            graphs.append(nx.from_graph6_bytes(line.encode()))
+        except (ValueError, IndexError, nx.NetworkXError) as error:
+            raise ValueError(
+                f"{path}, line {number}: {line[:40]!r} is not graph6 ({error})."
+            ) from error
+    return from_networkx(graphs, labels, **options)
+
+
+def from_tu(
+    folder: str | os.PathLike,
+    *,
+    node_labels: bool = True,
+    node_attributes: bool = True,
+    edge_labels: bool = True,
+    edge_weight: int | None = None,
+    regression: bool = False,
+    simplify: bool = False,
+    max_nodes: int | None = None,
+    pad: bool | int = True,
+    dtype: str = "float32",
+) -> tf.data.Dataset:
+    """The (graph, label) pairs of a TU-format folder, in file order, as in `from_networkx`.
+
+    Class labels become 0, 1, ... in sorted order, so -1 and 1 become 0 and 1.
+
+    Args:
+        folder: Holds NAME_A.txt, NAME_graph_indicator.txt and the optional files.
+        node_labels: Use NAME_node_labels.txt, if present, as one-hot columns of "nodes".
+        node_attributes: Use NAME_node_attributes.txt, if present, as further columns.
+        edge_labels: Use NAME_edge_labels.txt, if present, as edge types.
+        edge_weight: The column of NAME_edge_attributes.txt that weights the edges.
+        regression: Take targets from NAME_graph_attributes.txt even if there are class labels.
+        simplify: Drop self-loops, and accept edges that are repeated or listed in one direction.
+    """
+    files = _TuFolder(Path(folder))
+    graph_of_node = files.integers("graph_indicator", columns=1)[:, 0] - 1
+    graph_ids, node_counts = np.unique(graph_of_node, return_counts=True)
+    if not graph_ids.size or not np.array_equal(graph_ids, np.arange(graph_ids.size)):
+        raise ValueError(f"{files.path('graph_indicator')} must number its graphs 1, 2, 3, ...")
+    node_count, graph_count = len(graph_of_node), len(graph_ids)
+    node_order = np.argsort(graph_of_node, kind="stable")
+    row_in_graph = np.argsort(node_order) - (np.cumsum(node_counts) - node_counts)[graph_of_node]
+
+    features = [np.zeros((node_count, 0))]
+    if node_labels and files.has("node_labels"):
+        columns = files.integers("node_labels", rows=node_count).T
+        features += [one_hot(column.tolist(), None, "node label") for column in columns]
+    if node_attributes and files.has("node_attributes"):
+        features.append(files.numbers("node_attributes", rows=node_count))
+
+    pairs = files.integers("A", columns=2) - 1
+    values = _edge_values(files, len(pairs), edge_labels, edge_weight)
+    kept = _each_edge_once(files, pairs, values, graph_of_node, simplify)
+    kept = kept[np.argsort(graph_of_node[pairs[kept, 0]], kind="stable")]
+    return GraphTable(
+        node_counts=node_counts,
+        edge_counts=np.bincount(graph_of_node[pairs[kept, 0]], minlength=graph_count),
+        edges=row_in_graph[pairs[kept]],
+        edge_values=values[kept],
+        node_features=np.hstack(features)[node_order],
+        labels=_graph_labels(files, graph_count, regression),
+    ).to_dataset(max_nodes, pad, dtype)
+
+
+class _TuFolder:
+    """The tables of one dataset, with errors that name the file and the line."""
+
+    def __init__(self, folder: Path) -> None:
+        found = sorted(folder.glob("[!.]*_A.txt"))
+        if not found:
+            raise FileNotFoundError(f"{folder} is not a folder that holds a file NAME_A.txt.")
+        if len(found) > 1:
+            raise ValueError(f"{folder} holds several datasets: {[path.name for path in found]}.")
+        self._prefix = str(found[0]).removesuffix("A.txt")
+
+    def path(self, table: str) -> Path:
+        return Path(f"{self._prefix}{table}.txt")
+
+    def has(self, table: str) -> bool:
+        return self.path(table).exists()
+
+    def numbers(self, table: str, rows: int | None = None, columns: int = 0) -> np.ndarray:
+        path = self.path(table)
+        lines = _lines(path)
+        first = next(iter(lines.values()), "")
+        delimiter = next((mark for mark in ";\t," if mark in first), " ")
+        parsed = []
+        for number, line in lines.items():
+            try:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                parsed.append([float(cell) for cell in cells])
+                columns = columns or len(cells)
+                if len(cells) != columns or not all(map(math.isfinite, parsed[-1])):
+                    raise ValueError
+            except (ValueError, csv.Error):
+                raise ValueError(
+                    f"{path}, line {number}: expected {columns or 'only'} finite number(s) with "
+                    f"decimal points, separated by commas, got {line[:60]!r}."
+                ) from None
+        if rows is not None and len(parsed) != rows:
+            raise ValueError(f"{path} has {len(parsed)} rows, but the other files call for {rows}.")
+        return np.reshape(parsed, (len(parsed), columns or 1))
+
+    def integers(self, table: str, rows: int | None = None, columns: int = 0) -> np.ndarray:
+        numbers = self.numbers(table, rows, columns)
+        whole = (numbers % 1 == 0) & (np.abs(numbers) < 2**53)
+        self.refuse(table, ~whole.all(axis=1), "expected whole numbers")
+        return numbers.astype(np.int64)
+
+    def refuse(self, table: str, faulty_rows: np.ndarray, reason: str) -> None:
+        if faulty_rows.any():
+            number, line = list(_lines(self.path(table)).items())[faulty_rows.argmax()]
+            raise ValueError(f"{self.path(table)}, line {number} ({line[:60]!r}): {reason}.")
+
+
+def _lines(path: Path) -> dict[int, str]:
+    """The lines that are not blank, by number, without the separators that spreadsheets append."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text. Unpack it, or save it as UTF-8.") from error
+    lines = enumerate((line.strip().rstrip(",; \t") for line in text.splitlines()), start=1)
+    return {number: line for number, line in lines if line}
+
+
+def _edge_values(files: _TuFolder, rows: int, typed: bool, weight_column: int | None) -> np.ndarray:
+    weights = np.ones(rows)
+    if weight_column is not None:
+        attributes = files.numbers("edge_attributes", rows)
+        if weight_column not in range(attributes.shape[1]):
+            raise ValueError(
+                f"edge_weight={weight_column!r}, but {files.path('edge_attributes')} has the "
+                f"columns 0 to {attributes.shape[1] - 1}."
+            )
+        weights = attributes[:, int(weight_column)]
+    if not typed or not files.has("edge_labels"):
+        return weights
+    types = list(map(tuple, files.integers("edge_labels", rows).tolist()))
+    return weights[:, None] * one_hot(types, None, "edge label")
+
+
+def _each_edge_once(
+    files: _TuFolder,
+    pairs: np.ndarray,
+    values: np.ndarray,
+    graph_of_node: np.ndarray,
+    simplify: bool,
+) -> np.ndarray:
+    """One row of NAME_A.txt for each undirected edge."""
+    count = len(graph_of_node)
+    outside = ((pairs < 0) | (pairs >= count)).any(axis=1)
+    files.refuse("A", outside, f"nodes are numbered from 1 to {count}")
+    start, end = pairs.T
+    files.refuse("A", graph_of_node[start] != graph_of_node[end], "the edge joins two graphs")
+    forward, backward = start * count + end, end * count + start
+    if not simplify:
+        files.refuse("A", start == end, "a self-loop; simplify=True drops it")
+        _, arc, repeats = np.unique(forward, return_inverse=True, return_counts=True)
+        files.refuse("A", repeats[arc] > 1, "repeated, as in a multigraph; simplify=True merges it")
+        one_way = ~np.isin(backward, forward)
+        files.refuse("A", one_way, "a directed edge; simplify=True adds its reverse")
+    _, first, edge = np.unique(
+        np.minimum(forward, backward), return_index=True, return_inverse=True
+    )
+    differs = values != values[first[edge]]
+    files.refuse(
+        "A",
+        (differs.any(axis=1) if values.ndim > 1 else differs) & (start != end),
+        "an earlier line gives this edge another label or weight; "
+        "edge_labels=False and edge_weight=None ignore them",
+    )
+    return first[start[first] != end[first]]
+
+
+def _graph_labels(files: _TuFolder, rows: int, regression: bool) -> np.ndarray:
+    if regression or (files.has("graph_attributes") and not files.has("graph_labels")):
+        targets = files.numbers("graph_attributes", rows)
+        return targets[:, 0] if targets.shape[1] == 1 else targets
+    classes = files.integers("graph_labels", rows, columns=1)[:, 0]
+    return np.unique(classes, return_inverse=True)[1]
