@@ -1,0 +1,83 @@
+"""Sets up a virtual environment in this folder and runs a task in it. Needs only Python.
+
+python run.py demo [ARGS]    train a graph-invariant model
+python run.py test           lint, type-check and test on every stack that this machine can run
+python run.py release        run the tests that are marked slow
+python run.py bench [ARGS]   time the engine beside TensorFlow Quantum
+"""
+
+import os
+import platform
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+PYTHON = sys.version_info[:2]
+TFQ_HAS_WHEELS = sys.platform == "linux" and platform.machine() == "x86_64" and PYTHON <= (3, 12)
+PYTEST = ("python", "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal")
+CURRENT_STACK_TESTS = [
+    f"tests/{name}" for name in ("layers", "engine", "gates", "serialization", "datasets")
+]
+
+
+class Stack:
+    """A virtual environment with this package, and with TensorFlow Quantum if `tfq`."""
+
+    def __init__(self, tfq: bool, *extras: str) -> None:
+        self.name = "tfq" if tfq else "current"
+        folder = ROOT / f".venv-{self.name}"
+        self.programs = folder / ("Scripts" if os.name == "nt" else "bin")
+        if not any(self.programs.glob("uv*")):
+            venv.create(folder, with_pip=True, symlinks=os.name != "nt")
+            self.run("python", "-m", "pip", "install", "-q", "--disable-pip-version-check", "uv")
+        wanted = ",".join(["tfq", *extras] if tfq else extras)
+        target = f".[{wanted}]" if wanted else "."
+        self.run("uv", "pip", "install", "-q", "-e", target, VIRTUAL_ENV=str(folder))
+
+    def run(self, program: str, *arguments: str, **variables: str) -> None:
+        """Runs one of the environment's programs, and exits if it fails."""
+        print(f"[{self.name}]", program, *arguments, flush=True)
+        command = [str(self.programs / program), *arguments]
+        if status := subprocess.call(command, cwd=ROOT, env={**os.environ, **variables}):
+            sys.exit(status)
+
+    def pytest(self, *arguments: str, tf_keras: bool = False) -> None:
+        # The two workers already fill two cores.
+        self.run(*PYTEST, *arguments, OMP_NUM_THREADS="1", TF_USE_LEGACY_KERAS=str(int(tf_keras)))
+
+
+def test() -> None:
+    stack = Stack(TFQ_HAS_WHEELS, "test", "lint")
+    stack.run("ruff", "check")
+    stack.run("ruff", "format", "--check")
+    stack.run("mypy")
+    stack.run("lint-imports")
+    stack.pytest()
+    if TFQ_HAS_WHEELS:
+        stack.pytest("tests/layers", tf_keras=True)
+        Stack(False, "test").pytest(*CURRENT_STACK_TESTS)
+
+
+def main() -> None:
+    if not (3, 10) <= PYTHON <= (3, 13):
+        sys.exit(f"Python 3.10 to 3.13 is needed, but this is {platform.python_version()}.")
+    task, arguments = sys.argv[1:2], sys.argv[2:]
+    if task == ["demo"]:
+        Stack(False).run("python", "-m", "tfq_ginv.demo", *arguments)
+    elif task == ["test"] and not arguments:
+        test()
+    elif task == ["release"]:
+        Stack(TFQ_HAS_WHEELS, "test").pytest("-m", "slow", *arguments)
+    elif task == ["bench"]:
+        if not TFQ_HAS_WHEELS:
+            sys.exit("The benchmarks need TensorFlow Quantum: Python 3.10-3.12 on Linux x86-64.")
+        Stack(True).run("python", "-m", "benchmarks.run", *arguments)
+    else:
+        print(__doc__)
+        sys.exit(0 if task in ([], ["-h"], ["--help"]) else 2)
+
+
+if __name__ == "__main__":
+    main()
