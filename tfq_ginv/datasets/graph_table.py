@@ -63,11 +63,13 @@ class GraphTable:
                 inputs["nodes"] = tf.ensure_shape(nodes, [size, self.node_features.shape[1]])
             return inputs
 
+        # There is no control flow on tensors, so AutoGraph would only cost time.
+        as_written = tf.autograph.experimental.do_not_convert
         if self.labels is None:
-            return tf.data.Dataset.from_tensor_slices(kept).map(sample)
+            return tf.data.Dataset.from_tensor_slices(kept).map(as_written(sample))
         labels = self.labels[kept].astype(dtype if self.labels.dtype.kind == "f" else np.int64)
         samples = tf.data.Dataset.from_tensor_slices((kept, labels))
-        return samples.map(lambda graph, label: (sample(graph), label))
+        return samples.map(as_written(lambda graph, label: (sample(graph), label)))
 
 
 def one_hot(values: Sequence[Any], categories: Sequence[Any] | None, role: str) -> np.ndarray:
