@@ -109,6 +109,8 @@ class Position:
     column: int
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:In cirq 1.6 the default value")
+
 SUBCIRCUIT = cirq.FrozenCircuit(cirq.rx(x)(a), cirq.CZ(a, b) ** w)
 KNOWN_OPERATIONS = [
     cirq.X(a),
@@ -121,6 +123,9 @@ KNOWN_OPERATIONS = [
     cirq.PhasedISwapPowGate(phase_exponent=0.2, exponent=x)(a, b),
     cirq.ms(0.3)(a, b),
     cirq.MatrixGate(UNITARY)(c, a),
+    cirq.MatrixGate(UNITARY.round(4), name="rounded", unitary_check_atol=1e-3)(c, a),
+    cirq.global_phase_operation(0.7071 + 0.7071j, atol=1e-4),
+    cirq.PauliInteractionGate(cirq.X, True, cirq.Y, False, exponent=x)(a, b),
     cirq.DiagonalGate([0.1, x, 0.3, 0.4])(a, b),
     cirq.CSWAP(a, b, c),
     cirq.TOFFOLI(a, b, c),
@@ -134,7 +139,13 @@ KNOWN_OPERATIONS = [
     cirq.H(a).controlled_by(b, c, control_values=cirq.SumOfProducts([[0, 1], [1, 0]])),
     cirq.X(a) * cirq.Y(b),
     cirq.PauliStringPhasor(cirq.X(a) * cirq.Y(c), exponent_neg=x),
-    cirq.CircuitOperation(SUBCIRCUIT.with_tags("block"), 2, {a: c}, param_resolver={"x": 2 * w}),
+    cirq.CircuitOperation(
+        SUBCIRCUIT.with_tags("block"),
+        2,
+        {a: c},
+        param_resolver={"x": 2 * w},
+        use_repetition_ids=False,
+    ),
     cirq.T(a).with_tags("note", 3, cirq.VirtualTag()),
     cirq.wait(a, nanos=10),
     cirq.depolarize(0.1, 2)(a, b),
@@ -219,6 +230,13 @@ def test_random_circuits_as_bytes(seed):
         circuit,
         tuple(sorted(circuit.all_qubits())),
     )
+
+
+@pytest.mark.parametrize("name", [name for name in dir(cirq) if name.endswith("PowGate")])
+def test_every_power_gate_keeps_its_exponent_and_phase(name):
+    extra = {"phase_exponent": 0.1} if name.startswith("Phased") else {}
+    gate = getattr(cirq, name)(exponent=0.3, global_shift=0.2, **extra)
+    np.testing.assert_array_equal(cirq.unitary(round_trip(gate)), cirq.unitary(gate))
 
 
 def test_gates_that_cirq_calls_equal_keep_their_phases():

@@ -30,6 +30,12 @@ _CIRQ_TEXT_FIELDS = {
 }
 # Constructors allocate in proportion to these, and to 4^n_qubits.
 _CIRQ_SIZE_LIMITS = {"num_qubits": 10_000, "num_copies": 10_000, "n_qubits": 8}
+# Gates do not remember the tolerance that they were built with, so rounded ones need these.
+_CIRQ_TOLERANCES: dict[type, dict[str, Any]] = {
+    cirq.MatrixGate: {"unitary_check": False},
+    cirq.GlobalPhaseGate: {"atol": 1e-3},
+    cirq.AsymmetricDepolarizingChannel: {"tol": 1e-3},
+}
 
 
 def register(cls: _Class) -> _Class:
@@ -72,7 +78,12 @@ def fields(value: Any) -> dict[str, Any]:
                 for key, target in value.param_dict.items()
             }
         }
-    return dict(value._json_dict_())
+    arguments = dict(value._json_dict_())
+    if type(value) is cirq.PauliInteractionGate:
+        arguments["exponent"] = value.exponent  # Cirq's JSON leaves it out.
+    elif type(value) is cirq.MatrixGate:
+        arguments["matrix"] = cirq.unitary(value)
+    return arguments
 
 
 def build(name: str, arguments: dict[str, Any]) -> Any:
@@ -80,6 +91,8 @@ def build(name: str, arguments: dict[str, Any]) -> Any:
     if name.startswith("cirq."):
         cls = _cirq_class(name.removeprefix("cirq."))
         _check_cirq_arguments(name, arguments)
+        if cls in _CIRQ_TOLERANCES:
+            return cls(**arguments, **_CIRQ_TOLERANCES[cls])
     else:
         cls = _REGISTERED.get(name) or _own_class(name)
     return getattr(cls, "_from_json_dict_", cls)(**arguments)

@@ -70,7 +70,7 @@ def _equivalent(operation: cirq.Operation, source: Any) -> cirq.Gate:
     if fits_matrix and not symbolic and (has_own_matrix or composite is None):
         matrix = cirq.unitary(operation, None)
         if matrix is not None and not _has_matrix(composite, matrix):
-            return cirq.MatrixGate(matrix, name=name, qid_shape=shape)
+            return cirq.MatrixGate(matrix, name=name, qid_shape=shape, unitary_check=False)
     if composite is not None:
         return composite
     if fits_matrix and on_qubits and symbolic and isinstance(source, cirq.EigenGate):
