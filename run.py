@@ -52,7 +52,9 @@ def test() -> None:
     stack = Stack(TFQ_HAS_WHEELS, "test", "lint")
     stack.run("ruff", "check")
     stack.run("ruff", "format", "--check")
-    stack.run("mypy")
+    # Only this stack pins NumPy and Cirq, whose annotations change with every release.
+    if TFQ_HAS_WHEELS:
+        stack.run("mypy")
     stack.run("lint-imports")
     stack.pytest()
     if TFQ_HAS_WHEELS:
