@@ -1,0 +1,139 @@
+"""Circuits that commute with a group (Eq. 46), from twirled local generators."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+import sympy
+
+from tfq_ginv.gates import words_commute
+from tfq_ginv.groups import paulis
+from tfq_ginv.groups.base import Group, check_group
+from tfq_ginv.groups.commutants import independent_twirls
+from tfq_ginv.groups.paulis import Terms
+
+
+def equivariant(
+    group: Group,
+    depth: int,
+    copies: int = 1,
+    *,
+    locality: int = 2,
+    generators: Iterable[Any] | None = None,
+    commuting_only: bool = False,
+    prefix: str = "theta",
+) -> cirq.Circuit:
+    """`depth` layers of exp(-i theta H / 2), one for each H of `equivariant_generators`.
+
+    Each H is one `PauliEvolution` gate, so the circuit commutes with the group exactly, also when
+    the terms of an H do not commute with each other. Such a gate has no exact decomposition into
+    rotations: see `to_gates`, or pass `commuting_only`.
+
+    Args:
+        prefix: The symbols are named `{prefix}_{layer}_{generator}`.
+
+    >>> from tfq_ginv.groups import Symmetric
+    >>> len(cirq.parameter_names(equivariant(Symmetric(8), depth=3)))
+    18
+    """
+    paulis.positive_integer(depth, "depth")
+    chosen = _generators(group, copies, locality, generators, commuting_only)
+    qubits = group.on_copies(copies).qubits
+    circuit = cirq.Circuit(
+        terms.evolution(qubits, sympy.Symbol(f"{prefix}_{layer}_{index}") / 2)
+        for layer in range(depth)
+        for index, terms in enumerate(chosen)
+    )
+    circuit.append(cirq.I.on_each(sorted(set(qubits) - circuit.all_qubits())))
+    return circuit
+
+
+def equivariant_generators(
+    group: Group,
+    copies: int = 1,
+    *,
+    locality: int = 2,
+    generators: Iterable[Any] | None = None,
+    commuting_only: bool = False,
+) -> list[cirq.PauliSum]:
+    """Independent traceless Pauli sums that commute with the group, with largest coefficient 1.
+
+    Args:
+        copies: The sums act on `group.on_copies(copies).qubits`.
+        locality: The seeds that are twirled are all Pauli words on up to this many neighbouring
+            qubits (`group.edges`, and the same qubit in consecutive copies). A result whose terms
+            do not commute is left out if commutators of the others give it anyway.
+        generators: Your own seeds instead, as Hermitian Pauli sums or matrices.
+        commuting_only: Leaves out every sum whose terms do not commute, so that the circuit
+            decomposes exactly. It may then have more symmetry than asked for.
+    """
+    chosen = _generators(group, copies, locality, generators, commuting_only)
+    return [terms.pauli_sum(group.on_copies(copies).qubits) for terms in chosen]
+
+
+def _generators(
+    group: Group, copies: int, locality: int, own: Iterable[Any] | None, commuting_only: bool
+) -> list[Terms]:
+    joint = check_group(group).on_copies(copies)
+    if own is None:
+        seeds = list(_local_words(joint, paulis.positive_integer(locality, "locality")))
+    else:
+        seeds = [
+            _traceless(paulis.as_terms(seed, joint.qubits, "A generator").hermitian("A generator"))
+            for seed in own
+        ]
+    twirls = [_traceless(terms) for terms in independent_twirls(seeds, group, copies)]
+    chosen = [terms.scaled(1 / abs(terms.coefficients).max()) for terms in twirls]
+    commuting = [words_commute(terms.strings()) for terms in chosen]
+    if commuting_only:
+        chosen = list(itertools.compress(chosen, commuting))
+    elif own is None and not all(commuting):
+        chosen = _without_redundant(chosen, commuting)
+    if not chosen:
+        raise ValueError(
+            f"No {'commuting ' * commuting_only}generator survives the twirl over {group!r} on "
+            f"{copies} cop{'y' if copies == 1 else 'ies'}, so the circuit would be the identity. "
+            f"Use {'a larger locality' if own is None else 'other generators'}"
+            f"{', commuting_only=False' * commuting_only} or copies={copies + 1}."
+        )
+    return chosen
+
+
+def _local_words(group: Group, locality: int) -> Iterator[Terms]:
+    supports: list[tuple[int, ...]] = [(qubit,) for qubit in range(group.n)]
+    for size in range(1, min(locality, group.n) + 1):
+        paulis.check_word_count(len(supports) * 3**size)
+        for support in supports:
+            for letters in itertools.product((1, 2, 3), repeat=size):
+                word = np.zeros((1, group.n), np.uint8)
+                word[0, support] = letters
+                yield Terms(word, np.ones(1))
+        supports = sorted(
+            {
+                tuple(sorted({*support, a, b}))
+                for support in supports
+                for a, b in group.edges
+                if (a in support) != (b in support)
+            }
+        )
+
+
+def _traceless(terms: Terms) -> Terms:
+    kept = terms.words.any(axis=1)
+    return Terms(terms.words[kept], terms.coefficients[kept])
+
+
+def _without_redundant(generators: Sequence[Terms], commuting: Sequence[bool]) -> list[Terms]:
+    """Drops costly generators that one-qubit rotations make out of the cheap ones."""
+    cheap = list(itertools.compress(generators, commuting))
+    costly = [terms for terms, easy in zip(generators, commuting, strict=True) if not easy]
+    rotations = [terms for terms in cheap if np.count_nonzero(terms.words, axis=1).max() == 1]
+    reachable = cheap + [
+        bracket
+        for rotation, other in itertools.product(rotations, cheap)
+        if len((bracket := paulis.commutator(rotation, other)).words)
+    ]
+    kept = paulis.independent(reachable + costly)
+    return cheap + [costly[index - len(reachable)] for index in kept if index >= len(reachable)]

@@ -1,0 +1,236 @@
+"""A group is its generators; everything else follows from them."""
+
+import functools
+import itertools
+import math
+import random
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import cirq
+import numpy as np
+from sympy.combinatorics import Permutation, PermutationGroup
+
+from tfq_ginv.groups.elements import Element
+from tfq_ginv.groups.paulis import Terms, add, positive_integer
+
+Seed: TypeAlias = int | np.random.Generator | None
+Qubits: TypeAlias = int | Sequence[cirq.Qid]
+
+_MAX_LISTED_ORDER = 2000
+_MAX_LISTED_QUBITS = 12
+_MAX_BURNSIDE_ORDER = 50_000
+_WALK_ROUNDS = 32
+# An irrational fraction of a turn, whose powers come arbitrarily close to every angle.
+_GENERIC_TIME = (math.sqrt(5) - 1) / 2
+
+
+class Group:
+    """A compact group of unitaries on n qubits. Groups are immutable and hashable.
+
+    A subclass gives `unitaries`, `lie_terms` or both, and its constructor's arguments.
+
+    Args:
+        n: The number of qubits, which stands for `cirq.LineQubit.range(n)`, or the qubits.
+
+    Attributes:
+        qubits: The qubits in sorted order. Integers index this order.
+    """
+
+    def __init__(self, n: Qubits) -> None:
+        self._qubits = as_qubits(n)
+
+    @property
+    def qubits(self) -> tuple[cirq.Qid, ...]:
+        return self._qubits
+
+    @property
+    def n(self) -> int:
+        return len(self.qubits)
+
+    @functools.cached_property
+    def unitaries(self) -> tuple[Element, ...]:
+        """The discrete generators."""
+        return ()
+
+    @functools.cached_property
+    def lie_terms(self) -> tuple[Terms, ...]:
+        """`lie_generators` as arrays."""
+        return ()
+
+    @property
+    def lie_generators(self) -> tuple[cirq.PauliSum, ...]:
+        """The Hermitian H for which exp(-i t H) is in the group for every t."""
+        return tuple(terms.pauli_sum(self.qubits) for terms in self.lie_terms)
+
+    @functools.cached_property
+    def generators(self) -> tuple[Element, ...]:
+        """Elements such that whatever commutes with them commutes with the whole group."""
+        flows = (self._flow(index, _GENERIC_TIME) for index in range(len(self.lie_terms)))
+        return (*self.unitaries, *flows)
+
+    @property
+    def edges(self) -> tuple[tuple[int, int], ...]:
+        """The pairs of qubits that count as neighbours when an ansatz places gates."""
+        return tuple(itertools.pairwise(range(self.n)))
+
+    @functools.cached_property
+    def on_site(self) -> bool:
+        """Whether it only rotates single qubits and permutes them, and so preserves locality."""
+        return all(element.on_site for element in self.unitaries) and all(
+            np.count_nonzero(terms.words, axis=1).max() <= 1 for terms in self.lie_terms
+        )
+
+    def sample(self, seed: Seed = None) -> Element:
+        """A random element.
+
+        It is exactly uniform (Haar) for every named group, for any group of qubit permutations,
+        and for a finite group of up to 2,000 elements on up to 12 qubits. Otherwise it is the end
+        of a long random walk, which is close to uniform on a few qubits.
+        """
+        return self._sample(np.random.default_rng(seed))
+
+    def on_copies(self, copies: int) -> "Group":
+        """The group of V x ... x V. Qubit j of copy c is `cirq.LineQubit(c * n + j)`."""
+        return self if positive_integer(copies, "copies") == 1 else Copies(self, copies)
+
+    def _sample(self, rng: np.random.Generator) -> Element:
+        if (permutations := self._permutation_group) is not None:
+            if permutations.is_trivial:
+                return Element.from_permutation(range(self.n))
+            index = random.Random(rng.bytes(16)).randrange(permutations.order())
+            return Element.from_permutation(permutations.coset_unrank(index, af=True))
+        if (elements := self._listed_elements) is not None:
+            return elements[rng.integers(len(elements))]
+        steps = []
+        for _ in range(_WALK_ROUNDS):
+            steps += [element for element in self.unitaries if rng.random() < 0.5]
+            steps += [self._flow(i, rng.uniform(-4, 4)) for i in range(len(self.lie_terms))]
+        return Element.chain(self.n, steps, f"a random product of {len(steps)} generators")
+
+    def _commutant_dimension(self, copies: int) -> int | None:
+        """The dimension, where characters give it without listing a basis."""
+        permutations = self._permutation_group
+        if permutations is None or permutations.order() > _MAX_BURNSIDE_ORDER:
+            return None
+        fixed_words = (4 ** (copies * element.cycles) for element in permutations.generate())
+        return sum(fixed_words) // int(permutations.order())
+
+    def _flow(self, index: int, time: float) -> Element:
+        terms = self.lie_terms[index]
+        time /= abs(terms.coefficients[terms.words.any(axis=1)]).max(initial=0) or 1
+        line = cirq.LineQubit.range(self.n)
+        rotations = cirq.decompose_once(gate := terms.evolution(line, time), default=[gate])
+        name = f"exp(-i {time:.3g} H) for Lie generator {index}"
+        return Element(self.n, tuple(op for op in rotations if op.qubits), name)
+
+    @functools.cached_property
+    def _permutation_group(self) -> PermutationGroup | None:
+        images = [element.permutation for element in self.unitaries]
+        if self.lie_terms or None in images:
+            return None
+        return PermutationGroup([Permutation(image) for image in images or [tuple(range(self.n))]])
+
+    @functools.cached_property
+    def _listed_elements(self) -> list[Element] | None:
+        """All elements up to phase, told apart by what they do to a generic state."""
+        if self.lie_terms or self.n > _MAX_LISTED_QUBITS:
+            return None
+        start, probe = np.random.default_rng(0).normal(size=(2, 2**self.n, 2)) @ [1, 1j]
+        found: list[tuple[tuple[int, ...], np.ndarray]] = [((), start[None])]
+        marks = [abs(probe @ start)]
+        for path, state in found:
+            for index, element in enumerate(self.unitaries):
+                image = element.act(state)
+                mark = abs(probe @ image[0])
+                if abs(np.array(marks) - mark).min() > 1e-9:
+                    marks.append(mark)
+                    found.append(((*path, index), image))
+            if len(found) > _MAX_LISTED_ORDER:
+                return None
+        return [
+            Element.chain(self.n, [self.unitaries[i] for i in path], f"generators {list(path)}")
+            for path, _ in found
+        ]
+
+    def _json_dict_(self) -> dict[str, Any]:
+        return {"n": self._qubits_argument}
+
+    @property
+    def _qubits_argument(self) -> Qubits:
+        return self.n if self.qubits == as_qubits(self.n) else list(self.qubits)
+
+    @functools.cached_property
+    def _key(self) -> tuple:
+        lie = tuple(array.tobytes() for terms in self.lie_terms for array in terms)
+        return type(self), self.qubits, self.edges, self.unitaries, lie
+
+    def __eq__(self, other: object) -> bool:
+        return self._key == other._key if isinstance(other, Group) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(repr(value) for value in self._json_dict_().values())
+        return f"{type(self).__name__}({arguments})"
+
+
+class Copies(Group):
+    """A group acting alike on several copies of its qubits; see `Group.on_copies`."""
+
+    def __init__(self, group: Group, copies: int) -> None:
+        super().__init__(group.n * copies)
+        self.group, self.copies = group, copies
+        self._offsets = range(0, self.n, group.n)
+
+    @functools.cached_property
+    def unitaries(self) -> tuple[Element, ...]:
+        return tuple(map(self._on_each_copy, self.group.unitaries))
+
+    @functools.cached_property
+    def lie_terms(self) -> tuple[Terms, ...]:
+        return tuple(
+            add(*(terms.shifted(offset, self.n) for offset in self._offsets))
+            for terms in self.group.lie_terms
+        )
+
+    @property
+    def edges(self) -> tuple[tuple[int, int], ...]:
+        within = [(a + offset, b + offset) for offset in self._offsets for a, b in self.group.edges]
+        between = [(qubit - self.group.n, qubit) for qubit in range(self.group.n, self.n)]
+        return (*within, *between)
+
+    def _sample(self, rng: np.random.Generator) -> Element:
+        return self._on_each_copy(self.group.sample(rng))
+
+    def _on_each_copy(self, element: Element) -> Element:
+        copies = [element.shifted(offset, self.n) for offset in self._offsets]
+        return Element.chain(self.n, copies, f"{element.name} on each copy")
+
+    def _json_dict_(self) -> dict[str, Any]:
+        return {"group": self.group, "copies": self.copies}
+
+
+def as_qubits(n: Qubits) -> tuple[cirq.Qid, ...]:
+    if not isinstance(n, Sequence):
+        return tuple(cirq.LineQubit.range(positive_integer(n, "The number of qubits")))
+    if not n or not all(isinstance(q, cirq.Qid) and q.dimension == 2 for q in n):
+        raise ValueError(f"Expected a number of qubits or a list of Cirq qubits, got {n!r}.")
+    if len(set(n)) < len(n):
+        raise ValueError(f"The qubits must be distinct, got {n!r}.")
+    return tuple(sorted(n))
+
+
+def check_group(group: Any) -> Group:
+    if not isinstance(group, Group):
+        raise TypeError(f"Expected a group such as tg.groups.Symmetric(4), got {group!r:.80}.")
+    return group
+
+
+def check_same_size(groups: Sequence[Group]) -> None:
+    sizes = [check_group(group).n for group in groups]
+    if len(set(sizes)) != 1:
+        raise ValueError(
+            f"Expected one or more groups on the same number of qubits, got sizes {sizes}."
+        )

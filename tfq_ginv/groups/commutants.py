@@ -1,0 +1,156 @@
+"""The k-th order symmetries of a group (Definition 5), by whichever structure it has."""
+
+import bisect
+import collections
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfq_ginv.groups import counting, orbits, paulis, sectors
+from tfq_ginv.groups.base import Copies, Group, check_group
+from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
+from tfq_ginv.groups.paulis import Terms, TooLargeError
+from tfq_ginv.groups.permutations import Symmetric
+from tfq_ginv.groups.spaces import Basis, Operator, listed
+from tfq_ginv.groups.twirling import twirl_terms
+
+_MAX_TWIRLED = 4096
+_ALWAYS_BY_WORDS = 6
+
+
+def commutant(
+    group: Group, copies: int = 1, *, locality: int | None = None, numerical: bool = False
+) -> Basis:
+    """A Hermitian basis of the operators that commute with V x ... x V for all V in the group.
+
+    By Proposition 1 these are observables on `copies` copies whose expectation is invariant.
+    Each element has `.matrix()` and `.pauli_sum()`, and expectations between -1 and 1.
+
+    Elements are built on demand. U(d), O(d) and local unitaries use permutations of copies and
+    Brauer diagrams, and groups that rotate and permute single qubits use orbits of Pauli words,
+    most local first. Any other group is solved numerically, on at most 10 qubits over all copies.
+
+    Args:
+        locality: Keeps only the span of the twirled words that touch at most this many sites,
+            where site j is qubit j of every copy. U(d) and O(d) have no sites and ignore it.
+        numerical: Ignores all structure.
+
+    >>> len(commutant(Symmetric(30)))
+    5456
+    >>> print(commutant(Symmetric(2))[1].pauli_sum())
+    0.500*X(q(0))+0.500*X(q(1))
+    """
+    check_group(group).on_copies(copies)
+    if locality is not None:
+        locality = min(paulis.positive_integer(locality, "locality"), group.n)
+    if numerical:
+        if locality is not None:
+            raise ValueError("numerical=True finds the whole commutant, so it takes no locality.")
+        return _numerical(group, copies)
+    if isinstance(group, Copies) and locality is None:
+        return commutant(group.group, group.copies * copies)
+    if isinstance(group, DIAGRAM_GROUPS):
+        return DiagramBasis(group, copies, locality)
+    if isinstance(group, Symmetric):
+        return _multisets(group, copies, locality or group.n)
+    if not group.on_site:
+        return _twirled(group, copies, locality) if locality else _numerical(group, copies)
+    if locality:
+        return _by_shells(group, copies, locality, None)
+    dimension, qubits = group._commutant_dimension(copies), group.n * copies
+    by_orbits = orbits.is_clifford(group) and (dimension or 4**qubits <= paulis.MAX_WORDS)
+    if by_orbits or qubits <= _ALWAYS_BY_WORDS or (dimension and qubits > sectors.MAX_QUBITS):
+        return _by_shells(group, copies, group.n, dimension)
+    return _numerical(group, copies)
+
+
+def independent_twirls(seeds: Sequence[Terms], group: Group, copies: int) -> list[Terms]:
+    """The twirls of Hermitian `seeds`, without those that earlier ones already span."""
+    if len(seeds) > _MAX_TWIRLED:
+        raise TooLargeError(
+            f"Twirling {len(seeds):,} operators is too large a task: the limit is "
+            f"{_MAX_TWIRLED:,}. Use a smaller locality."
+        )
+    nonzero, covered = [], set()
+    for seed in seeds:
+        if len(seed.words) == 1 and seed.words.tobytes() in covered:
+            continue
+        terms = twirl_terms(seed, group, copies).hermitian("A generator")
+        nonzero += [terms] if len(terms.words) else []
+        if len(seed.words) == 1 and orbits.is_clifford(group):  # One twirl serves a whole orbit.
+            covered.update(paulis.keys(terms.words).tolist())
+    return [nonzero[index] for index in paulis.independent(nonzero)] if nonzero else []
+
+
+def _twirled(group: Group, copies: int, locality: int) -> Basis:
+    shells = [paulis.words_on(sites, group.n, copies) for sites in range(locality + 1)]
+    seeds = [Terms(word[None], np.ones(1)) for word in np.concatenate(shells)]
+    return Basis.of(group.on_copies(copies).qubits, independent_twirls(seeds, group, copies))
+
+
+def _multisets(group: Group, copies: int, locality: int) -> Basis:
+    """For S_n an orbit is a multiset of letters, which can be indexed directly."""
+    letters, qubits = 4**copies - 1, group.on_copies(copies).qubits
+
+    def element(index: int) -> Operator:
+        chosen = counting.multiset_at(letters, index)
+        sites = chosen + [0] * (group.n - len(chosen))
+        word = [[letter >> 2 * copy & 3 for letter in sites] for copy in range(copies)]
+        seed = Terms(np.array(word, np.uint8).reshape(1, -1), np.ones(1))
+
+        def build() -> Terms:
+            repeats = math.prod(map(math.factorial, collections.Counter(sites).values()))
+            paulis.check_word_count(math.factorial(group.n) // repeats)
+            return twirl_terms(seed, group, copies)
+
+        return Operator(qubits, f"mean of the orbit of {seed.strings()[0]}", build)
+
+    return Basis(qubits, counting.count_multisets(letters, locality), element)
+
+
+def _by_shells(group: Group, copies: int, locality: int, dimension: int | None) -> Basis:
+    """Lists the invariants on 0, 1, 2, ... sites, as far as an index asks."""
+    joint = group.on_copies(copies)
+    found: list[Terms] = []
+    shells = 0
+
+    def add_shell() -> None:
+        nonlocal shells
+        found.extend(orbits.invariants(joint, paulis.words_on(shells, group.n, copies)))
+        shells += 1
+
+    def element(index: int) -> Operator:
+        paulis.check_word_count(index // group.n)
+        while index >= len(found):
+            add_shell()
+        return listed(joint.qubits, found[index])
+
+    if dimension is None:
+        for sites in range(locality + 1):
+            paulis.check_word_count(math.comb(group.n, sites) * (4**copies - 1) ** sites)
+        while shells <= locality:
+            add_shell()
+        dimension = len(found)
+    return Basis(joint.qubits, dimension, element)
+
+
+def _numerical(group: Group, copies: int) -> Basis:
+    """The Hermitian matrix units of each sector's multiplicity space."""
+    bases, qubits = sectors.sectors(group, copies), group.on_copies(copies).qubits
+    starts = list(itertools.accumulate((basis.shape[2] ** 2 for basis in bases), initial=0))
+
+    def element(index: int) -> Operator:
+        sector = bisect.bisect(starts, index) - 1
+        basis = bases[sector]
+        row, column = divmod(index - starts[sector], basis.shape[2])
+
+        def build() -> Terms:
+            unit = Terms.from_matrix(basis[:, :, row] @ basis[:, :, column].conj().T)
+            part = unit.coefficients.real if row <= column else unit.coefficients.imag
+            return Terms(unit.words, part).without_zeros(unit.norm())
+
+        return Operator(qubits, f"entry ({row}, {column}) of sector {sector}", build)
+
+    return Basis(qubits, starts[-1], element)

@@ -1,0 +1,203 @@
+"""One element of a group, and what it does to data."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+
+from tfq_ginv.groups.paulis import check_matrix_size, pauli_combination, pauli_traces
+
+_KINDS = ("states", "density", "graphs", "features", "vectors")
+_GRAPH_KEYS = {"adjacency": "graphs", "nodes": "features", "mask": "features"}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Element:
+    """A unitary V on n qubits, kept as gates so that a large one costs little.
+
+    Attributes:
+        n: The number of qubits.
+        operations: The gates, first to last, on `cirq.LineQubit.range(n)`.
+        name: How messages refer to it.
+    """
+
+    n: int
+    operations: tuple[cirq.Operation, ...]
+    name: str = dataclasses.field(default="", compare=False)
+
+    @classmethod
+    def from_permutation(cls, permutation: Sequence[int]) -> "Element":
+        """The element that moves qubit i to position `permutation[i]`."""
+        images = [int(image) for image in permutation]
+        if sorted(permutation) != list(range(len(images))):
+            raise ValueError(f"{list(permutation)} is not a permutation of 0 to {len(images) - 1}.")
+        operation = cirq.QubitPermutationGate(images).on(*cirq.LineQubit.range(len(images)))
+        return cls(len(images), (operation,), f"permutation {images}")
+
+    @classmethod
+    def chain(cls, n: int, elements: Sequence["Element"], name: str) -> "Element":
+        """The product that applies `elements` from first to last."""
+        return cls(n, tuple(op for element in elements for op in element.operations), name)
+
+    def __repr__(self) -> str:
+        return f"<Element on {self.n} qubits: {self.name}>"
+
+    def shifted(self, offset: int, n: int) -> "Element":
+        """The same gates, moved `offset` qubits along a register of n."""
+        moved = (
+            op.with_qubits(*(cirq.LineQubit(target + offset) for target in targets(op)))
+            for op in self.operations
+        )
+        return Element(n, tuple(moved), self.name)
+
+    @functools.cached_property
+    def permutation(self) -> tuple[int, ...] | None:
+        """Where each qubit goes, or None if this is not a permutation of qubits."""
+        if not all(is_permutation(op) for op in self.operations):
+            return None
+        sources = np.arange(self.n)
+        for op in self.operations:
+            sources = sources[source_order(op, self.n)]
+        return tuple(np.argsort(sources).tolist())
+
+    @property
+    def on_site(self) -> bool:
+        """Whether it only rotates single qubits and permutes them."""
+        return all(len(op.qubits) <= 1 or is_permutation(op) for op in self.operations)
+
+    def circuit(self, qubits: Sequence[cirq.Qid] | None = None) -> cirq.Circuit:
+        """Its gates, on line qubits or on the given ones."""
+        register = qubits or cirq.LineQubit.range(self.n)
+        return cirq.Circuit(
+            op.with_qubits(*(register[target] for target in targets(op))) for op in self.operations
+        )
+
+    def matrix(self) -> np.ndarray:
+        check_matrix_size(self.n)
+        return self._on_states(np.eye(2**self.n)).T
+
+    def act(self, data: Any, kind: str | None = None) -> Any:
+        """Transforms a batch of data. Complex data keeps its precision.
+
+        Args:
+            data: An array; a graph dictionary with "adjacency", "nodes" and "mask"; a dictionary
+                with "dicke"; or a list or tuple of such inputs.
+            kind: What an array is. By default it is read from the shape, in this order:
+                "states" [batch, 2^n], to V psi;
+                "density" [batch, 2^n, 2^n], to V rho V†;
+                "graphs" [batch, n, n, ...], whose nodes are permuted;
+                "features" [batch, n, ...], whose rows are permuted.
+                "vectors" [batch, n, 3] are rotated and permuted like the qubits' Bloch vectors.
+        """
+        if isinstance(data, Mapping):
+            return {key: self._on_entry(key, value) for key, value in data.items()}
+        if isinstance(data, list | tuple) and all(map(_is_input, data)):
+            return type(data)(self.act(part, kind) for part in data)
+        array = np.asarray(data)
+        kind = self._checked_kind(array, kind)
+        if kind == "vectors":
+            return self._on_vectors(array)
+        if kind in ("graphs", "features"):
+            if self.permutation is None:
+                raise ValueError(f"Only permutations of qubits act on {kind}, not {self.name}.")
+            order = np.argsort(self.permutation)
+            return array[:, order][:, :, order] if kind == "graphs" else array[:, order]
+        if kind == "states":
+            result = self._on_states(array)
+        else:
+            times_adjoint = self._on_states(array.conj()).conj()
+            result = self._on_states(times_adjoint.swapaxes(1, 2)).swapaxes(1, 2)
+        return result.astype(np.result_type(array.dtype, np.complex64))
+
+    def _checked_kind(self, array: np.ndarray, kind: str | None) -> str:
+        if kind is not None and kind not in _KINDS:
+            raise ValueError(f"kind must be one of {_KINDS}, got {kind!r}.")
+        n, shape = self.n, array.shape[1:]
+        classical = not np.iscomplexobj(array)
+        fits = {
+            "states": shape == (2**n,),
+            "density": shape == (2**n, 2**n),
+            "graphs": classical and shape[:2] == (n, n),
+            "features": classical and shape[:1] == (n,),
+            "vectors": classical and shape == (n, 3),
+        }
+        for candidate in [kind] if kind else _KINDS:
+            if fits[candidate]:
+                return candidate
+        raise ValueError(
+            f"The group acts on {n} qubits, so it needs states [batch, {2**n}], density matrices "
+            f"[batch, {2**n}, {2**n}], real graphs [batch, {n}, {n}] or real features "
+            f"[batch, {n}, ...]. Got {kind or array.dtype} of shape {array.shape}."
+        )
+
+    def _on_entry(self, key: str, value: Any) -> np.ndarray:
+        if key in _GRAPH_KEYS:
+            return self.act(np.asarray(value), _GRAPH_KEYS[key])
+        if key != "dicke":
+            raise ValueError(f"Expected the keys {list(_GRAPH_KEYS)} or 'dicke', got {key!r}.")
+        if self.permutation is None or np.shape(value)[1:] != (self.n + 1,):
+            raise ValueError(
+                f"Only permutations act on 'dicke' states, of shape [batch, {self.n + 1}]. "
+                f"Got {self.name} and shape {np.shape(value)}."
+            )
+        return np.asarray(value)
+
+    def _on_states(self, states: np.ndarray) -> np.ndarray:
+        """Applies V along the last axis."""
+        tensor = states.astype(complex).reshape(-1, *[2] * self.n)
+        for op in self.operations:
+            if is_permutation(op):
+                tensor = tensor.transpose(0, *(1 + source_order(op, self.n)))
+            else:
+                axes = [1 + target for target in targets(op)]
+                args = cirq.ApplyUnitaryArgs(tensor, np.empty_like(tensor), axes)
+                tensor = cirq.apply_unitary(op, args)
+        return tensor.reshape(states.shape)
+
+    def _on_vectors(self, vectors: np.ndarray) -> np.ndarray:
+        if not self.on_site:
+            raise ValueError(f"{self.name} entangles qubits, so it does not act on vectors.")
+        result = vectors.astype(np.result_type(vectors.dtype, np.float32))
+        for op in self.operations:
+            if is_permutation(op):
+                result = result[:, source_order(op, self.n)]
+            elif op.qubits:
+                result[:, targets(op)] = result[:, targets(op)] @ transfer_matrix(op)[1:, 1:]
+        return result
+
+
+def _is_input(part: Any) -> bool:
+    """Tells one of a model's several inputs from one row of a nested list."""
+    return isinstance(part, Mapping) or len(getattr(part, "shape", ())) > 1
+
+
+def matrix_gate(unitary: np.ndarray) -> cirq.MatrixGate:
+    """The gate of a matrix that is known to be unitary."""
+    return cirq.MatrixGate(unitary.astype(complex), unitary_check=False)
+
+
+def targets(operation: cirq.Operation) -> list[int]:
+    """The indices of an operation's line qubits."""
+    return [qubit.x for qubit in operation.qubits]  # type: ignore[attr-defined]
+
+
+def is_permutation(operation: cirq.Operation) -> bool:
+    return isinstance(operation.gate, cirq.QubitPermutationGate)
+
+
+def source_order(operation: cirq.Operation, n: int) -> np.ndarray:
+    """For a permutation, the qubit that arrives at each of n positions."""
+    moved, order = np.array(targets(operation)), np.arange(n)
+    order[moved[list(operation.gate.permutation)]] = moved  # type: ignore[union-attr]
+    return order
+
+
+@functools.lru_cache(maxsize=256)
+def transfer_matrix(operation: cirq.Operation) -> np.ndarray:
+    """T with V P V† = sum_Q T[P, Q] Q, over the Pauli words on the operation's qubits."""
+    unitary = cirq.unitary(operation)
+    words = pauli_combination(np.eye(unitary.size))
+    return pauli_traces(unitary @ words @ unitary.conj().T).real / len(unitary)

@@ -1,0 +1,292 @@
+"""Sums of Pauli words as arrays, the form in which the symmetry algebra is done.
+
+A word is a row of letters, 0 to 3 for I, X, Y, Z, so the product of two words is their XOR up to
+a phase.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import cirq
+import numpy as np
+import scipy.sparse
+
+from tfq_ginv.gates import PauliEvolution
+
+MAX_WORDS = 300_000
+MAX_MATRIX_QUBITS = 12
+ROUNDING = 1e-12
+
+_GATES: tuple = (cirq.I, cirq.X, cirq.Y, cirq.Z)
+_MATRICES = np.array([cirq.unitary(gate) for gate in _GATES]).reshape(4, 4)
+# The product of letters a and b is i^PHASES[a, b] times the letter a ^ b.
+PHASES = np.array([[0, 0, 0, 0], [0, 0, 1, 3], [0, 3, 0, 1], [0, 1, 3, 0]], dtype=np.uint8)
+
+
+class Terms(NamedTuple):
+    """The operator sum_t coefficients[t] words[t], with `words` of shape [terms, qubits]."""
+
+    words: np.ndarray
+    coefficients: np.ndarray
+
+    @classmethod
+    def parse(cls, words: Iterable[str]) -> "Terms":
+        """The plain sum of words such as "XIZ"."""
+        letters = np.array([["IXYZ".index(letter) for letter in word] for word in words], np.uint8)
+        return cls(letters, np.ones(len(letters)))
+
+    @classmethod
+    def from_pauli_sum(cls, operator: cirq.PauliSumLike, qubits: Sequence[cirq.Qid]) -> "Terms":
+        strings = list(cirq.PauliSum.wrap(operator))
+        columns = {qubit: column for column, qubit in enumerate(qubits)}
+        words = np.zeros((len(strings), len(qubits)), np.uint8)
+        for word, string in zip(words, strings, strict=True):
+            if cirq.is_parameterized(string):
+                raise ValueError(f"Expected numeric coefficients, got {string}.")
+            for qubit, gate in string.items():
+                if qubit not in columns:
+                    raise ValueError(
+                        f"The operator acts on {qubit!r}, which is not among the {len(qubits)} "
+                        f"qubits {qubits[0]!r} to {qubits[-1]!r}."
+                    )
+                word[columns[qubit]] = _GATES.index(gate)
+        coefficients = np.array([complex(string.coefficient) for string in strings], complex)
+        if not np.isfinite(coefficients).all():
+            raise ValueError("Expected finite coefficients, got NaN or infinity.")
+        return cls(words, coefficients)
+
+    @classmethod
+    def from_matrix(cls, matrix: np.ndarray) -> "Terms":
+        coefficients = pauli_traces(matrix) / len(matrix)
+        kept = np.flatnonzero(abs(coefficients) > ROUNDING * abs(coefficients).max())
+        return cls(spell(kept, len(matrix).bit_length() - 1), coefficients[kept])
+
+    def pauli_sum(self, qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
+        keys = (
+            frozenset((qubits[column], _GATES[word[column]]) for column in np.flatnonzero(word))
+            for word in self.words
+        )
+        terms: dict = dict(zip(keys, self.coefficients.tolist(), strict=True))
+        return cirq.PauliSum(cirq.LinearDict(terms))
+
+    def matrix(self) -> np.ndarray:
+        n = self.words.shape[1]
+        check_matrix_size(n)
+        coefficients = np.zeros(4**n, complex)
+        coefficients[rank(self.words)] = self.coefficients
+        return pauli_combination(coefficients)
+
+    def strings(self) -> tuple[str, ...]:
+        return tuple("".join("IXYZ"[letter] for letter in word) for word in self.words.tolist())
+
+    def norm(self) -> float:
+        """The Hilbert-Schmidt norm, scaled so that a word has norm 1."""
+        return float(np.linalg.norm(self.coefficients))
+
+    def scaled(self, factor: complex) -> "Terms":
+        return Terms(self.words, self.coefficients * factor)
+
+    def without_zeros(self, scale: float = 1.0) -> "Terms":
+        kept = abs(self.coefficients) > ROUNDING * scale
+        return Terms(self.words[kept], self.coefficients[kept])
+
+    def hermitian(self, name: str) -> "Terms":
+        """The same terms with real coefficients. `name` says in an error what they are."""
+        if np.linalg.norm(self.coefficients.imag) > 1e-7 * self.norm():
+            raise ValueError(f"{name} must be Hermitian, but has complex Pauli coefficients.")
+        return Terms(self.words, self.coefficients.real)
+
+    def evolution(self, qubits: Sequence[cirq.Qid], time: Any) -> cirq.Operation:
+        """exp(-i time operator), on those of `qubits` that it touches."""
+        support = np.flatnonzero(self.words.any(axis=0))
+        words = Terms(self.words[:, support], self.coefficients).strings()
+        gate = PauliEvolution(words, self.coefficients.tolist(), time)
+        return gate.on(*(qubits[column] for column in support))
+
+    def shifted(self, offset: int, n: int) -> "Terms":
+        """The same operator, moved `offset` qubits along a register of n."""
+        after = n - offset - self.words.shape[1]
+        return Terms(np.pad(self.words, ((0, 0), (offset, after))), self.coefficients)
+
+
+class TooLargeError(ValueError):
+    """A request past a stated limit on time or memory."""
+
+
+def check_matrix_size(qubits: int, limit: int = MAX_MATRIX_QUBITS) -> None:
+    if qubits > limit:
+        raise TooLargeError(
+            f"This needs a dense matrix on {qubits} qubits, which is too large: the limit is "
+            f"{limit}. Use fewer qubits or copies."
+        )
+
+
+def check_word_count(count: int) -> None:
+    if count > MAX_WORDS:
+        raise TooLargeError(
+            f"This needs at least {count:,} Pauli words, which is too large: the limit is "
+            f"{MAX_WORDS:,}. Use a smaller locality, or fewer qubits or copies."
+        )
+
+
+def rank(words: np.ndarray) -> np.ndarray:
+    """Each word's place in alphabetical order, for words of at most 31 letters."""
+    return words @ 4 ** np.arange(words.shape[-1])[::-1]
+
+
+def spell(ranks: np.ndarray, length: int) -> np.ndarray:
+    """The inverse of `rank`."""
+    return (ranks[..., None] >> 2 * np.arange(length)[::-1] & 3).astype(np.uint8)
+
+
+def product_phases(word: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """The power of i in `word` times each of `words`. It is odd where they anticommute."""
+    support = np.flatnonzero(word)
+    return PHASES[word[support], words[:, support]].sum(axis=1) % 4
+
+
+def pauli_traces(matrices: np.ndarray) -> np.ndarray:
+    """Tr[P M] for all words P in alphabetical order: [..., 2^n, 2^n] to [..., 4^n], in O(n 4^n)."""
+    n = matrices.shape[-1].bit_length() - 1
+    pairs = matrices.reshape(-1, *[2] * (2 * n)).transpose(_interleaved_axes(n))
+    return _on_each_qubit(_MATRICES.conj(), pairs, n).reshape(*matrices.shape[:-2], 4**n)
+
+
+def pauli_combination(coefficients: np.ndarray) -> np.ndarray:
+    """sum_P c_P P over all words in alphabetical order: [..., 4^n] to [..., 2^n, 2^n]."""
+    n = coefficients.shape[-1].bit_length() // 2
+    pairs = _on_each_qubit(_MATRICES.T, coefficients, n).reshape(-1, *[2] * (2 * n))
+    matrices = pairs.transpose(np.argsort(_interleaved_axes(n)))
+    return matrices.reshape(*coefficients.shape[:-1], 2**n, 2**n)
+
+
+def _interleaved_axes(n: int) -> list[int]:
+    return [0, *(1 + qubit + side for qubit in range(n) for side in (0, n))]
+
+
+def _on_each_qubit(matrix: np.ndarray, values: np.ndarray, n: int) -> np.ndarray:
+    # Each pass handles the leading qubit and leaves it last.
+    for _ in range(n):
+        values = values.reshape(-1, 4, 4 ** (n - 1)).swapaxes(1, 2) @ matrix.T
+    return values
+
+
+def keys(words: np.ndarray) -> np.ndarray:
+    """Each word as one value that can be sorted, or listed as bytes."""
+    return np.ascontiguousarray(words).view(f"V{words.shape[1]}").ravel()
+
+
+def distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different words, in order of first appearance, and each word's index among them."""
+    _, first, inverse = np.unique(keys(words), return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return words[first[order]], np.argsort(order)[inverse]
+
+
+def stack(operators: Sequence[Terms]) -> tuple[np.ndarray, scipy.sparse.csr_array]:
+    """All the words that occur, and the coefficients as a matrix [operators, words]."""
+    words, columns = distinct(np.concatenate([terms.words for terms in operators]))
+    rows = np.repeat(np.arange(len(operators)), [len(terms.words) for terms in operators])
+    values = np.concatenate([terms.coefficients for terms in operators])
+    shape = (len(operators), len(words))
+    return words, scipy.sparse.csr_array((values, (rows, columns)), shape=shape)
+
+
+def add(*operators: Terms) -> Terms:
+    words, coefficients = stack(operators)
+    scale = max(terms.norm() for terms in operators)
+    return Terms(words, coefficients.sum(axis=0)).without_zeros(scale)
+
+
+def commutators(operator: Terms, words: np.ndarray) -> tuple[np.ndarray, Terms]:
+    """The terms of i[operator, P] / 2 for all P in `words`, after the index of the P of each."""
+    sources, images, values = [np.zeros(0, int)], [words[:0]], [np.zeros(0)]
+    for word, coefficient in zip(*operator, strict=True):
+        phases = product_phases(word, words)
+        odd = np.flatnonzero(phases % 2)
+        sources.append(odd)
+        images.append(words[odd] ^ word)
+        values.append(coefficient * (phases[odd] - 2.0))
+    return np.concatenate(sources), Terms(np.concatenate(images), np.concatenate(values))
+
+
+def commutator(left: Terms, right: Terms) -> Terms:
+    """i[left, right] / 2."""
+    return combine(commutators(left, right.words), right.coefficients)
+
+
+def combine(images: tuple[np.ndarray, Terms], weights: np.ndarray) -> Terms:
+    """Adds up the images of words under a linear map, given each word's weight."""
+    sources, (words, coefficients) = images
+    return add(Terms(words, coefficients * weights[sources]))
+
+
+def independent(operators: Sequence[Terms]) -> list[int]:
+    """The indices of those Hermitian operators that are not combinations of earlier ones."""
+    _, rows = stack(operators)
+    residual = (rows @ rows.T).toarray().real
+    floors = 1e-10 * residual.diagonal()
+    kept = []
+    for index, floor in enumerate(floors):
+        if residual[index, index] > floor:
+            kept.append(index)
+            linked = np.flatnonzero(residual[index])
+            row = residual[index, linked]
+            residual[np.ix_(linked, linked)] -= np.outer(row, row) / residual[index, index]
+    return kept
+
+
+def words_on(sites: int, n: int, copies: int) -> np.ndarray:
+    """All words on `copies` registers of n qubits that touch exactly `sites` of the n sites.
+
+    Site j is qubit j of every copy.
+    """
+    check_word_count(math.comb(n, sites) * (4**copies - 1) ** sites)
+    supports = np.array(list(itertools.combinations(range(n), sites)), int)
+    fillings = np.array(list(itertools.product(range(1, 4**copies), repeat=sites)), int)
+    words = np.zeros((len(supports), len(fillings), n, copies), np.uint8)
+    for block, support in zip(words, supports, strict=True):
+        block[:, support] = spell(fillings, copies)
+    return words.swapaxes(2, 3).reshape(-1, copies * n)
+
+
+def positive_integer(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, got {value!r}.")
+    return int(value)
+
+
+def as_matrix(value: Any, name: str) -> np.ndarray:
+    """`value` as a finite complex matrix on one or more qubits."""
+    if np.ndim(value) != 2:
+        raise TypeError(f"{name} must be a Cirq operator or a matrix, got {value!r:.80}.")
+    rows, columns = np.shape(value)
+    if rows != columns or rows < 2 or rows & (rows - 1):
+        raise ValueError(f"{name} must have shape [2^n, 2^n], got [{rows}, {columns}].")
+    check_matrix_size(rows.bit_length() - 1)
+    matrix = np.asarray(value, complex)
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name} must be finite, but holds NaN or infinity.")
+    return matrix
+
+
+def is_pauli(operator: Any) -> bool:
+    return isinstance(operator, cirq.PauliSum | cirq.PauliString)
+
+
+def as_terms(operator: Any, qubits: Sequence[cirq.Qid], name: str) -> Terms:
+    """A Pauli sum, or a matrix on all of `qubits`, as terms."""
+    if is_pauli(operator):
+        return Terms.from_pauli_sum(operator, qubits)
+    return Terms.from_matrix(matrix_on(operator, len(qubits), name))
+
+
+def matrix_on(value: Any, n: int, name: str) -> np.ndarray:
+    matrix = as_matrix(value, name)
+    if len(matrix) != 2**n:
+        raise ValueError(
+            f"{name} has size {len(matrix)}, but must act on {n} qubits, with size {2**n}."
+        )
+    return matrix

@@ -1,0 +1,98 @@
+"""Averaging an operator over a group."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+
+from tfq_ginv.groups import orbits, paulis, sectors
+from tfq_ginv.groups.base import Copies, Group, check_group
+from tfq_ginv.groups.continuous import LocalUnitary
+from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
+from tfq_ginv.groups.paulis import Terms, TooLargeError
+
+
+def twirl(operator: Any, group: Group, copies: int = 1) -> Any:
+    """The average of V operator V† over all V in the group, with V acting on every copy.
+
+    This is the orthogonal projection onto the commutant. It is exact, and never samples or
+    enumerates the group: a Pauli sum costs as much as the words that the generators lead to,
+    of which there may be 300,000. A matrix on N qubits costs O(8^N), and N is at most 10.
+
+    Args:
+        operator: A Cirq Pauli sum or string, which gives a `cirq.PauliSum`; or a matrix, which
+            gives a matrix. It acts on `group.on_copies(copies).qubits`. A Pauli sum may instead
+            touch exactly as many other qubits, which are then taken in sorted order.
+
+    >>> from tfq_ginv.groups import SU2
+    >>> a, b = cirq.LineQubit.range(2)
+    >>> print(twirl(3 * cirq.Z(a) * cirq.Z(b), SU2(2)).matrix().real.round(6) + 0)
+    [[ 1.  0.  0.  0.]
+     [ 0. -1.  2.  0.]
+     [ 0.  2. -1.  0.]
+     [ 0.  0.  0.  1.]]
+    """
+    qubits = register(operator, check_group(group).on_copies(copies))
+    if paulis.is_pauli(operator):
+        return twirl_terms(Terms.from_pauli_sum(operator, qubits), group, copies).pauli_sum(qubits)
+    matrix = paulis.matrix_on(operator, len(qubits), "The operator")
+    return sectors.project(matrix, sectors.sectors(group, copies))
+
+
+def register(operator: Any, group: Group) -> Sequence[cirq.Qid]:
+    """The qubits that stand for the group's in `operator`."""
+    own = operator.qubits if paulis.is_pauli(operator) else ()
+    return (
+        sorted(own) if len(own) == group.n and set(own).isdisjoint(group.qubits) else group.qubits
+    )
+
+
+def twirl_terms(terms: Terms, group: Group, copies: int = 1) -> Terms:
+    """`twirl` on arrays, by the cheapest method that the group's structure allows."""
+    if isinstance(group, Copies):
+        return twirl_terms(terms, group.group, group.copies * copies)
+    if not len(terms.words):
+        return terms
+    if isinstance(group, LocalUnitary) and copies <= 5:
+        return _site_by_site(terms, group.n, copies)
+    fits_matrix = group.n * copies <= sectors.MAX_QUBITS
+    with contextlib.suppress(TooLargeError) if fits_matrix else contextlib.nullcontext():
+        if isinstance(group, DIAGRAM_GROUPS) and (copies <= 3 or not fits_matrix):
+            return project_onto(terms, *_diagram_span(group, copies))
+        if group.on_site or orbits.is_clifford(group) or not fits_matrix:
+            return orbits.project(terms, group.on_copies(copies))
+    average = sectors.project(terms.matrix(), sectors.sectors(group, copies))
+    return Terms.from_matrix(average).without_zeros(1e3 * terms.norm())
+
+
+def asymmetric_part(terms: Terms, group: Group, copies: int = 1) -> Terms:
+    """What the twirl removes."""
+    return paulis.add(terms, twirl_terms(terms, group, copies).scaled(-1))
+
+
+def project_onto(terms: Terms, words: np.ndarray, rows: Any, solve: Callable) -> Terms:
+    """The projection onto the span of real `rows` over `words`; `solve` inverts their Gram."""
+    _, stacked = paulis.stack([Terms(words, np.zeros(len(words))), terms])
+    overlaps = rows @ stacked[[1], : len(words)].toarray()[0]
+    return Terms(words, rows.T @ solve(overlaps)).without_zeros(terms.norm())
+
+
+@functools.lru_cache(maxsize=8)
+def _diagram_span(group: Group, copies: int) -> tuple[np.ndarray, Any, Callable]:
+    basis = DiagramBasis(group, copies, None)
+    paulis.check_word_count(len(basis) * len(basis[-1].terms.words) // 16)
+    words, rows = paulis.stack([element.terms for element in basis])
+    return words, rows, np.linalg.inv((rows @ rows.T).toarray()).dot
+
+
+def _site_by_site(terms: Terms, n: int, copies: int) -> Terms:
+    words, rows, solve = _diagram_span(LocalUnitary(1), copies)
+    full = np.zeros((rows.shape[0], 4**copies))
+    full[:, paulis.rank(words)] = rows.toarray()
+    images, projector = (np.zeros(len(terms.words), int), terms), full.T @ solve(full)
+    for site in range(n):
+        images = orbits.transform(images, range(site, n * copies, n), projector)
+    return images[1].without_zeros(terms.norm())
