@@ -1,0 +1,6 @@
+"""Families of Hamiltonians H(x) = H_fixed + sum_i x_i H_i."""
+
+from tfq_ginv.hamiltonians.family import Family
+from tfq_ginv.hamiltonians.models import cluster, ising, transverse_ising, xxz
+
+__all__ = ["Family", "cluster", "ising", "transverse_ising", "xxz"]
