@@ -1,0 +1,154 @@
+"""How well an anneal prepares ground states, and how long it has to be."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.optimize
+import scipy.signal
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+from tfq_ginv.feature_maps import Adiabatic, FeatureMap, GroundState
+from tfq_ginv.feature_maps.base import as_count
+from tfq_ginv.feature_maps.preparation import start_state
+from tfq_ginv.hamiltonians import Family
+from tfq_ginv.hamiltonians.ground import lowest_energies
+from tfq_ginv.hamiltonians.sector import Sector
+from tfq_ginv.hamiltonians.words import to_terms
+
+MAX_CLOSED_DIMENSION = 512
+
+
+class MinimumGap(NamedTuple):
+    """For each x, the smallest gap and the s at which it lies."""
+
+    gap: np.ndarray
+    s: np.ndarray
+
+
+def fidelity(states: ArrayLike, reference: ArrayLike) -> np.ndarray:
+    """|<reference|state>|^2 for two batches of states, [batch]."""
+    states, reference = _paired(states, reference)
+    return abs((reference.conj() * states).sum(axis=-1)) ** 2
+
+
+def approximate_fidelity(states: ArrayLike, reference: ArrayLike) -> np.ndarray:
+    """1 - sum_j |p_j - q_j| / 2^n, from the probabilities alone, as in arXiv:2404.07174.
+
+    It is never below 1 - 2 / 2^n, even for orthogonal states.
+    """
+    states, reference = _paired(states, reference)
+    return 1 - abs(abs(states) ** 2 - abs(reference) ** 2).mean(axis=-1)
+
+
+def basis_functions(feature_map: FeatureMap, x: ArrayLike) -> np.ndarray:
+    """|<j|psi(x)>|^2, [batch, 2^n]."""
+    return abs(feature_map.states(x)) ** 2
+
+
+def minimum_gap(anneal: Adiabatic | Family, x: ArrayLike) -> MinimumGap:
+    """The smallest gap of (1 - s) H0 + s H(x), for s from 0 to 1, that the start state can feel.
+
+    The gap of the whole Hamiltonian says nothing: for the Ising chain it closes at s = 1 / (1 + h),
+    between states of different symmetry. This one is within the smallest invariant subspace that
+    holds the start state, and infinite if that is one state. Where more than 512 states remain
+    after lattice symmetries and spin flips, no further symmetry is sought.
+
+    A family stands for its default anneal.
+    """
+    anneal = anneal if isinstance(anneal, Adiabatic) else Adiabatic(anneal, steps=1)
+    start = start_state(anneal.start_circuit, anneal.qubits)
+    found = []
+    for point in anneal.check(x):
+        target = to_terms(anneal.hamiltonian(point), anneal.qubits, "H(x)")
+        found.append(_narrowest(Sector([anneal.driver_terms, target], start)))
+    return MinimumGap(*np.reshape(found, (-1, 2)).T)
+
+
+def choose_anneal(
+    hamiltonian: Family,
+    x: ArrayLike,
+    fidelity: float = 0.99,
+    *,
+    max_steps: int = 2**16,
+    **options: Any,
+) -> Adiabatic:
+    """An anneal whose measured fidelity with the ground state is at least `fidelity` at every x.
+
+    The number of steps doubles until one of a ladder of step lengths is good enough. Read the
+    result's `time` and `steps`. `options` go to `Adiabatic`.
+    """
+    if not 0 < fidelity < 1:
+        raise ValueError(f"fidelity must lie between 0 and 1, but is {fidelity!r}.")
+    shortest = Adiabatic(hamiltonian, 1, 1, **options)
+    x = shortest.check(x)
+    start = start_state(shortest.start_circuit, shortest.qubits)
+    wanted = GroundState(hamiltonian, start=start).states(x).conj()
+    operators = [shortest.driver_terms, *hamiltonian.operators]
+    scales = np.concatenate([[1, 1], abs(x).max(axis=0)])
+    fastest = max(s * abs(c) for s, terms in zip(scales, operators, strict=True) for _, c in terms)
+    for doublings in range(as_count(max_steps, "max_steps").bit_length()):
+        steps = 2**doublings
+        ladder = steps / fastest * 2.0 ** -np.arange(2 * doublings // 3 + 2)
+        anneals = [Adiabatic(hamiltonian, time, steps, **options) for time in ladder]
+        reached = np.array([abs((wanted * a.states(x)).sum(axis=1)) ** 2 for a in anneals])
+        best = reached.min(axis=1).argmax()
+        if reached[best].min() >= fidelity:
+            return anneals[best]
+    raise ValueError(
+        f"No anneal of up to {max_steps:,} steps reaches a fidelity of {fidelity}: the best has "
+        f"{reached[best].min():.4g} at x = {x[reached[best].argmin()].tolist()}. Raise max_steps, "
+        "pass order=2, or leave out the x where minimum_gap is small."
+    )
+
+
+def _paired(states: ArrayLike, reference: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    states, reference = np.asarray(states, complex), np.asarray(reference, complex)
+    if states.shape != reference.shape:
+        raise ValueError(f"states has shape {states.shape}, but reference {reference.shape}.")
+    return states, reference
+
+
+def _narrowest(sector: Sector) -> tuple[float, float]:
+    ends = sector.matrices()
+    if sector.dimension <= MAX_CLOSED_DIMENSION:
+        unit_ends = [
+            end.toarray() / (norm or 1) for end, norm in zip(ends, sector.norms, strict=True)
+        ]
+        basis = _closure(unit_ends, sector.start)
+        ends = [scipy.sparse.csr_array(basis.conj().T @ (end @ basis)) for end in ends]
+    if ends[0].shape[0] == 1:
+        return np.inf, 0.0
+
+    def gap(s: float) -> float:
+        return np.ptp(lowest_energies((1 - s) * ends[0] + s * ends[1], sector.norms.max(), 2))
+
+    grid = np.linspace(0, 1, 65)
+    gaps = [gap(s) for s in grid]
+    candidates = list(zip(gaps, grid, strict=True))
+    dips, _ = scipy.signal.find_peaks(-np.pad(gaps, 1, constant_values=np.inf), prominence=1e-9)
+    for dip in dips - 1:
+        bounds = grid[max(dip - 1, 0)], grid[min(dip + 1, len(grid) - 1)]
+        refined = scipy.optimize.minimize_scalar(gap, bounds=bounds, options={"xatol": 1e-10})
+        candidates.append((refined.fun, refined.x))
+    return min(candidates)
+
+
+def _closure(operators: list[np.ndarray], start: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the smallest subspace with `start` that the operators keep.
+
+    Splitting vectors over the eigenspaces of a generic combination reaches it in a few rounds. A
+    long Krylov chain would amplify rounding errors until they filled the whole space.
+    """
+    energies, vectors = np.linalg.eigh(operators[0] + np.cos(1) * operators[1])
+    spaces = np.split(vectors, np.flatnonzero(np.diff(energies) > 1e-7) + 1, axis=1)
+    size, candidates = 0, start[:, None]
+    while True:
+        parts = []
+        for space in spaces:
+            left, weights, _ = np.linalg.svd(space.conj().T @ candidates, full_matrices=False)
+            parts.append(space @ left[:, weights > 1e-6])
+        basis = np.hstack(parts)
+        if basis.shape[1] <= size:
+            return basis
+        size, candidates = basis.shape[1], np.hstack([basis, *(op @ basis for op in operators)])

@@ -1,0 +1,142 @@
+"""The Fourier coefficients of a model, without aliasing."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cirq
+import matplotlib.pyplot as plt
+import numpy as np
+import scipy.fft
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from tqdm.auto import tqdm
+
+from tfq_ginv import engine
+from tfq_ginv.analysis.anneal_polynomial import sample_period
+from tfq_ginv.analysis.convolution import MAX_FREQUENCIES
+from tfq_ginv.analysis.spectra import Feature, Spectrum, feature_symbol, gap_spectrum
+from tfq_ginv.feature_maps import Adiabatic, CircuitMap
+
+MAX_FITTED_FREQUENCIES = 2001
+MAX_SAMPLING_WORK = 1e12
+
+
+@dataclasses.dataclass(frozen=True)
+class FourierSeries:
+    """f(x) = sum_k coefficients[k] exp(-i frequencies[k] x), with a column for each output."""
+
+    frequencies: np.ndarray
+    coefficients: np.ndarray
+
+    def __call__(self, x: ArrayLike) -> np.ndarray:
+        """The series at each x, real [batch, outputs]."""
+        terms = [np.exp(-1j * self.frequencies * at) @ self.coefficients for at in np.ravel(x)]
+        return np.reshape(terms, (-1, self.coefficients.shape[1])).real
+
+    def plot(self, ax: Axes | None = None, output: int = 0) -> Axes:
+        """Draws |coefficients| of one output. Past 2,000, each line is the largest of its bin."""
+        ax = ax or plt.subplots()[1]
+        firsts = np.arange(0, len(self.frequencies), -(-len(self.frequencies) // 2000))
+        heights = np.maximum.reduceat(abs(self.coefficients[:, output]), firsts)
+        ax.vlines(self.frequencies[firsts], 0, heights)
+        ax.set(xlabel="frequency", ylabel="|coefficient|", ylim=(0, None))
+        return ax
+
+
+def fourier_series(
+    feature_map: CircuitMap,
+    model: Any,
+    feature: Feature = None,
+    *,
+    at: ArrayLike | None = None,
+    progress: bool = False,
+) -> FourierSeries:
+    """The Fourier series in x of a model that begins with `feature_map`.
+
+    The model is sampled over its true period at more points than it has frequencies. For an anneal
+    that period is pi M^2 / T, not 2 pi, and the state's own coefficients are instead carried
+    through the steps within its symmetry sector. Frequencies with no common period are fitted by
+    least squares. The series is then checked against the model at other points.
+
+    Args:
+        feature_map: A map that has a spectrum.
+        model: A Pauli sum or a list of them, read out right after the map. Or a Keras model or
+            function, from [batch, features] to [batch, outputs], that is linear in the expectation
+            values of the map's state. Give it dtype="float64" for coefficients good to 1e-8.
+        feature: Which feature is x, if there are several.
+        at: A value for every feature, at which the others are held. By default zero.
+        progress: Whether to show a progress bar.
+    """
+    symbol = feature_symbol(feature_map, feature)
+    if not isinstance(feature_map, CircuitMap):
+        raise TypeError("feature_map is a bare circuit: wrap it as CircuitMap(circuit, features).")
+    column, num_qubits = feature_map.features.index(symbol), feature_map.num_qubits
+    held = np.zeros(feature_map.num_features) if at is None else at
+    (base,) = feature_map.check(np.reshape(held, (1, -1)))
+    values = feature_map.weights | dict(zip(map(str, feature_map.features), base, strict=True))
+    spectrum = gap_spectrum(feature_map, symbol, values=values)
+
+    readout = None
+    if isinstance(model, cirq.PauliSum | cirq.PauliString | Sequence):
+        readout = list(model) if isinstance(model, Sequence) else [model]
+        names, weights = list(feature_map.weights), np.array([*feature_map.weights.values()])
+        program = engine.Program(
+            feature_map.circuit, readout, weights=names, features=feature_map.features
+        )
+        model = lambda x: program.run(weights, x)  # noqa: E731
+
+    def evaluate(x: np.ndarray, show: bool = progress) -> np.ndarray:
+        rows = np.tile(base, (len(x), 1))
+        rows[:, column] = x
+        size = max(1, min(1024, 2**22 >> num_qubits))
+        firsts = tqdm(range(0, len(x), size), "Sampling", disable=not show, leave=False)
+        outputs = [np.asarray(model(rows[first : first + size])) for first in firsts]
+        if np.iscomplexobj(outputs[0]):
+            raise ValueError("model must give real outputs, but gives states. Add a readout.")
+        return np.concatenate(outputs).reshape(len(x), -1)
+
+    period = None
+    if readout and isinstance(feature_map, Adiabatic) and spectrum.spacing:
+        period = sample_period(feature_map, readout, values, symbol.name, progress)
+    series = _from_period(*period) if period else _sampled(spectrum, evaluate, num_qubits)
+    probes = np.pi * np.cos(np.arange(1.0, 6) ** 2)
+    expected = evaluate(probes, False)
+    tolerance = (1e-8 if expected.dtype == np.float64 else 1e-3) * max(1, abs(expected).max())
+    if not (error := abs(series(probes) - expected).max()) <= tolerance:
+        raise ValueError(
+            f"The series misses the model by {error:.1e}. The model must be linear in expectation "
+            "values of the map's state, use the map's weights, and be in float64 if it is long."
+        )
+    return series
+
+
+def _sampled(
+    spectrum: Spectrum, evaluate: Callable[[np.ndarray], np.ndarray], num_qubits: int
+) -> FourierSeries:
+    unit = spectrum.spacing
+    if unit and (highest := round(spectrum.degree / unit)) < MAX_FREQUENCIES // 2:
+        if 2 * highest * spectrum.num_steps * 2**num_qubits > MAX_SAMPLING_WORK:
+            raise ValueError(
+                f"Sampling {2 * highest + 1:,} points of {spectrum.num_steps:,} steps on "
+                f"{num_qubits} qubits is past the limit of {MAX_SAMPLING_WORK:g} amplitude updates."
+            )
+        turns = scipy.fft.fftfreq(2 * highest + 1)
+        return _from_period(evaluate(2 * np.pi / unit * turns), unit, highest)
+    frequencies = spectrum.frequencies
+    if len(frequencies) > MAX_FITTED_FREQUENCIES:
+        raise ValueError(
+            f"{len(frequencies):,} frequencies with no common period are too many to fit: the "
+            f"limit is {MAX_FITTED_FREQUENCIES:,}."
+        )
+    reach = 2 * np.pi / np.diff(frequencies).min()
+    x = np.random.default_rng(0).uniform(-reach, reach, 3 * len(frequencies))
+    waves = np.exp(-1j * np.outer(x, frequencies))
+    return FourierSeries(frequencies, np.linalg.lstsq(waves, evaluate(x), rcond=None)[0])
+
+
+def _from_period(samples: np.ndarray, unit: float, highest: int) -> FourierSeries:
+    """From real samples [points, outputs] spread evenly over one period."""
+    half = scipy.fft.rfft(samples.astype(float), axis=0, norm="forward")[: highest + 1]
+    frequencies = unit * np.arange(-highest, highest + 1)
+    return FourierSeries(frequencies, np.concatenate([half[:0:-1], half.conj()]))

@@ -1,0 +1,128 @@
+"""Commutation and eigenvalues of Pauli sums, at a cost set by their terms, not by the register."""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import networkx as nx
+import numpy as np
+
+from tfq_ginv.analysis.convolution import distinct
+from tfq_ginv.feature_maps.preparation import walsh_hadamard
+from tfq_ginv.hamiltonians.words import masks
+
+MAX_COMMUTING_RANK = 22
+MAX_DENSE_QUBITS = 11
+
+Term: TypeAlias = tuple[int, int, complex]  # (flips, signs, c) is c X^flips Z^signs.
+Sum: TypeAlias = tuple[Term, ...]
+
+
+def from_words(terms: Iterable[tuple[str, complex]], places: list[int]) -> Sum:
+    """The sum whose words have letter k on the qubit that has bit `places[k]`."""
+
+    def spread(mask: int) -> int:
+        return sum(1 << place for k, place in enumerate(reversed(places)) if mask >> k & 1)
+
+    return collected(
+        (spread(flips), spread(signs), coefficient * 1j ** word.count("Y"))
+        for word, coefficient in terms
+        for flips, signs in [masks(word)]
+    )
+
+
+def collected(terms: Iterable[Term]) -> Sum:
+    """Adds up equal words, and drops those that cancel."""
+    totals: defaultdict[tuple[int, int], complex] = defaultdict(complex)
+    largest = 0.0
+    for flips, signs, coefficient in terms:
+        totals[flips, signs] += coefficient
+        largest = max(largest, abs(coefficient))
+    return tuple((*word, c) for word, c in sorted(totals.items()) if abs(c) > 1e-12 * largest)
+
+
+def scaled(terms: Sum, factor: float) -> Sum:
+    return tuple((flips, signs, factor * coefficient) for flips, signs, coefficient in terms)
+
+
+def times(first: Term, second: Term) -> Term:
+    sign = (-1) ** (first[1] & second[0]).bit_count()
+    return first[0] ^ second[0], first[1] ^ second[1], sign * first[2] * second[2]
+
+
+def bits(mask: int) -> list[int]:
+    return [place for place in range(mask.bit_length()) if mask >> place & 1]
+
+
+@functools.lru_cache(maxsize=4096)
+def support(terms: Sum) -> tuple[int, ...]:
+    return tuple(sorted({place for flips, signs, _ in terms for place in bits(flips | signs)}))
+
+
+@functools.lru_cache(maxsize=4096)
+def commute(first: Sum, second: Sum) -> bool:
+    pairs = itertools.product(first, second)
+    return not collected(times(a, b) for a, b in pairs if _anticommute(a, b))
+
+
+@functools.lru_cache(maxsize=256)
+def eigenvalues(terms: Sum) -> np.ndarray:
+    """The distinct eigenvalues of a Hermitian sum, ascending. Disjoint parts are solved apart."""
+    linked = nx.utils.UnionFind()
+    for flips, signs, _ in terms:
+        linked.union(*bits(flips | signs))
+    parts = defaultdict(list)
+    for term in terms:
+        parts[linked[(term[0] | term[1]).bit_length() - 1]].append(term)
+    values = np.zeros(1)
+    for part in parts.values():
+        clash = any(itertools.starmap(_anticommute, itertools.combinations(part, 2)))
+        own = distinct(_dense_eigenvalues(part) if clash else _commuting_eigenvalues(part))[0]
+        if len(values) * len(own) > 2**MAX_COMMUTING_RANK:
+            raise ValueError(f"A generator has more than 2^{MAX_COMMUTING_RANK} eigenvalues.")
+        values = distinct(np.add.outer(own, values).ravel())[0]
+    return values
+
+
+def _anticommute(first: Term, second: Term) -> bool:
+    return ((first[0] & second[1]) ^ (first[1] & second[0])).bit_count() % 2 == 1
+
+
+def _commuting_eigenvalues(terms: list[Term]) -> np.ndarray:
+    """Writes each word as a product of independent ones, which take every pattern of signs."""
+    independent: list[Term] = []
+    products = []
+    for term in terms:
+        used = 0
+        for k, word in enumerate(independent):
+            if (reduced := times(term, word))[:2] < term[:2]:
+                term, used = reduced, used | 1 << k
+        if term[:2] != (0, 0):
+            used |= 1 << len(independent)
+            independent.append((term[0], term[1], 1j ** (term[0] & term[1]).bit_count()))
+            term = times(term, independent[-1])
+        products.append((used, term[2].real))
+    if len(independent) > MAX_COMMUTING_RANK:
+        raise ValueError(
+            f"A generator links {len(independent)} independent commuting terms: the limit for its "
+            f"eigenvalues is {MAX_COMMUTING_RANK}."
+        )
+    places, coefficients = zip(*products, strict=True)
+    return walsh_hadamard(np.bincount(places, coefficients, 2 ** len(independent)))
+
+
+def _dense_eigenvalues(terms: list[Term]) -> np.ndarray:
+    places = support(tuple(terms))
+    if len(places) > MAX_DENSE_QUBITS:
+        raise ValueError(
+            f"A generator links {len(places)} qubits with terms that do not commute: the limit for "
+            f"its eigenvalues is {MAX_DENSE_QUBITS}."
+        )
+    states = np.arange(2 ** len(places))
+    matrix = np.zeros((len(states),) * 2, complex)
+    for *word, coefficient in terms:
+        flips, signs = (sum(1 << places.index(bit) for bit in bits(mask)) for mask in word)
+        matrix[states ^ flips, states] += coefficient * walsh_hadamard(1.0 * (states == signs))
+    return np.linalg.eigvalsh(matrix)

@@ -1,0 +1,152 @@
+"""Ground states by a digitised anneal."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+import sympy
+from numpy.typing import ArrayLike
+
+from tfq_ginv.feature_maps import preparation
+from tfq_ginv.feature_maps.base import (
+    CircuitMap,
+    as_count,
+    as_duration,
+    as_family,
+    feature_symbols,
+)
+from tfq_ginv.gates import ProductFormula
+from tfq_ginv.hamiltonians import Family
+from tfq_ginv.hamiltonians.ground import GroundSolver
+from tfq_ginv.hamiltonians.words import Terms, commuting_groups, to_pauli_sum, to_terms
+
+MAX_SCHEDULE_ENTRIES = 2**26
+
+
+class Adiabatic(CircuitMap):
+    """Evolves the ground state of H0 under (1 - s) H0 + s H(x), as s goes from 0 to 1.
+
+    This is Eq. 4 of Umeano and Kyriienko (arXiv:2404.07174), whose Eq. 3 lacks a factor -i. The
+    anneal is one `ProductFormula` gate, `formula`, however many steps it has.
+
+    Args:
+        hamiltonian: The family H(x).
+        time: The total time T.
+        steps: The number of steps M, each of dt = T / M.
+        splitting: "gates" splits a step into groups of commuting terms, those of H0 first. That is
+            what hardware runs, and a finite Fourier series in x. "exact" applies
+            exp(-i dt (1 - s) H0) and then exp(-i dt s H(x)), as Eq. 4 is written; it is neither.
+        order: 1 takes s at the end of each step. 2 takes it at the middle, and makes the step
+            symmetric, so that the error falls as dt^2.
+        driver: H0, a Pauli sum. By default -sum X.
+        start: A circuit or vector for the first state. By default the ground state of H0.
+        schedule: s as a function of t / T, or one value for each step. By default s = t / T.
+        trainable: A number K of weights w_k, which add sum_k w_k sin(k pi t / T) to s. They start
+            at zero, or at the values given as a sequence, and leave the ends of the anneal alone.
+
+    >>> from tfq_ginv.hamiltonians import ising
+    >>> Adiabatic(ising(4), time=100, steps=1000).states([1.0, 2.5]).shape
+    (2, 16)
+    """
+
+    def __init__(
+        self,
+        hamiltonian: Family,
+        time: float = 100.0,
+        steps: int = 1000,
+        splitting: str = "gates",
+        *,
+        order: int = 1,
+        driver: cirq.PauliSumLike | None = None,
+        start: preparation.Start = None,
+        schedule: Callable[[float], float] | ArrayLike | None = None,
+        trainable: int | Sequence[float] = 0,
+    ) -> None:
+        self.hamiltonian = as_family(hamiltonian)
+        self.time, self.steps = as_duration(time, "time"), as_count(steps, "steps")
+        if splitting not in ("gates", "exact"):
+            raise ValueError(f"splitting must be 'gates' or 'exact', but is {splitting!r}.")
+        if order not in (1, 2):
+            raise ValueError(f"order must be 1 or 2, but is {order!r}.")
+        self.splitting, self.order = splitting, order
+        qubits = hamiltonian.qubits
+        self.driver_terms = (
+            preparation.transverse_driver(len(qubits))
+            if driver is None
+            else to_terms(driver, qubits, "driver")
+        )
+        self.driver = to_pauli_sum(self.driver_terms, qubits)
+        self.start = preparation.as_start(start, qubits)
+        if self.start is not None:
+            state = preparation.start_state(self.start, qubits)
+            GroundSolver([self.driver_terms], state, strict=True).level(np.zeros(0))
+        if np.ndim(trainable) == 0:
+            trainable = [0.0] * as_count(trainable, "trainable", least=0)
+        self.trainable = np.array(trainable, float).tolist()
+
+        weights = {f"schedule_{k + 1}": value for k, value in enumerate(self.trainable)}
+        features = feature_symbols(hamiltonian.num_features)
+        self.formula = self._formula(schedule, features, [*map(sympy.Symbol, weights)])
+        self.start_circuit = preparation.start_circuit(self.start, self.driver_terms, qubits)
+        super().__init__(self.start_circuit + self.formula.on(*qubits), features, weights)
+
+    def with_weights(self, weights: Mapping[Any, float]) -> "Adiabatic":
+        arguments = self._json_dict_()
+        arguments["trainable"] = list(super().with_weights(weights).weights.values())
+        return Adiabatic(**arguments)
+
+    def _formula(self, schedule: Any, features: Sequence, weights: Sequence) -> ProductFormula:
+        operators = [self.driver_terms, *self.hamiltonian.operators]
+        parts = self._parts(operators)
+        generators = [terms for part in parts for _, terms in part]
+        shape = (self.steps, len(generators), 1 + len(features), 1 + len(weights))
+        if np.prod(shape, dtype=float) > MAX_SCHEDULE_ENTRIES:
+            raise ValueError(
+                f"{self.steps:,} steps are too many: the schedule would pass the limit of "
+                f"{MAX_SCHEDULE_ENTRIES:,} entries."
+            )
+        progress = (np.arange(1, self.steps + 1) - (self.order - 1) / 2) / self.steps
+        self.schedule = None if schedule is None else _sampled(schedule, progress)
+        # s and 1 - s as linear functions of (1, *weights).
+        rising = np.sin(np.pi * np.outer(progress, np.arange(1 + len(weights))))
+        rising[:, 0] = progress if self.schedule is None else self.schedule
+        falling = np.eye(1, 1 + len(weights)) - rising
+
+        angles = np.zeros(shape)
+        factors: list[list[int]] = [[] for _ in parts]
+        slots = [(place, owner) for place, part in enumerate(parts) for owner, _ in part]
+        for index, (place, owner) in enumerate(slots):
+            factors[place].append(index)
+            applied_twice = self.order == 2 and place < len(parts) - 1
+            dt = self.time / self.steps / (1 + applied_twice)
+            angles[:, index, max(owner - 1, 0)] = dt * (rising if owner else falling)
+        if self.order == 2:
+            factors += factors[-2::-1]
+        parameters = [x * w for x in (1, *features) for w in (1, *weights)]
+        return ProductFormula(generators, factors, angles.reshape(*shape[:2], -1), parameters)
+
+    def _parts(self, operators: list[Terms]) -> list[list[tuple[int, Terms]]]:
+        """For each factor of a step, (k, terms) for its share of each operators[k]."""
+        if self.splitting == "exact":
+            shares = list(enumerate(operators))
+            parts = [shares[:1], shares[1:]]
+        else:
+            parts = [
+                [
+                    (owner, tuple(term for term in terms if term[0] in group))
+                    for owner, terms in enumerate(operators)
+                ]
+                for group in map(set, commuting_groups(operators))
+            ]
+        return [[share for share in part if share[1]] for part in parts]
+
+
+def _sampled(schedule: Any, progress: np.ndarray) -> np.ndarray:
+    values = np.array([schedule(t) for t in progress] if callable(schedule) else schedule)
+    if values.shape != progress.shape or values.dtype.kind not in "iuf":
+        raise ValueError(
+            f"schedule must give one real number for each of {len(progress)} steps, but gives "
+            f"{values.dtype} of shape {values.shape}."
+        )
+    return values.astype(float)

@@ -1,0 +1,178 @@
+"""What every feature map offers, and the maps that are one circuit."""
+
+import abc
+import functools
+import inspect
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+import sympy
+from numpy.typing import ArrayLike
+
+from tfq_ginv import engine
+from tfq_ginv.hamiltonians import Family
+
+MAX_AMPLITUDES = 2**28
+
+
+class FeatureMap(abc.ABC):
+    """x -> |psi(x)>, in double precision.
+
+    x is real [batch, num_features], or [batch] for one feature. `circuit` is None unless one
+    circuit, with the symbols `features`, serves every x. A subclass implements `_states` and
+    `_gradient`, and keeps each constructor argument in an attribute of that name, to be saved.
+    """
+
+    qubits: tuple[cirq.Qid, ...]
+    num_features: int
+    circuit: cirq.Circuit | None = None
+
+    @property
+    def num_qubits(self) -> int:
+        return len(self.qubits)
+
+    def states(self, x: ArrayLike) -> np.ndarray:
+        """The states, complex [batch, 2^n]."""
+        x = self.check(x)
+        if len(x) * 2**self.num_qubits > MAX_AMPLITUDES:
+            raise ValueError(
+                f"{len(x)} states of {self.num_qubits} qubits are too large: the limit is "
+                f"{MAX_AMPLITUDES:,} amplitudes a call. Use fewer qubits or a smaller batch."
+            )
+        return np.asarray(self._states(x), complex).reshape(len(x), 2**self.num_qubits)
+
+    def gradient(self, x: ArrayLike, upstream: ArrayLike) -> np.ndarray:
+        """dL/dx, [batch, num_features], from upstream = dL/dRe(psi) + i dL/dIm(psi)."""
+        x, upstream = self.check(x), np.asarray(upstream, complex)
+        if upstream.shape != (expected := (len(x), 2**self.num_qubits)):
+            raise ValueError(f"upstream must have shape {expected}, but has {upstream.shape}.")
+        return np.reshape(self._gradient(x, upstream), x.shape)
+
+    def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
+        """A circuit without symbols that prepares the state of one point from |0...0>."""
+        raise ValueError(
+            f"{type(self).__name__} has no circuit. Adiabatic, Variational and FastForward prepare "
+            "ground states with gates."
+        )
+
+    def check(self, x: ArrayLike) -> np.ndarray:
+        """x as float64 [batch, num_features], or an error if it is outside the map's domain."""
+        return as_features(x, self.num_features)
+
+    def _point(self, x: ArrayLike) -> np.ndarray:
+        return self.check(np.reshape(x, (1, -1)))[0]
+
+    @abc.abstractmethod
+    def _states(self, x: np.ndarray) -> Any: ...
+
+    @abc.abstractmethod
+    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> Any: ...
+
+    def _json_dict_(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.num_features} features, {self.num_qubits} qubits>"
+
+
+class CircuitMap(FeatureMap):
+    """The state that `circuit` prepares from |0...0>.
+
+    Args:
+        circuit: A unitary circuit.
+        features: The symbols, or their names, that are read from the columns of x.
+        weights: A value for every other symbol. In a layer they are trainable and start there.
+
+    >>> x = sympy.Symbol("x")
+    >>> circuit = cirq.Circuit(cirq.ry(sympy.acos(x)).on(cirq.LineQubit(0)))
+    >>> CircuitMap(circuit, [x]).states([0.0]).real.round(3)
+    array([[0.707, 0.707]])
+    """
+
+    circuit: cirq.Circuit
+
+    def __init__(
+        self,
+        circuit: cirq.AbstractCircuit,
+        features: Sequence[sympy.Symbol | str],
+        weights: Mapping[Any, float] | None = None,
+    ) -> None:
+        self.circuit = circuit.unfreeze()
+        self.qubits = tuple(sorted(circuit.all_qubits()))
+        self.features = tuple(sympy.Symbol(str(symbol)) for symbol in features)
+        self.num_features = len(self.features)
+        self.weights = {str(symbol): float(value) for symbol, value in (weights or {}).items()}
+        named = [*map(str, self.features), *self.weights]
+        if sorted(named) != (present := sorted(cirq.parameter_names(circuit))):
+            raise ValueError(
+                f"features and weights must name each of the circuit's symbols {present} once, "
+                f"but name {named}."
+            )
+
+    def with_weights(self, weights: Mapping[Any, float]) -> "CircuitMap":
+        """The same circuit with other values, such as a trained layer's `symbol_values()`."""
+        given = {str(symbol): value for symbol, value in weights.items()}
+        return CircuitMap(self.circuit, self.features, self.weights | given)
+
+    def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
+        values = self.weights | dict(zip(map(str, self.features), self._point(x), strict=True))
+        return cirq.resolve_parameters(self.circuit, values)
+
+    @functools.cached_property
+    def _program(self) -> "engine.Program":
+        return engine.Program(self.circuit, weights=list(self.weights), features=self.features)
+
+    def _states(self, x: np.ndarray) -> np.ndarray:
+        return self._program.run(np.array([*self.weights.values()]), x)
+
+    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        return self._program.gradient(upstream, np.array([*self.weights.values()]), x).features
+
+
+def as_features(x: ArrayLike, num_features: int) -> np.ndarray:
+    array = np.asarray(x)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"x must be real, but has dtype {array.dtype}.")
+    if array.ndim == 1 and num_features == 1:
+        array = array[:, None]
+    if array.shape[1:] != (num_features,):
+        raise ValueError(f"x must have shape [batch, {num_features}], but has {list(array.shape)}.")
+    if not np.isfinite(array).all():
+        raise ValueError("x must be finite, but holds NaN or infinity.")
+    return array.astype(float)
+
+
+def feature_symbols(count: int) -> tuple[sympy.Symbol, ...]:
+    return sympy.symbols(f"x:{count}")
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, but is {value!r}.")
+    return int(value)
+
+
+def as_duration(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a positive, finite number, but is {value!r}.")
+    return float(value)
+
+
+def as_family(hamiltonian: Any) -> Family:
+    if not isinstance(hamiltonian, Family):
+        raise TypeError(
+            f"hamiltonian must be a Family, but is a {type(hamiltonian).__name__}. Build one with "
+            "tfq_ginv.hamiltonians.Family(fixed, terms)."
+        )
+    return hamiltonian
+
+
+def through_normalization(vector: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+    """The gradient for `vector`, given that for vector / |vector|, along the last axis."""
+    norm = np.linalg.norm(vector, axis=-1, keepdims=True)
+    along = (vector.conj() * upstream).real.sum(-1, keepdims=True) / norm**2
+    return (upstream - along * vector) / norm

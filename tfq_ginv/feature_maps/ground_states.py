@@ -1,0 +1,146 @@
+"""Ground states that no circuit prepares: from an eigensolver, and by cooling."""
+
+import functools
+
+import numpy as np
+import scipy.special
+from numpy.typing import ArrayLike
+
+from tfq_ginv.feature_maps import preparation
+from tfq_ginv.feature_maps.base import FeatureMap, as_duration, as_family, through_normalization
+from tfq_ginv.hamiltonians import Family
+from tfq_ginv.hamiltonians.ground import GroundSolver, Level
+from tfq_ginv.hamiltonians.sector import require_solvable
+
+_MAX_COOLING = 1e8
+_NEARBY = 1e-3
+
+
+class _SolvedMap(FeatureMap):
+    def __init__(self, hamiltonian: Family, start: preparation.Start, strict: bool) -> None:
+        self.hamiltonian = as_family(hamiltonian)
+        self.qubits, self.num_features = hamiltonian.qubits, hamiltonian.num_features
+        require_solvable(self.num_qubits)
+        self.start = preparation.as_start(start, self.qubits)
+        state = preparation.start_state(self.start, self.qubits)
+        self._solver = GroundSolver(hamiltonian.operators, state, strict)
+
+
+class GroundState(_SolvedMap):
+    """The ground state of H(x), by a sparse eigensolver, for up to 24 qubits.
+
+    The result is the start state's projection onto the lowest level. So it is the same on every
+    run, has the start state's symmetry, and is defined for a degenerate level too. Levels closer
+    than about 1e-12 of the sum of H's coefficients count as one. The gradient is exact perturbation
+    theory; at a level crossing there is none, and asking for it is an error.
+
+    Args:
+        hamiltonian: The family H(x).
+        start: A circuit or vector; it is an error if it is orthogonal to the ground state. By
+            default the plus state, and a fixed generic state wherever that one is orthogonal.
+
+    >>> from tfq_ginv.hamiltonians import ising
+    >>> GroundState(ising(4, h=0.0)).energies([0.0, 3.0])
+    array([-4., -8.])
+    """
+
+    def __init__(self, hamiltonian: Family, *, start: preparation.Start = None) -> None:
+        super().__init__(hamiltonian, start, strict=start is not None)
+
+    def energies(self, x: ArrayLike) -> np.ndarray:
+        """The ground energy of each point, [batch]."""
+        return np.array([self._solver.level(point).energy for point in self.check(x)])
+
+    def _states(self, x: np.ndarray) -> np.ndarray:
+        states = np.empty((len(x), 2**self.num_qubits), complex)
+        for state, level in zip(states, map(self._solver.level, x), strict=True):
+            state[:] = level.sector.expand(level.state)
+        return states
+
+    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> list:
+        return list(map(self._gradient_at, x, upstream))
+
+    def _gradient_at(self, x: np.ndarray, upstream: np.ndarray) -> list[float]:
+        level = self._solver.level(x)
+        if level.is_degenerate():
+            self._require_continuous(x, level)
+        # The projector P moves by -(R H_i P + P H_i R), with R the pseudo-inverse of H - E.
+        pull = through_normalization(level.state, level.sector.restrict(upstream))
+        size = np.linalg.norm(pull) or 1.0
+        outside, inside = level.resolve(pull / size), level.project(pull / size)
+        excited = level.resolve(level.start) / level.overlap
+        return [
+            -size * (np.vdot(outside, term @ level.state) + np.vdot(inside, term @ excited)).real
+            for term in level.sector.matrices()[1:]
+        ]
+
+    def _require_continuous(self, x: np.ndarray, level: Level) -> None:
+        steps = _NEARBY * np.eye(len(x))
+        nearby = self._states(np.concatenate([x + steps, x - steps]))
+        if abs(nearby.conj() @ level.sector.expand(level.state)).min() < 1 - _NEARBY:
+            raise ValueError(
+                f"The ground state has no derivative at x = {x.tolist()}: levels cross there. "
+                "ImaginaryTime is smooth in x."
+            )
+
+
+class ImaginaryTime(_SolvedMap):
+    """exp(-tau H(x)) |start>, normalised, for up to 24 qubits.
+
+    It is a Chebyshev series of about 9 sqrt(tau |H|) sparse products within the start state's
+    symmetry sector. A start state orthogonal to the ground state is an error, since cooling would
+    never arrive: the plus state is one for an Ising ring of odd length at x = 0.
+
+    Args:
+        hamiltonian: The family H(x).
+        tau: The imaginary time.
+        start: A circuit or vector. By default the plus state.
+    """
+
+    def __init__(
+        self, hamiltonian: Family, tau: float = 20.0, *, start: preparation.Start = None
+    ) -> None:
+        self.tau = as_duration(tau, "tau")
+        super().__init__(hamiltonian, start, strict=True)
+
+    @functools.cached_property
+    def _terms(self) -> list:
+        return self._solver.sector.matrices()[1:]
+
+    def _states(self, x: np.ndarray) -> np.ndarray:
+        cooled = np.reshape(
+            [self._cooled(point, []) for point in x], (len(x), self._solver.sector.dimension)
+        )
+        return self._solver.sector.expand(cooled / np.linalg.norm(cooled, axis=1, keepdims=True))
+
+    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        gradient = np.empty_like(x)
+        for k, point in enumerate(x):
+            columns = self._cooled(point, self._terms)
+            pull = through_normalization(columns[:, 0], self._solver.sector.restrict(upstream[k]))
+            gradient[k] = (pull.conj() @ columns[:, 1:]).real
+        return gradient
+
+    def _cooled(self, x: np.ndarray, directions: list) -> np.ndarray:
+        """Columns: exp(-tau (H - E)) |start>, then its derivative as H moves in each direction."""
+        level = self._solver.level(x)
+        if self.tau * level.norm > _MAX_COOLING:
+            raise ValueError(
+                f"tau |H| = {self.tau * level.norm:g} is past the limit of {_MAX_COOLING:g}. "
+                "GroundState is the limit of large tau."
+            )
+        reach = self.tau * level.norm
+        coefficients = scipy.special.ive(np.arange(9 * np.sqrt(reach) + 20), reach)
+
+        def scaled(columns: np.ndarray) -> np.ndarray:
+            moved = level.matrix @ columns - level.energy * columns
+            for k, direction in enumerate(directions, 1):
+                moved[:, k] += direction @ columns[:, 0]
+            return columns - moved / level.norm
+
+        previous = np.outer(level.start, np.eye(1, 1 + len(directions)))
+        current, total = scaled(previous), coefficients[0] * previous
+        for coefficient in coefficients[1:]:
+            total = total + 2 * coefficient * current
+            previous, current = current, 2 * scaled(current) - previous
+        return total

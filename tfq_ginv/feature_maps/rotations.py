@@ -1,0 +1,104 @@
+"""Maps that turn each qubit by an angle linear in x."""
+
+from collections.abc import Sequence
+
+import cirq
+import numpy as np
+
+from tfq_ginv.circuits import hardware_efficient
+from tfq_ginv.feature_maps.base import CircuitMap, as_count, feature_symbols
+
+_ROTATIONS = {"X": cirq.rx, "Y": cirq.ry, "Z": cirq.rz}
+
+
+class Rotation(CircuitMap):
+    """exp(-i scale x P / 2) on each qubit, Eq. 1 of Umeano and Kyriienko (arXiv:2404.07174).
+
+    Args:
+        num_qubits: The number of qubits.
+        axis: P, one of "X", "Y" and "Z". For "Z" the qubits start in the plus state.
+        scale: One number, or one for each qubit.
+        num_features: Qubit j reads feature j mod num_features.
+    """
+
+    def __init__(
+        self,
+        num_qubits: int,
+        axis: str = "Y",
+        scale: float | Sequence[float] = 1.0,
+        *,
+        num_features: int = 1,
+    ) -> None:
+        qubits = cirq.LineQubit.range(as_count(num_qubits, "num_qubits"))
+        if axis not in _ROTATIONS:
+            raise ValueError(f"axis must be 'X', 'Y' or 'Z', but is {axis!r}.")
+        if np.shape(scale) not in ((), (num_qubits,)) or not np.isfinite(scale).all():
+            raise ValueError(f"scale must be 1 or {num_qubits} finite numbers, but is {scale!r}.")
+        if as_count(num_features, "num_features") > num_qubits:
+            raise ValueError(f"{num_qubits} qubits cannot read {num_features} features.")
+        self.axis, self.scale = axis, np.full(num_qubits, scale, float).tolist()
+        features = feature_symbols(num_features)
+        self._turns = cirq.Moment(
+            _ROTATIONS[axis](self.scale[j] * features[j % num_features]).on(qubit)
+            for j, qubit in enumerate(qubits)
+        )
+        start = cirq.H.on_each(qubits) if axis == "Z" else []
+        super().__init__(cirq.Circuit(start, self._turns), features)
+
+
+class Tower(Rotation):
+    """exp(-i j x P) on qubit j = 1..N, with no half, so that the gaps reach N (N + 1).
+
+    With several features, each has its own tower on every num_features-th qubit.
+    """
+
+    def __init__(self, num_qubits: int, axis: str = "Y", *, num_features: int = 1) -> None:
+        places = np.arange(as_count(num_qubits, "num_qubits"))
+        scale = 2 * (places // as_count(num_features, "num_features") + 1)
+        super().__init__(num_qubits, axis, scale.tolist(), num_features=num_features)
+
+
+class Reuploading(CircuitMap):
+    """`depth` times a `Rotation` map and then a trainable hardware-efficient layer.
+
+    The weights start uniform in (-pi, pi), drawn with `seed`.
+    """
+
+    def __init__(
+        self,
+        num_qubits: int,
+        depth: int = 2,
+        axis: str = "X",
+        *,
+        num_features: int = 1,
+        seed: int = 0,
+    ) -> None:
+        self.depth, self.axis = as_count(depth, "depth"), axis
+        self.seed = as_count(seed, "seed", least=0)
+        upload = Rotation(num_qubits, axis, num_features=num_features)
+        circuit = upload.circuit[:-1]
+        for layer in range(depth):
+            circuit += cirq.Circuit(upload._turns)
+            circuit += hardware_efficient(num_qubits, 1, prefix=f"upload{layer}")
+        names = sorted(cirq.parameter_names(circuit) - set(map(str, upload.features)))
+        values = np.random.default_rng(seed).uniform(-np.pi, np.pi, len(names))
+        super().__init__(circuit, upload.features, dict(zip(names, values, strict=True)))
+
+
+class Phase(CircuitMap):
+    """A phase of 2 pi x / 2^j on qubit j = 1..N of the plus state, then the inverse QFT.
+
+    An integer x becomes the basis state |x mod 2^N>. The 2^N frequencies are not degenerate.
+    `fourier=False` leaves out the transform.
+    """
+
+    def __init__(self, num_qubits: int, *, fourier: bool = True) -> None:
+        qubits = cirq.LineQubit.range(as_count(num_qubits, "num_qubits"))
+        self.fourier = bool(fourier)
+        (x,) = feature_symbols(1)
+        circuit = cirq.Circuit(
+            cirq.H.on_each(qubits),
+            [cirq.Z(qubit) ** (x / 2**j) for j, qubit in enumerate(qubits)],
+            cirq.inverse(cirq.decompose_once(cirq.qft(*qubits))) if fourier else [],
+        )
+        super().__init__(circuit, [x])

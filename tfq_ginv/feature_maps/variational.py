@@ -1,0 +1,227 @@
+"""Ground states by minimising the energy of a circuit."""
+
+import functools
+from collections.abc import Callable
+
+import cirq
+import numpy as np
+import sympy
+from numpy.typing import ArrayLike
+
+from tfq_ginv import engine
+from tfq_ginv.circuits import hardware_efficient, real
+from tfq_ginv.feature_maps import preparation
+from tfq_ginv.feature_maps.base import FeatureMap, as_count, as_family, feature_symbols
+from tfq_ginv.feature_maps.ground_states import GroundState
+from tfq_ginv.gates import PauliEvolution
+from tfq_ginv.hamiltonians import Family
+from tfq_ginv.hamiltonians.ground import generic_state
+from tfq_ginv.hamiltonians.words import commuting_groups
+
+# Slopes and curvatures of the energy, in units of the sum of H's coefficients.
+_CONVERGED = 1e-11
+_STATIONARY = 1e-8
+_FLAT = 1e-8
+_DIFFERENCE_STEP = 1e-5
+
+
+class Variational(FeatureMap):
+    """U(angles(x)) |start>, where the angles minimise the energy of H(x).
+
+    All points and restarts are optimised in one batch, each by its own BFGS iteration from the
+    same seeded angles. The gradient follows the minimum as x moves (implicit differentiation); it
+    is an error where no minimum was reached. The state can jump where another minimum takes over.
+
+    Args:
+        hamiltonian: The family H(x).
+        ansatz: "qaoa" evolves under each commuting group of H(x) and then under -sum X, with two
+            angles a layer. "vqe" is `circuits.real`, or for a complex H(x)
+            `circuits.hardware_efficient`. Or a circuit with symbols.
+        depth: The number of layers of a named ansatz.
+        start: A circuit or vector. By default the plus state for "qaoa", otherwise |0...0>.
+        restarts: How many starting angles are tried. The lowest energy wins.
+        iterations: The most energy evaluations for each.
+        seed: For the starting angles.
+    """
+
+    def __init__(
+        self,
+        hamiltonian: Family,
+        ansatz: str | cirq.AbstractCircuit = "qaoa",
+        depth: int = 4,
+        *,
+        start: preparation.Start = None,
+        restarts: int = 8,
+        iterations: int = 2000,
+        seed: int = 0,
+    ) -> None:
+        self.hamiltonian, self.ansatz = as_family(hamiltonian), ansatz
+        self.qubits, self.num_features = hamiltonian.qubits, hamiltonian.num_features
+        self.depth, self.restarts = as_count(depth, "depth"), as_count(restarts, "restarts")
+        self.iterations, self.seed = as_count(iterations, "iterations"), as_count(seed, "seed", 0)
+        self.start = preparation.as_start(start, self.qubits)
+        self._circuit = cirq.Circuit(cirq.I.on_each(self.qubits))
+        if start is not None or ansatz == "qaoa":
+            driver = preparation.transverse_driver(self.num_qubits)
+            self._circuit += preparation.start_circuit(self.start, driver, self.qubits)
+        self._circuit += self._ansatz()
+        features = [*map(str, feature_symbols(self.num_features))]
+        self.angle_names = sorted(cirq.parameter_names(self._circuit) - set(features))
+        if not self.angle_names or self._circuit.all_qubits() != set(self.qubits):
+            raise ValueError(f"ansatz must have symbols, and act only on {list(self.qubits)}.")
+        self._columns = features + self.angle_names
+        self._norms = np.array([sum(abs(c) for _, c in terms) for terms in hamiltonian.operators])
+        self._last = (b"", np.zeros((0, len(self._columns))))
+
+    def angles(self, x: ArrayLike) -> np.ndarray:
+        """The best angles, [batch, len(angle_names)]."""
+        return self._solve(self.check(x))[:, self.num_features :].copy()
+
+    def energies(self, x: ArrayLike) -> np.ndarray:
+        """The energies reached, [batch]."""
+        x = self.check(x)
+        parts = self._energy_program.run(features=self._solve(x))
+        return parts[:, 0] + (parts[:, 1:] * x).sum(axis=1)
+
+    def energy_error(self, x: ArrayLike) -> np.ndarray:
+        """How far `energies` lie above the exact ground energies, [batch]."""
+        return self.energies(x) - GroundState(self.hamiltonian).energies(x)
+
+    def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
+        """The ansatz at its best angles. Its global phase differs from that of `states`."""
+        (row,) = self._solve(self._point(x)[None])
+        return cirq.resolve_parameters(self._circuit, dict(zip(self._columns, row, strict=True)))
+
+    def _ansatz(self) -> cirq.Circuit:
+        if isinstance(self.ansatz, cirq.AbstractCircuit):
+            return self.ansatz.unfreeze()
+        if self.ansatz == "vqe":
+            used = (word for terms in self.hamiltonian.operators for word, _ in terms)
+            is_complex = any(word.count("Y") % 2 for word in used)
+            return (hardware_efficient if is_complex else real)(self.qubits, self.depth)
+        if self.ansatz != "qaoa":
+            raise ValueError(f"ansatz must be 'qaoa', 'vqe' or a circuit, but is {self.ansatz!r}.")
+        operators = [dict(terms) for terms in self.hamiltonian.operators]
+        scales = list(zip((1, *feature_symbols(self.num_features)), operators, strict=True))
+        groups = [
+            (group, [sum(x * terms.get(word, 0) for x, terms in scales) for word in group])
+            for group in commuting_groups(self.hamiltonian.operators)
+        ]
+        words, ones = zip(*preparation.transverse_driver(self.num_qubits), strict=True)
+        gates = []
+        for layer in range(self.depth):
+            gamma, beta = sympy.symbols(f"gamma_{layer} beta_{layer}")
+            gates += [PauliEvolution(*group, gamma) for group in groups]
+            gates.append(PauliEvolution(words, ones, beta))
+        return cirq.Circuit(gate.on(*self.qubits) for gate in gates)
+
+    @functools.cached_property
+    def _state_program(self) -> "engine.Program":
+        return engine.Program(self._circuit, features=self._columns)
+
+    @functools.cached_property
+    def _energy_program(self) -> "engine.Program":
+        parts = [self.hamiltonian.fixed, *self.hamiltonian.terms]
+        return engine.Program(self._circuit, parts, features=self._columns)
+
+    def _energy(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For rows of (x, angles): the scaled energy, and its slope along the angles."""
+        weights = np.insert(rows[:, : self.num_features], 0, 1, axis=1)
+        weights /= np.maximum(abs(weights) @ self._norms, np.finfo(float).tiny)[:, None]
+        energy = (self._energy_program.run(features=rows) * weights).sum(axis=1)
+        slope = self._energy_program.gradient(weights, features=rows).features
+        return energy, slope[:, self.num_features :]
+
+    def _solve(self, x: np.ndarray) -> np.ndarray:
+        """Rows of (x, best angles). The last batch is kept, since its gradient often follows."""
+        key, rows = self._last
+        if key != x.tobytes():
+            shape = (self.restarts, len(self.angle_names))
+            guesses = np.random.default_rng(self.seed).uniform(-0.2, 0.8, shape)
+            rows = np.hstack([np.repeat(x, self.restarts, axis=0), np.tile(guesses, (len(x), 1))])
+            energies = _minimize_in_place(self._energy, rows, self.iterations)
+            energies = energies.reshape(len(x), self.restarts)
+            # The first of equal minima, so that rounding does not choose.
+            best = (energies <= energies.min(axis=1, keepdims=True) + 1e-10).argmax(axis=1)
+            rows = rows[np.arange(len(x)) * self.restarts + best]
+            self._last = (x.tobytes(), rows)
+        return rows
+
+    def _raw_states(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The states, the vector that fixes their phase (the energy does not), and the overlaps."""
+        states = self._state_program.run(features=rows)
+        anchor = generic_state(states.shape[1])
+        return states, anchor, (states @ anchor)[:, None]
+
+    def _states(self, x: np.ndarray) -> np.ndarray:
+        states, _, overlaps = self._raw_states(self._solve(x))
+        return states * np.exp(-1j * np.angle(overlaps))
+
+    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        rows, split = self._solve(x), self.num_features
+        states, anchor, overlaps = self._raw_states(rows)
+        pull = upstream * np.exp(1j * np.angle(overlaps))
+        along_phase = (pull.conj() * states).imag.sum(axis=1, keepdims=True)
+        pull = pull + along_phase * 1j * anchor / overlaps.conj()
+        direct = self._state_program.gradient(pull, features=rows).features
+
+        # How the slope changes with x and with the angles: [batch, x and angles, angles].
+        width = rows.shape[1]
+        steps = _DIFFERENCE_STEP * np.stack([np.eye(width), -np.eye(width)])
+        _, slopes = self._energy((rows[:, None, None] + steps).reshape(-1, width))
+        slopes = slopes.reshape(len(x), 2, width, width - split)
+        change = (slopes[:, 0] - slopes[:, 1]) / (2 * _DIFFERENCE_STEP)
+        curvatures, axes = np.linalg.eigh(change[:, split:])
+        along = np.einsum("bak,ba->bk", axes, direct[:, split:])
+        flat = curvatures < _FLAT
+        unsettled = abs(self._energy(rows)[1]).max(axis=1) > _STATIONARY
+        loose = abs(along * flat).max(axis=1) > 1e-3 * np.linalg.norm(pull, axis=1)
+        for failed, cause in (
+            (unsettled, "the optimiser reached no minimum. Raise iterations="),
+            (loose, "the state can change at no cost in energy. Try another depth= or ansatz="),
+        ):
+            if failed.any():
+                point = x[failed.argmax()].tolist()
+                raise ValueError(f"The state has no derivative at x = {point}: {cause}.")
+        response = np.einsum("bak,bk->ba", axes, along / np.where(flat, np.inf, curvatures))
+        return direct[:, :split] - np.einsum("bfa,ba->bf", change[:, :split], response)
+
+
+def _minimize_in_place(
+    objective: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    rows: np.ndarray,
+    iterations: int,
+) -> np.ndarray:
+    """BFGS on the trailing columns of every row, with one call of `objective` an iteration."""
+    values, slopes = objective(rows)
+    count = slopes.shape[1]
+    inverses = np.tile(np.eye(count), (len(rows), 1, 1))
+    lengths = np.ones(len(rows))
+    for _ in range(iterations):
+        active = np.flatnonzero((abs(slopes).max(axis=1) > _CONVERGED) & (lengths > 1e-12))
+        if not len(active):
+            break
+        steps = -np.einsum("bij,bj->bi", inverses[active], slopes[active])
+        steps *= (lengths[active] / np.maximum(1, 2 * abs(steps).max(axis=1)))[:, None]
+        trial = rows[active]
+        trial[:, -count:] += steps
+        new_values, new_slopes = objective(trial)
+        # Near the minimum, rounding hides the descent while the slope still shows it.
+        expected = 1e-4 * (steps * slopes[active]).sum(axis=1) + 1e-14
+        accepted = new_values <= values[active] + expected
+        turns = new_slopes - slopes[active]
+        bends = (steps * turns).sum(axis=1)
+
+        curved = accepted & (bends > 0)
+        scaled = steps[curved] / bends[curved, None]
+        left = np.eye(count) - scaled[:, :, None] * turns[curved, None]
+        inverses[active[curved]] = (
+            left @ inverses[active[curved]] @ left.transpose(0, 2, 1)
+            + scaled[:, :, None] * steps[curved, None]
+        )
+        inverses[active[accepted & ~curved]] *= 2
+        lengths[active] = np.where(accepted, 1, lengths[active] / 3)
+        moved = active[accepted]
+        rows[moved], values[moved] = trial[accepted], new_values[accepted]
+        slopes[moved] = new_slopes[accepted]
+    return values
