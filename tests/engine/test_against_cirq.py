@@ -50,27 +50,27 @@ def check_random_circuit(seed, n, batch, start, measure, length=12):
             )
 
 
-CASES = dict(
-    seed=st.integers(0, 2**32),
-    batch=st.sampled_from([1, 2, 3, 13, 37]),
-    measure=st.booleans(),
-)
+CASES = {
+    "seed": st.integers(0, 2**32),
+    "batch": st.sampled_from([1, 2, 3, 13, 37]),
+    "measure": st.booleans(),
+}
 PURE = st.sampled_from(["zero", "pure"])
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(n=st.integers(1, 10), start=PURE, **CASES)
 def test_pure_states(seed, n, batch, start, measure):
     check_random_circuit(seed, n, batch, start, measure)
 
 
-@settings(max_examples=20, deadline=None)
+@settings(max_examples=20)
 @given(n=st.integers(1, 5), **CASES)
 def test_density_matrices(seed, n, batch, measure):
     check_random_circuit(seed, n, batch, "mixed", measure)
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(n=st.integers(7, 12), start=PURE, share=st.booleans(), **CASES)
 def test_tiles_and_shared_states(seed, n, batch, start, measure, share):
     """Small tiles send small registers down the paths that large ones take."""

@@ -41,6 +41,19 @@ def _vectorised(arguments: Sequence[sympy.Symbol], expression: sympy.Expr) -> Ca
     return sympy.lambdify(arguments, expression, ["scipy", "numpy"])
 
 
+def _slope(expression: sympy.Expr, argument: sympy.Symbol) -> sympy.Expr:
+    """The derivative, or NaN for a step or an unknown one. A remainder's jumps are passed over."""
+    slope = expression.replace(sympy.Mod, lambda a, b: a - b * _Wraps(a / b)).diff(argument)
+    return sympy.nan if slope.has(*_NO_DERIVATIVE) else slope.replace(_Wraps, sympy.floor)
+
+
+class _Wraps(sympy.Function):
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
+
+
 class _Family:
     """Nonlinear expressions of one shape, such as acos(x_j) for every j, evaluated together."""
 
@@ -60,11 +73,7 @@ class _Family:
                 self.function(*np.full((len(arguments), 2, 2), 0.5))
         except Exception as error:
             raise ValueError(f"The angle {example} cannot be evaluated numerically.") from error
-        slopes = [template.diff(argument) for argument in arguments]
-        self.slopes = [
-            None if slope.has(*_NO_DERIVATIVE) else _vectorised(arguments, slope)
-            for slope in slopes
-        ]
+        self.slopes = [_vectorised(arguments, _slope(template, one)) for one in arguments]
         self.members: list[sympy.Expr] = []
         self.columns: list[int] = []
         self._leaves: list[list[tuple[int, float]]] = []
@@ -92,7 +101,6 @@ class Expressions:
         self._nonlinear: dict[sympy.Expr, int] = {}
         self._families: dict[Hashable, _Family] = {}
         self._forms: dict[sympy.Expr, Form] = {}
-        self.undifferentiable: dict[str, sympy.Expr] = {}
 
     def form(self, expression: Any) -> Form:
         if not isinstance(expression, sympy.Basic):
@@ -131,9 +139,6 @@ class Expressions:
             family, column = self._families[shape], self.width
             family.add(factor, column, sources)
             self._nonlinear[factor] = column
-            for leaf, slope in zip(leaves, family.slopes, strict=True):
-                if slope is None and leaf.is_Symbol:
-                    self.undifferentiable[leaf.name] = factor
         return self._nonlinear[factor]
 
     @property
@@ -160,10 +165,19 @@ class Expressions:
         for family in self._families.values():
             arguments, upstream = family.arguments(values), gradients[:, family.columns]
             for slope, (columns, _) in zip(family.slopes, family.sources, strict=True):
-                if slope is not None:
-                    with np.errstate(all="ignore"):
-                        share = upstream * np.real(slope(*arguments))
-                        np.add.at(gradients.T, columns, share.T)
+                with np.errstate(all="ignore"):
+                    np.add.at(gradients.T, columns, (upstream * np.real(slope(*arguments))).T)
+
+    def hazard(self, names: Sequence[str]) -> str | None:
+        """Why a gradient for these symbols may not be finite; None if it always is."""
+        wanted = set(names)
+        found = [
+            f"{expression} has no derivative in {', '.join(sorted(used))}"
+            for expression in self._nonlinear
+            if (used := wanted.intersection(map(str, expression.free_symbols)))
+        ]
+        listed = ", or ".join(found[:3]) + (", or the like" if len(found) > 3 else "")
+        return f"There is no finite gradient: at these values, {listed}." if found else None
 
 
 def _shape(expression: Any, leaves: list[Any]) -> Hashable:

@@ -55,6 +55,9 @@ class Lowering:
         gate, targets = operation.gate, [self.masks[qubit] for qubit in operation.qubits]
         if isinstance(gate, cirq.IdentityGate | cirq.WaitGate):
             return
+        if isinstance(gate, cirq.ThreeQubitDiagonalGate):
+            # Cirq decomposes this gate wrongly on qubits that are not in line.
+            operation = cirq.DiagonalGate(gate.diag_angles_radians).on(*operation.qubits)
         if isinstance(gate, cirq.ControlledGate):
             count = gate.num_controls()
             operation = cirq.ControlledOperation(
@@ -92,9 +95,13 @@ class Lowering:
                 (word, combine((-math.pi / 2, plus), (math.pi / 2, minus))),
             ]
         if isinstance(gate, cirq.GlobalPhaseGate) and cirq.is_parameterized(gate):
-            logarithm = sympy.expand_log(sympy.log(gate.coefficient), force=True)
+            logarithm = sympy.expand_log(
+                sympy.log(gate.coefficient.rewrite(sympy.exp).expand()), force=True
+            )
             return [((0, 0), self._form(sympy.expand(sympy.I * logarithm)))]
         if isinstance(gate, cirq.EigenGate) and len(targets) <= _NARROW:
+            if cirq.is_parameterized(gate._with_exponent(1.0)):
+                return None
             components = gate._eigen_components()
             generator = sum((turns + gate.global_shift) * part for turns, part in components)
             words, exponent = paulis.expansion(np.asarray(generator)), self._form(gate.exponent)
@@ -240,10 +247,12 @@ def _ratios(forms: Sequence[Form]) -> list[float] | None:
 def _decomposition(operation: cirq.Operation) -> list[cirq.Operation] | None:
     """The operation's parts, unless its matrix is the better or the only way to run it."""
     if operation.gate is not None and not cirq.is_parameterized(operation):
-        narrow = len(operation.qubits) <= _NARROW
-        if narrow or isinstance(operation.gate, cirq.MatrixGate):
+        # A user's decomposition may differ from the matrix by a phase, and the matrix decides.
+        foreign = not type(operation.gate).__module__.startswith(("cirq", "tfq_ginv"))
+        own_matrix = foreign and hasattr(operation.gate, "_unitary_")
+        if len(operation.qubits) <= (WIDEST_MATRIX if own_matrix else _NARROW):
             return None
-    if cirq.control_keys(operation):
+    if cirq.control_keys(operation) or isinstance(operation.gate, cirq.MatrixGate):
         return None
     parts = cirq.decompose_once(operation, None)
     own = set(operation.qubits)
@@ -263,9 +272,9 @@ def _unitary(operation: cirq.Operation) -> np.ndarray:
         raise ValueError("It has symbols but no `_decompose_` into gates that take them.")
     if len(operation.qubits) > WIDEST_MATRIX:
         raise ValueError(f"A gate on more than {WIDEST_MATRIX} qubits needs a decomposition.")
-    if cirq.has_kraus(operation):
+    if cirq.has_kraus(operation) and not isinstance(operation, cirq.PauliString):
         raise ValueError("It is a noise channel, and only unitary gates can run here.")
-    raise ValueError("It has neither a unitary nor a decomposition.")
+    raise ValueError("It is not unitary, or has neither a matrix nor a decomposition.")
 
 
 def _describe(operation: cirq.Operation) -> str:

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import cirq
@@ -16,20 +16,15 @@ from tfq_ginv.engine.expressions import Expressions
 from tfq_ginv.engine.fusion import optimise
 from tfq_ginv.engine.limits import MOST_QUBITS, require_memory
 from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.primitives import Matrix, Primitive, mirrored
+from tfq_ginv.engine.primitives import Matrix, Primitive, Repeat, mirrored
 from tfq_ginv.engine.readouts import Readouts, pauli_sums
 from tfq_ginv.engine.scheduling import Scheduler
-from tfq_ginv.engine.states import qubit_count
+from tfq_ginv.engine.states import qubit_count, squared_norms
 
 Array = npt.ArrayLike | None
 
 _NOTHING_KEPT = np.empty(0)
-
-
-def _require_derivatives(names: Iterable[str], obstacles: Mapping[str, sympy.Expr]) -> None:
-    for name in names if obstacles else ():
-        if name in obstacles:
-            raise ValueError(f"The angle {obstacles[name]} has no derivative in {name}.")
+_LONG_CIRCUIT = 200  # passes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,17 +43,21 @@ class Gradients:
     @property
     def weights(self) -> np.ndarray:
         """Shaped like the weights that were given."""
-        _require_derivatives(self._program.weights, self._program.undifferentiable)
-        return self._weights
+        return self._finite(self._weights, self._program.weights)
 
     @property
     def features(self) -> np.ndarray:
         """[batch, features]."""
-        _require_derivatives(self._program.features, self._program.undifferentiable)
-        return self._features
+        return self._finite(self._features, self._program.features)
+
+    def _finite(self, gradient: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        bad = [names[k] for k in np.flatnonzero(~np.isfinite(np.atleast_2d(gradient)).all(0))]
+        if bad and (reason := self._program.hazard(bad)):
+            raise ValueError(reason)
+        return gradient
 
     def unchecked(self) -> tuple[np.ndarray, np.ndarray]:
-        """`weights` and `features`, for a caller that guards `Program.undifferentiable` itself."""
+        """`weights` and `features`, with NaN or infinity where there is no derivative."""
         return self._weights, self._features
 
 
@@ -77,9 +76,6 @@ class Program:
         weights: The symbols, or their names, whose values are shared by a batch.
         features: The symbols, or their names, whose values differ from sample to sample.
 
-    Attributes:
-        undifferentiable: For each symbol with no derivative, the expression that has none.
-
     >>> q, x = cirq.LineQubit(0), sympy.Symbol("x")
     >>> program = Program(cirq.Circuit(cirq.ry(x).on(q)), cirq.Z(q), features=[x])
     >>> program.run(features=[[0.0], [np.pi]]).round(6).tolist()
@@ -95,9 +91,11 @@ class Program:
         weights: Iterable[sympy.Symbol | str] = (),
         features: Iterable[sympy.Symbol | str] = (),
     ) -> None:
+        if not isinstance(circuit, cirq.AbstractCircuit):
+            raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
         sums = [] if readout is None else pauli_sums(readout)
         self.qubits = _register(circuit.all_qubits().union(*(s.qubits for s in sums)), qubits)
-        self.weights, self.features = tuple(map(str, weights)), tuple(map(str, features))
+        self.weights, self.features = symbol_names(weights), symbol_names(features)
         names = self.weights + self.features
         if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
             raise ValueError(f"The symbols {repeated} are listed twice as weights or features.")
@@ -107,9 +105,14 @@ class Program:
         self._primitives = optimise(primitives)
         self._widest = max((len(p.targets) for p in primitives if isinstance(p, Matrix)), default=0)
         self._slots, self._angles = lowering.slots, lowering.slots.arrays()
-        self._readouts = Readouts(sums, lowering.masks)
+        self._outputs = len(sums)
+        # Rounding moves the norm the same way at every step of a long circuit, but hardly turns
+        # the state. So the norm is read out too, and put right.
+        self._drifts = _length(self._primitives) > _LONG_CIRCUIT
+        norm = [cirq.PauliSum() + 1] if sums and self._drifts else []
+        self._readouts = Readouts(sums + norm, lowering.masks)
         self._executions: dict[tuple[Any, ...], Execution] = {}
-        self.undifferentiable = self._expressions.undifferentiable
+        self.hazard = self._expressions.hazard
 
     def run(
         self,
@@ -139,11 +142,17 @@ class Program:
         """What `run` gives, and a flat array that makes `gradient` on the same inputs faster."""
         values, start, mixed, execution = self._bind(weights, features, states, dtype)
         outputs, kept = execution.forward(values, start, keep)
-        if mixed and self._readouts.count:
+        if self._drifts:
+            before = 1.0 if start is None else squared_norms(start)[:, None]
+            measured = self._outputs and not mixed
+            after = outputs[:, -1:] if measured else squared_norms(outputs)[:, None]
+            ratio = np.divide(before, after, out=np.ones(after.shape), where=after > 0)
+            outputs *= (ratio if measured else np.sqrt(ratio)).astype(outputs.real.dtype)
+        if mixed and self._outputs:
             outputs = (self._readouts.traces @ outputs.T).real.T.astype(outputs.real.dtype)
         elif mixed:
             outputs = outputs.reshape(np.shape(states))
-        return outputs, kept
+        return outputs[:, : self._outputs or None], kept
 
     def gradient(
         self,
@@ -161,10 +170,14 @@ class Program:
         """
         values, start, mixed, execution = self._bind(weights, features, states, dtype)
         upstream, size = np.asarray(upstream), 1 << len(self.qubits)
-        count = self._readouts.count
+        count = self._outputs
         shape = (len(values), count) if count else (len(values), *[size] * (1 + mixed))
         if upstream.shape != shape:
             raise ValueError(f"`upstream` must have the shape {shape}, not {upstream.shape}.")
+        if count and np.iscomplexobj(upstream):
+            raise TypeError("`upstream` must be real, as expectations are.")
+        if count < self._readouts.count:
+            upstream = np.pad(upstream, [(0, 0), (0, 1)])
         if mixed:
             upstream = upstream @ self._readouts.traces.conj() if count else upstream
             upstream = upstream.reshape(len(values), size**2)
@@ -221,6 +234,17 @@ class Program:
         scheduler = Scheduler(qubits << mixed, lane_bits, from_zero, self._slots.varies)
         plan = scheduler.plan(primitives, self._readouts.words if readouts else (), real)
         return Execution(plan, self._angles, self._readouts.forms, readouts, scheduler.work)
+
+
+def _length(primitives: Iterable[Primitive]) -> int:
+    return sum(len(one.body) * one.steps if isinstance(one, Repeat) else 1 for one in primitives)
+
+
+def symbol_names(symbols: Any) -> tuple[str, ...]:
+    """The names of one symbol or of a sequence of them."""
+    if isinstance(symbols, set | frozenset):
+        raise TypeError("Symbols name the columns of an array in order, so they cannot be a set.")
+    return tuple(map(str, [symbols] if isinstance(symbols, sympy.Symbol | str) else symbols))
 
 
 @functools.cache

@@ -21,6 +21,8 @@ def pauli_sums(readout: object) -> list[cirq.PauliSum]:
 
 
 def _hermitian(observable: object) -> cirq.PauliSum:
+    if isinstance(observable, cirq.GateOperation) and observable.gate == cirq.I:
+        observable = cirq.PauliString(observable)
     if not isinstance(observable, cirq.PauliSum | cirq.PauliString):
         raise TypeError(
             f"A readout must be a Pauli string or sum, such as cirq.Z(q), but got {observable!r}."

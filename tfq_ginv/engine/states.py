@@ -18,17 +18,23 @@ def qubit_count(shape: Sequence[int | None]) -> int:
     return size.bit_length() - 1
 
 
+def squared_norms(states: np.ndarray) -> np.ndarray:
+    """Of each row of `states`, in double precision."""
+    parts = np.ascontiguousarray(states).view(states.real.dtype)
+    # Short runs are summed first, since one long single-precision sum loses digits.
+    run = min(parts.shape[1], 4096)
+    runs = parts.reshape(len(parts), parts.shape[1] // run, run)
+    return np.einsum("ijk,ijk->ij", runs, runs).sum(1, float)
+
+
 def check_states(states: np.ndarray) -> None:
     """Raises ValueError unless each sample is a unit vector or a density matrix."""
     tolerance = 1e-3 if states.dtype == np.complex64 else 1e-5
     if states.ndim == 2:
-        parts = np.ascontiguousarray(states).view(states.real.dtype)
-        # Short runs are summed first, since one long single-precision sum loses digits.
-        runs = parts.reshape(len(parts), -1, min(parts.shape[1], 4096)) if len(parts) else parts
-        totals, name = np.einsum("...k,...k->...", runs, runs).sum(-1, float), "squared norm"
+        totals, name = squared_norms(states), "squared norm"
     else:
         totals, name = np.trace(states, axis1=1, axis2=2), "trace"
-    for sample in np.flatnonzero(~(np.abs(totals - 1) <= tolerance))[: len(states)]:
+    for sample in np.flatnonzero(~(np.abs(totals - 1) <= tolerance)):
         _require_finite(states[sample], sample)
         raise ValueError(
             f"State {sample} of the batch is not normalised: its {name} is "

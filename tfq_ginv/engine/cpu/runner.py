@@ -81,6 +81,8 @@ class Runner:
 
     def run(self, steps: np.ndarray, job: Job, backwards: bool) -> None:
         groups, work = self.groups(len(job.values)), self._work * (3 if backwards else 1)
+        if not groups:
+            return
         threads = max(1, min(THREADS, groups * work // _WORK_FOR_A_THREAD))
         share = self.state_bytes >= _SHARED_STATE_BYTES or (
             groups < threads and work // len(steps) > _WORK_FOR_A_THREAD

@@ -1,0 +1,84 @@
+"""What a quantum layer asks of a backend."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import cirq
+import numpy as np
+import sympy
+
+from tfq_ginv.observables.base import Observable
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Blueprint:
+    """A circuit and what to read out after it.
+
+    Attributes:
+        qubits: The register, first qubit most significant.
+        circuit: The gates. Each symbol that is not a feature is a weight.
+        readout: Pauli sums and observables, or None if the output is the state.
+        features: The names of the symbols that are read from the input, in column order.
+        unitaries: Whether the quantum data are unitaries, not states. There is then no circuit.
+        unused_weights: Weights that the layer has, though this circuit of it lacks them.
+    """
+
+    qubits: tuple[cirq.Qid, ...]
+    circuit: cirq.AbstractCircuit = dataclasses.field(default_factory=cirq.Circuit)
+    readout: Sequence[cirq.PauliSum | Observable] | None = None
+    features: tuple[str, ...] = ()
+    unitaries: bool = False
+    unused_weights: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def weights(self) -> tuple[str, ...]:
+        """The weights' names. Saved models hold their values in this order: w2 before w10."""
+        names = {*cirq.parameter_names(self.circuit), *self.unused_weights} - set(self.features)
+        return tuple(sorted(names, key=lambda name: (_numbers_padded(name), name)))
+
+    @functools.cached_property
+    def widths(self) -> tuple[int, ...]:
+        """How many outputs each readout has."""
+        return tuple(
+            item.outputs(len(self.qubits)) if isinstance(item, Observable) else 1
+            for item in self.readout or ()
+        )
+
+    def renamed(self, qubits: Sequence[cirq.Qid], names: Mapping[str, str]) -> "Blueprint":
+        """The same on other qubits, matched by position, and with some weights renamed."""
+        circuit, readout = self.circuit, self.readout
+        if changes := {old: sympy.Symbol(new) for old, new in names.items() if old != new}:
+            circuit = cirq.resolve_parameters(circuit, changes, recursive=False)
+        if tuple(qubits) != self.qubits:
+            moved = dict(zip(self.qubits, qubits, strict=True))
+            circuit = circuit.unfreeze(copy=False).transform_qubits(moved)
+            readout = readout and [
+                item
+                if isinstance(item, Observable)
+                else item.with_qubits(*(moved[qubit] for qubit in item.qubits))
+                for item in readout
+            ]
+        return dataclasses.replace(self, qubits=tuple(qubits), circuit=circuit, readout=readout)
+
+
+class Evaluator(Protocol):
+    """A differentiable function of named NumPy arrays, such as weights, features and data.
+
+    Attributes:
+        hazards: For each operand whose gradient may not exist, and then is not finite, the reason.
+    """
+
+    hazards: Mapping[str, str]
+
+    def forward(self, *args: Any, **operands: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs, and a flat complex array, possibly empty, to hand to `backward`."""
+
+    def backward(self, *args: Any, **operands: Any) -> Mapping[str, Any]:
+        """From (upstream, kept, **operands), the gradient for each real or complex operand."""
+
+
+def _numbers_padded(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)

@@ -1,0 +1,112 @@
+"""Exact values and gradients of a blueprint, on the engine."""
+
+from typing import Any
+
+import cirq
+import numpy as np
+
+from tfq_ginv.backends import quantum_data
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.engine import Program
+from tfq_ginv.observables.base import Observable
+
+_NOTHING_KEPT = np.empty(0)
+
+
+class _PauliReadouts:
+    """Pauli sums, read from states as an `Observable` is."""
+
+    def __init__(self, sums: list[cirq.PauliSum], qubits: tuple[cirq.Qid, ...]) -> None:
+        self._program = Program(cirq.Circuit(), sums, qubits=qubits)
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        return self._program.run(states=states, dtype=states.dtype)
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> Any:
+        return self._program.gradient(upstream, states=states, dtype=states.dtype).states
+
+
+class NativeEvaluator:
+    """Pauli readouts run within the circuit's own plan. Other observables read its final states.
+
+    Args:
+        blueprint: What to run.
+        dtype: complex64 or complex128.
+        mixed: Whether circuits given as data are to give density matrices.
+    """
+
+    def __init__(self, blueprint: Blueprint, dtype: np.dtype, mixed: bool = False) -> None:
+        self._blueprint, self._dtype, self._mixed = blueprint, dtype, mixed
+        readout = blueprint.readout or ()
+        sums = [item for item in readout if not isinstance(item, Observable)]
+        owners = np.repeat(np.arange(len(readout)), blueprint.widths)
+        self._observables: list[tuple[Any, np.ndarray]] = [
+            (item, owners == k) for k, item in enumerate(readout) if isinstance(item, Observable)
+        ]
+        if self._observables and sums:
+            rest = ~np.any([columns for _, columns in self._observables], axis=0)
+            self._observables.append((_PauliReadouts(sums, blueprint.qubits), rest))
+        self._program = Program(
+            blueprint.circuit,
+            sums if sums and not self._observables else None,
+            qubits=blueprint.qubits,
+            weights=blueprint.weights,
+            features=blueprint.features,
+        )
+        self._reads_data_directly = bool(self._observables) and not blueprint.circuit
+        operands = {"weights": blueprint.weights, "features": blueprint.features}
+        self.hazards = {
+            k: why for k, names in operands.items() if (why := self._program.hazard(names))
+        }
+
+    def forward(
+        self, weights: Any = None, features: Any = None, data: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        states = self._states(data)
+        if self._reads_data_directly and states is not None:
+            outputs, kept = states, _NOTHING_KEPT
+        else:
+            outputs, kept = self._program.forward(weights, features, states, self._dtype)
+        if not self._observables:
+            return outputs, kept
+        values = np.empty((len(outputs), sum(self._blueprint.widths)), outputs.real.dtype)
+        for observable, columns in self._observables if len(outputs) else ():
+            values[:, columns] = observable.value(outputs)
+        return values, kept
+
+    def backward(
+        self,
+        upstream: np.ndarray,
+        kept: np.ndarray,
+        weights: Any = None,
+        features: Any = None,
+        data: Any = None,
+    ) -> dict[str, Any]:
+        is_array = data is not None and data.dtype.kind == "c"
+        states = data.astype(self._dtype, copy=False) if is_array else self._states(data)
+        if self._observables and len(upstream):
+            directly = self._reads_data_directly and states is not None
+            final = states if directly else kept.reshape(len(upstream), -1)
+            if states is not None:
+                final = final.reshape(states.shape)
+            (observable, columns), *others = self._observables
+            total = observable.gradient(final, upstream[:, columns])
+            for observable, columns in others:
+                total = total + observable.gradient(final, upstream[:, columns])
+            if directly:
+                return {"data": total}
+            upstream = total
+        found = self._program.gradient(upstream, weights, features, states, self._dtype, kept)
+        for_weights, for_features = found.unchecked()
+        return {"weights": for_weights, "features": for_features, "data": found.states}
+
+    def _states(self, data: np.ndarray | None) -> Any:
+        if data is None:
+            return None
+        states = quantum_data.as_array(data, self._blueprint, self._dtype, self._mixed)
+        if self._blueprint.readout is None and data.ndim == 1 and states.ndim - 2 > self._mixed:
+            raise ValueError(
+                "A circuit given as data has ancillas or channels, so its state is mixed. "
+                "Pass `mixed=True` to the layer, which then outputs density matrices."
+            )
+        return states

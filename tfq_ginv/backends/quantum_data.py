@@ -1,0 +1,68 @@
+"""Checks a batch of quantum data, and runs it first if it comes as circuits."""
+
+import threading
+
+import cachetools
+import cirq
+import numpy as np
+
+from tfq_ginv import engine, serialization
+from tfq_ginv.backends import tfq
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.engine.limits import require_memory
+
+REAL_DATA = (
+    "Quantum data must be complex, but reached the layer as {dtype}, so any imaginary part has "
+    "been dropped. Use keras.Input(shape, dtype='complex64'), and cast real states to complex. "
+    "For circuits, use keras.Input(shape=(), dtype='string')."
+)
+
+# Circuits come round again every epoch, and decoding one costs more than simulating it.
+_CACHE_BYTES = 1 << 28
+
+
+def as_array(data: np.ndarray, blueprint: Blueprint, dtype: np.dtype, mixed: bool) -> np.ndarray:
+    """The batch's states or unitaries. Circuits give density matrices if `mixed`, or if any is."""
+    if data.dtype.kind not in "OS":
+        if data.dtype.kind != "c":
+            raise TypeError(REAL_DATA.format(dtype=data.dtype))
+        if not blueprint.unitaries:
+            engine.check_states(data)
+        return data.astype(dtype, copy=False)
+    size = 1 << len(blueprint.qubits)
+    require_memory(len(data) * size * dtype.itemsize, f"A batch of {len(data)} such states")
+    items = [_prepared(bytes(one), blueprint.qubits, blueprint.unitaries, dtype) for one in data]
+    if not mixed and all(item.ndim == 1 for item in items):
+        return np.array(items, dtype).reshape(len(data), size)
+    require_memory(2 * len(data) * size**2 * dtype.itemsize, f"A batch of {len(data)} matrices")
+    matrices = [np.outer(item, item.conj()) if item.ndim == 1 else item for item in items]
+    return np.array(matrices, dtype).reshape(len(data), size, size)
+
+
+def read_circuit(element: bytes, qubits: tuple[cirq.Qid, ...]) -> cirq.Circuit:
+    """One element of a circuit tensor. Its data lie on `qubits`; any other qubit is an ancilla."""
+    ours = serialization.is_circuit_bytes(element)
+    circuit, data = (serialization.circuit_from_bytes if ours else tfq.read_circuit)(element)
+    if foreign := sorted(set(data).difference(qubits)):
+        raise ValueError(
+            f"A circuit given as data has its state on {foreign}, which the layer's qubits "
+            f"{list(qubits)} do not include. Pass the data's qubits to the layer as `qubits=`."
+        )
+    if shared := sorted(circuit.all_qubits().difference(data).intersection(qubits)):
+        raise ValueError(f"A circuit given as data uses the layer's qubits {shared} as ancillas.")
+    return circuit
+
+
+@cachetools.cached(
+    cachetools.LRUCache(_CACHE_BYTES, getsizeof=lambda array: array.nbytes + 8192),
+    lock=threading.Lock(),
+)
+def _prepared(
+    element: bytes, qubits: tuple[cirq.Qid, ...], unitary: bool, dtype: np.dtype
+) -> np.ndarray:
+    circuit = read_circuit(element, qubits)
+    if not unitary:
+        return engine.prepare(circuit, qubits, dtype)
+    require_memory(2 * dtype.itemsize << 2 * len(qubits), "The matrix of a circuit")
+    basis = np.eye(1 << len(qubits), dtype=dtype)
+    return engine.Program(circuit, qubits=qubits).run(states=basis, dtype=dtype).T

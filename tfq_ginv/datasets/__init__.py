@@ -1,0 +1,5 @@
+"""Data as unbatched `tf.data.Dataset`s of (input, label)."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,42 @@
+"""Keras layers. Importing them also lets Keras load models that hold them."""
+
+from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.layers.chain import Chain
+from tfq_ginv.layers.circuit_layers import PQC, State
+from tfq_ginv.layers.feature_map import FeatureMap
+from tfq_ginv.layers.hypothesis_classes import AncillaTest, Dynamics, MultiCopy
+from tfq_ginv.layers.learned_entanglement import LearnedEntanglement
+from tfq_ginv.layers.loading import load_model
+from tfq_ginv.layers.measures import (
+    BellDynamics,
+    BellMeasurement,
+    Entanglement,
+    Moment,
+    SubsystemPurities,
+    SwapTest,
+    TimeReversal,
+)
+from tfq_ginv.layers.overlap import Overlap
+from tfq_ginv.layers.qgcnn import QGCNN
+
+__all__ = [
+    "PQC",
+    "QGCNN",
+    "AncillaTest",
+    "BellDynamics",
+    "BellMeasurement",
+    "Chain",
+    "Dynamics",
+    "Entanglement",
+    "FeatureMap",
+    "LearnedEntanglement",
+    "Moment",
+    "MultiCopy",
+    "Overlap",
+    "QuantumLayer",
+    "State",
+    "SubsystemPurities",
+    "SwapTest",
+    "TimeReversal",
+    "load_model",
+]

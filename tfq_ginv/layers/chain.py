@@ -1,0 +1,134 @@
+"""Several quantum layers as one circuit."""
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+import tensorflow as tf
+
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.layers.base import QuantumLayer, keras
+from tfq_ginv.layers.feeds import Feed, GraphFeed
+
+
+class Chain(QuantumLayer):
+    """Quantum layers joined into one circuit and one plan, with no state stored in between.
+
+    It computes what stacking the layers does, and shares their weights. Qubits are matched by
+    position. The features are those of all the layers, by name, in order of first appearance.
+    Where two layers use one name for their weights, the chain calls them "layer_name/name".
+
+    Args:
+        layers: Quantum layers. All but the last must output states.
+        **kwargs: See `QuantumLayer`. `dtype` and `qubits` default to the layers'.
+    """
+
+    def __init__(self, layers: Sequence[QuantumLayer], **kwargs: Any) -> None:
+        layers = list(layers)
+        if not layers or not all(isinstance(layer, QuantumLayer) for layer in layers):
+            raise TypeError(
+                f"A Chain joins one or more quantum layers, but got {layers}. Put classical "
+                "layers before or after it."
+            )
+        if any(isinstance(layer._feed, GraphFeed) for layer in layers[1:]):
+            raise ValueError("A graph layer prepares its own state, so it must come first.")
+        precision = max(layer.dtype for layer in layers)
+        super().__init__(**{"dtype": precision, "mixed": layers[0].mixed, **kwargs})
+        self.layers = layers
+        self.qubits = self.qubits or layers[0].qubits
+        sized = [layer.blueprint for layer in layers if layer._size is not None]
+        features = {name for blueprint in sized for name in blueprint.features}
+        graph = isinstance(layers[0]._feed, GraphFeed)
+        self._feed = layers[0]._feed if graph else Feed(len(features))
+        if graph and any(layer._feed.features for layer in layers[1:]):
+            raise ValueError("After a graph layer, the layers of a Chain can take no features.")
+        if sized and not graph:
+            self._set_size(len(self.qubits or sized[0].qubits))
+
+    def _blueprint(self, n: Any) -> Blueprint:
+        for layer in self.layers:
+            layer._set_size(n)
+            if layer._size not in (None, n):
+                raise ValueError(f"The layer {layer.name!r} is on {layer._size} qubits, not {n}.")
+        parts = [
+            layer.blueprint if n == layer._size else layer._blueprint(n) for layer in self.layers
+        ]
+        for layer, part in zip(self.layers[:-1], parts, strict=False):
+            if part.readout is not None:
+                raise ValueError(f"The layer {layer.name!r} measures, so it must end the Chain.")
+        if parts[-1].unitaries or len(parts[-1].qubits) != len(parts[0].qubits):
+            raise ValueError(
+                f"The layer {self.layers[-1].name!r} takes unitaries or several copies, so it "
+                "cannot continue a circuit on one state. Stack it after the Chain instead."
+            )
+        qubits = tuple(self.qubits or parts[0].qubits)
+        parts = [
+            part.renamed(qubits, names) for part, names in zip(parts, self._names(), strict=True)
+        ]
+        return dataclasses.replace(
+            parts[-1],
+            circuit=cirq.Circuit.from_moments(*(m for part in parts for m in part.circuit)),
+            features=tuple(dict.fromkeys(name for part in parts for name in part.features)),
+        )
+
+    def _names(self) -> Iterator[dict[str, str]]:
+        """For each layer, what the chain calls its weights."""
+        blueprints = [layer.blueprint for layer in dict.fromkeys(self.layers)]
+        uses = collections.Counter(
+            name for one in blueprints for name in one.weights + one.features
+        )
+        for layer in self.layers:
+            yield {
+                name: f"{layer.name}/{name}" if uses[name] > 1 else name
+                for name in layer.blueprint.weights
+            }
+
+    def _add_weights(self) -> None:
+        """The layers own the weights. The chain only notes where each stands among theirs."""
+        if len({layer.name for layer in self.layers}) < len(set(self.layers)):
+            raise ValueError("The layers of a Chain need different names.")
+        joined = (name for names in self._names() for name in names.values())
+        places = {name: place for place, name in enumerate(joined)}
+        self._places = np.array([places[name] for name in self.blueprint.weights])
+
+    def build(self, input_shape: Any) -> None:
+        super().build(input_shape)
+        for layer in self.layers:
+            features = layer._feed.features
+            circuits_or_features = (None, features) if features else (None,)
+            layer.build(input_shape if layer._feed is self._feed else circuits_or_features)
+
+    def _weight_vector(self) -> tf.Tensor:
+        parts = [
+            tf.cast(layer._weight_vector(), self.dtype)
+            for layer in self.layers
+            if layer.blueprint.weights
+        ]
+        return tf.gather(tf.concat(parts, 0), self._places)
+
+    def _assign(self, values: Mapping[str, float]) -> None:
+        for layer, names in zip(self.layers, self._names(), strict=True):
+            layer._assign({name: values[joined] for name, joined in names.items()})
+
+    def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        last = self.layers[-1]
+        if self.blueprint.readout is None:
+            return outputs
+        return tf.cast(last._finish(tf.cast(outputs, last.dtype), operands), self.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        distinct = list(dict.fromkeys(self.layers))
+        return super().get_config() | {
+            "layers": [keras.utils.serialize_keras_object(layer) for layer in distinct],
+            "order": [distinct.index(layer) for layer in self.layers],
+        }
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> QuantumLayer:
+        rest = dict(config)
+        distinct = [keras.utils.deserialize_keras_object(layer) for layer in rest.pop("layers")]
+        layers = [distinct[index] for index in rest.pop("order")]
+        return super().from_config(rest | {"layers": layers})

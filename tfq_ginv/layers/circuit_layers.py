@@ -1,0 +1,77 @@
+"""Layers that run a circuit of the user's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cirq
+import sympy
+
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.engine.program import symbol_names
+from tfq_ginv.layers.base import QuantumLayer, as_readout
+from tfq_ginv.layers.feeds import Feed
+
+Features = Sequence[sympy.Symbol | str] | sympy.Symbol | str
+
+
+class CircuitLayer(QuantumLayer):
+    """A layer whose circuit is known at once. Without a readout it outputs the state."""
+
+    def __init__(
+        self, circuit: cirq.AbstractCircuit, readout: Any, features: Features, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(circuit, cirq.AbstractCircuit):
+            raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
+        self.circuit = circuit.freeze()
+        self.readout = None if readout is None else as_readout(readout)
+        self.features = symbol_names(features)
+        if unknown := sorted(set(self.features) - cirq.parameter_names(self.circuit)):
+            raise ValueError(f"Unknown symbols {unknown} in `features`: the circuit has none such.")
+        sums = [item for item in self.readout or () if isinstance(item, cirq.PauliSum)]
+        used = self.circuit.all_qubits().union(*(item.qubits for item in sums))
+        self.qubits = tuple(sorted(used) if self.qubits is None else self.qubits)
+        self._feed = Feed(len(self.features))
+        self._set_size(len(self.qubits))
+        self._evaluator = self._compile(self._size)
+
+    def _blueprint(self, n: int) -> Blueprint:
+        return Blueprint(self._register(n), self.circuit, self.readout, tuple(self.features))
+
+
+class PQC(CircuitLayer):
+    """Expectations after a parameterised circuit: Tr[U rho U^dagger O_k], [batch, readouts].
+
+    Args:
+        circuit: U, any unitary circuit. Its angles may be sympy expressions.
+        readout: The O_k: one Pauli sum or observable, or a list.
+        features: The symbols that are read from the input's columns, with rho = |0...0>. Without
+            them the input is quantum data; for both, pass [quantum_data, features]. Every other
+            symbol is a trainable weight, at first uniform in [0, 2 pi).
+        **kwargs: See `QuantumLayer`.
+
+    >>> q, (x, w) = cirq.LineQubit(0), sympy.symbols("x w")
+    >>> layer = PQC(cirq.Circuit(cirq.rx(w * x).on(q)), cirq.Z(q), features=[x])
+    >>> layer.set_symbol_values({w: 2.0})
+    >>> import numpy as np
+    >>> layer(np.array([[np.pi / 2]])).numpy().round(4).tolist()
+    [[-1.0]]
+    """
+
+    def __init__(
+        self, circuit: cirq.AbstractCircuit, readout: Any, features: Features = (), **kwargs: Any
+    ) -> None:
+        super().__init__(circuit, as_readout(readout), features, **kwargs)
+
+
+class State(CircuitLayer):
+    """The state after a circuit, differentiable, for a next quantum layer.
+
+    The output is complex [batch, 2^n], or [batch, 2^n, 2^n] for density matrices. The arguments are
+    those of `PQC`.
+    """
+
+    def __init__(
+        self, circuit: cirq.AbstractCircuit, features: Features = (), **kwargs: Any
+    ) -> None:
+        super().__init__(circuit, None, features, **kwargs)

@@ -1,0 +1,168 @@
+"""The kinds of input that quantum layers take, and how each reaches a backend."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfq_ginv.backends.blueprint import Blueprint, Evaluator
+from tfq_ginv.backends.graphs import GraphEvaluator
+from tfq_ginv.engine import qubit_count
+
+Shape = tuple[int | None, ...]
+
+
+def _is_pair(structure: Any) -> bool:
+    """Whether this is several tensors or several shapes, and not one."""
+    several = isinstance(structure, list | tuple) and len(structure) > 0
+    return several and not (structure[0] is None or isinstance(structure[0], int | float))
+
+
+def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
+    """Applies `function` to a shape, or to each in a list or dict of them."""
+    if isinstance(shapes, Mapping):
+        return {key: function(shape) for key, shape in shapes.items()}
+    return [*map(function, shapes)] if _is_pair(shapes) else function(shapes)
+
+
+def _real(value: Any, what: str) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(value)
+    if tensor.dtype.is_complex or tensor.dtype == tf.string:
+        raise TypeError(f"{what} must be real numbers, but got {tensor.dtype.name}.")
+    return tensor if tensor.dtype in (tf.float32, tf.float64) else tf.cast(tensor, tf.float32)
+
+
+class Feed:
+    """Quantum data, or `features` real columns, or both as [quantum_data, features]."""
+
+    def __init__(self, features: int = 0) -> None:
+        self.features = features
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether a lone input tensor is real."""
+        return self.features > 0
+
+    def split(self, inputs: Any) -> tuple[Any, Any]:
+        """The quantum data and the features of some tensors or shapes; None for what is absent."""
+        if isinstance(inputs, Mapping):
+            raise ValueError(f"This layer takes no dict, but got the keys {sorted(inputs)}.")
+        parts = list(inputs) if _is_pair(inputs) else [inputs]
+        if len(parts) == 1:
+            return (None, parts[0]) if self.features else (parts[0], None)
+        if len(parts) > 2 or not self.features:
+            expected = "features, or [quantum_data, features]" if self.features else "one input"
+            raise ValueError(f"This layer takes {expected}, but got {len(parts)} inputs.")
+        return parts[0], parts[1]
+
+    def size(self, shapes: Any, declared: int | None) -> int | None:
+        """Checks the shapes, and gives the number of qubits. The layer may have `declared` it."""
+        data, features = self.split(shapes)
+        if features is not None and tuple(features)[1:] not in ((self.features,), (None,)):
+            raise ValueError(
+                f"The features must have the shape [batch, {self.features}], but have "
+                f"{list(features)}. To give quantum data too, pass [quantum_data, features]."
+            )
+        if data is None:
+            return declared
+        if len(data) == 1:
+            if declared is None:
+                raise ValueError(
+                    "A layer that is fed circuits needs `qubits=`. If this is one state, add a "
+                    "batch axis."
+                )
+            return declared
+        count = qubit_count(tuple(data))
+        if declared not in (None, count):
+            raise ValueError(
+                f"The data have the shape {list(data)}, which is {count} qubits, but the layer is "
+                f"on {declared}. Pass `qubits=` to name idle ones."
+            )
+        return count
+
+    def operands(self, inputs: Any) -> dict[str, tf.Tensor]:
+        data, features = self.split(inputs)
+        operands = {} if data is None else {"data": tf.convert_to_tensor(data)}
+        if features is not None:
+            operands["features"] = _real(features, "Features")
+        return operands
+
+    def evaluator(self, sized: Callable[[Any], Evaluator], size: int | None) -> Evaluator:
+        """The evaluator of `operands`, from those for each number of qubits."""
+        return sized(size)
+
+    def output_shape(
+        self, operands: Mapping[str, tf.Tensor], blueprint: Blueprint, mixed: bool
+    ) -> Shape:
+        batch = next(iter(operands.values())).shape[0]
+        if blueprint.readout is not None:
+            return batch, sum(blueprint.widths)
+        rank = operands["data"].shape.rank if "data" in operands else 2
+        return batch, *[1 << len(blueprint.qubits)] * (2 if rank == 3 or rank == mixed else 1)
+
+
+class GraphFeed(Feed):
+    """An adjacency matrix, or {"adjacency", "nodes", "mask"}. See `GraphEvaluator`."""
+
+    is_classical = True
+
+    def __init__(self, channels: Callable[[], int], any_size: bool) -> None:
+        super().__init__()
+        self._channels, self._any_size = channels, any_size
+        self.edge_types = self.node_features = 0
+
+    def split(self, inputs: Any) -> tuple[Any, Any]:
+        graph = dict(inputs) if isinstance(inputs, Mapping) else {"adjacency": inputs}
+        if _is_pair(inputs) or not {"adjacency"} <= set(graph) <= {"adjacency", "nodes", "mask"}:
+            raise ValueError(
+                "A graph is an adjacency matrix, or a dict with 'adjacency' and optionally "
+                f"'nodes' and 'mask', but got {'a list' if _is_pair(inputs) else sorted(graph)}."
+            )
+        return None, graph
+
+    def size(self, shapes: Any, declared: int | None) -> int | None:
+        graph = self.split(shapes)[1]
+        adjacency, nodes = tuple(graph["adjacency"]), tuple(graph.get("nodes", (None, None, 0)))
+        sides = set(adjacency[1:3]) - {None}
+        if len(adjacency) not in (3, 4) or len(sides) > 1 or None in adjacency[3:]:
+            raise ValueError(
+                "The adjacency must have the shape [batch, n, n] or [batch, n, n, edge types], "
+                f"but has {list(adjacency)}."
+            )
+        if len(nodes) != 3 or nodes[2] is None:
+            raise ValueError(f"Node features must be [batch, n, f], but are {list(nodes)}.")
+        widths = (*adjacency, 1)[3], nodes[2]
+        if self.edge_types and widths != (self.edge_types, self.node_features):
+            raise ValueError(
+                f"The layer was built for {self.edge_types} edge types and {self.node_features} "
+                f"node features, but got {widths[0]} and {widths[1]}."
+            )
+        self.edge_types, self.node_features = widths
+        if self._any_size:
+            return None
+        if not sides or declared not in (None, *sides):
+            raise ValueError(
+                "A graph layer that is untied or outputs states needs one fixed number of nodes, "
+                f"but got the shape {list(adjacency)}. Pad the graphs to one size."
+            )
+        return sides.pop()
+
+    def operands(self, inputs: Any) -> dict[str, tf.Tensor]:
+        graph = self.split(inputs)[1]
+        adjacency = _real(graph["adjacency"], "The adjacency")
+        operands = {"adjacency": adjacency if adjacency.shape.rank == 4 else adjacency[..., None]}
+        if "nodes" in graph:
+            operands["nodes"] = _real(graph["nodes"], "Node features")
+        if "mask" in graph:
+            operands["mask"] = tf.cast(graph["mask"], tf.bool)
+        return operands
+
+    def evaluator(self, sized: Callable[[Any], Evaluator], size: int | None) -> Evaluator:
+        return GraphEvaluator(sized, self._channels(), compact=self._any_size)
+
+    def output_shape(
+        self, operands: Mapping[str, tf.Tensor], blueprint: Blueprint, mixed: bool
+    ) -> Shape:
+        if self._channels():
+            return *operands["adjacency"].shape[:3], self._channels()
+        return super().output_shape(operands, blueprint, mixed)

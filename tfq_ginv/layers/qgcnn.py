@@ -1,0 +1,160 @@
+"""The quantum graph convolutional network."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cirq
+import tensorflow as tf
+
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.circuits.graph_network import graph_network, parse_words
+from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.layers.feeds import GraphFeed
+
+_SMALLEST_GRAPH = 2  # with every kind of weight
+
+
+class QGCNN(QuantumLayer):
+    """Features of a graph that do not depend on how its nodes are numbered (Eq. 76-78).
+
+    Each node is a qubit in |+>. Each of `depth` layers applies, by default,
+
+        exp(-i b/2 sum_v X_v) exp(-i a/2 sum_{j<k} A_jk Z_j Z_k)
+
+    with its own weights a and b. Each edge type has its own a. Node features x turn their qubit at
+    the start, by Ry(w . x), and add w . x to its b. Larocca et al. fix the graph, which leaves only
+    its automorphisms as symmetries. Here it is an input, so the layer is invariant under S_n.
+
+    The input is an adjacency matrix [batch, n, n] or [batch, n, n, edge types], or a dict with
+    "adjacency" and optionally "nodes" [batch, n, f] and "mask" [batch, n]. A graph costs O(2^m) for
+    its own m unmasked nodes, and n may change from batch to batch.
+
+    Args:
+        depth: The number of layers.
+        generators: What each layer evolves under, in order. Two Pauli letters are an edge term and
+            one is a node term. A sum such as "XX+YY" is evolved exactly, as one Hamiltonian.
+        readout: Node and edge terms. The output has a column for each node term, and then one for
+            each edge term and edge type. "auto" is X and ZZ, and also Y and Z where there are node
+            features or other generators; without them these two are always zero. None outputs
+            the state.
+        pooling: "mean" averages over nodes, and over edges by their weights. "sum" adds up. None
+            gives [batch, n, columns], which is equivariant; a node gets the sum over its edges.
+        tied: False gives each node and pair its own weights (Eq. 77). That QGNN is not invariant.
+        **kwargs: See `QuantumLayer`.
+
+    >>> import numpy as np
+    >>> triangles = np.ones((5, 3, 3)) - np.eye(3)
+    >>> tuple(QGCNN(depth=2)(triangles).shape)
+    (5, 2)
+    """
+
+    _feed: GraphFeed
+
+    def __init__(
+        self,
+        depth: int,
+        generators: Sequence[str] = ("ZZ", "X"),
+        readout: Sequence[str] | str | None = "auto",
+        pooling: str | None = "mean",
+        tied: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(depth, int) or depth < 1:
+            raise ValueError(f"`depth` must be a positive integer, but is {depth!r}.")
+        if pooling not in ("mean", "sum", None):
+            raise ValueError(f"`pooling` must be 'mean', 'sum' or None, but is {pooling!r}.")
+        if self.qubits is not None:
+            raise ValueError("A QGCNN has one qubit for each node, so it takes no `qubits`.")
+        self.depth, self.pooling, self.tied = depth, pooling, tied
+        self.generators = _sums(generators, "generators")
+        self.readout = readout if readout in ("auto", None) else _sums(readout, "readout")
+        if self.readout != "auto" and any("+" in text for text in self.readout or ()):
+            raise ValueError(f"`readout` takes single terms, not sums, but is {readout!r}.")
+        self._feed = GraphFeed(self._channels, any_size=tied and readout is not None)
+
+    def blueprint_for(self, nodes: int) -> Blueprint:
+        """The circuit and readouts of the built layer on graphs of `nodes` nodes.
+
+        The features are `a_j_k_t`, the weight of type t on the pair j < k, and `x_v_f`.
+        """
+        require_memory(self._complex.itemsize << nodes, f"A graph of {nodes} nodes")
+        widths = self._feed.edge_types, self._feed.node_features
+        circuit, features = graph_network(nodes, self.depth, self.generators, *widths, self.tied)
+        qubits = self._register(nodes)
+        readout = [
+            _term(word, (j,) if j == k else (j, k), qubits)
+            for j, k in itertools.combinations_with_replacement(range(nodes), 2)
+            for word, _ in itertools.zip_longest(self._words(1 + (j != k)), range(self._channels()))
+        ]
+        unused = self.blueprint.weights if self.tied and self._layout else ()
+        return Blueprint(qubits, circuit, readout or None, features, unused_weights=unused)
+
+    def _blueprint(self, n: int | None) -> Blueprint:
+        return self.blueprint_for(n or _SMALLEST_GRAPH)
+
+    def _words(self, length: int) -> list[str]:
+        """The readouts of nodes (length 1) or of edges (length 2)."""
+        words = self.readout or ()
+        if words == "auto":
+            used = {word for text in self.generators for word in parse_words(text, "generators")}
+            # Flipping every qubit negates Y and Z, so they are zero while that is a symmetry.
+            flips_matter = self._feed.node_features or any(
+                (len(word) - word.count("X")) % 2 for word in used
+            )
+            words = ("X", "Y", "Z", "ZZ") if flips_matter else ("X", "ZZ")
+        return [word for word in words if len(word) == length]
+
+    def _channels(self) -> int:
+        return max(len(self._words(1)), len(self._words(2)))
+
+    def _initial_range(self, name: str) -> tuple[float, float]:
+        # Angles near 0 barely see the graph, and large ones scramble it.
+        return (-0.5, 0.5) if "feature" in name or "input" in name else (0.3, 1.2)
+
+    def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        if self.readout is None:
+            return outputs
+        adjacency = tf.cast(operands["adjacency"], outputs.dtype)
+        if "mask" in operands:
+            mask = operands["mask"]
+            adjacency = tf.where(mask[:, :, None, None] & mask[:, None, :, None], adjacency, 0)
+            live = tf.cast(mask, outputs.dtype)
+        else:
+            live = tf.ones(tf.shape(adjacency)[:2], outputs.dtype)
+        node_weights = tf.linalg.diag(live)[..., None]
+        axes = [2] if self.pooling is None else [1, 2]
+        if self.pooling == "mean":
+            node_weights, adjacency = (
+                tf.math.divide_no_nan(part, tf.reduce_sum(abs(part), axes, keepdims=True))
+                for part in (node_weights, adjacency)
+            )
+        elif self.pooling == "sum":
+            adjacency /= 2
+        types, nodes, edges = self._feed.edge_types, len(self._words(1)), len(self._words(2))
+        weights = tf.concat([node_weights] * nodes + [adjacency] * edges, axis=-1)
+        channels = [*range(nodes), *(channel for channel in range(edges) for _ in range(types))]
+        return tf.reduce_sum(tf.gather(outputs, channels, axis=3) * weights, axes)
+
+
+def _sums(texts: Any, argument: str) -> tuple[str, ...]:
+    texts = [texts] if isinstance(texts, str) else texts
+    if not texts:
+        raise ValueError(f"`{argument}` is empty.")
+    return tuple("+".join(parse_words(text, argument)) for text in texts)
+
+
+def _term(word: str | None, nodes: tuple[int, ...], qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
+    """`word` on `nodes`, averaged over both directions of an edge; zero if there is none."""
+    ways = sorted({word, word[::-1]}) if word else []
+    return cirq.PauliSum.from_pauli_strings(
+        [
+            cirq.PauliString(
+                {qubits[node]: letter for node, letter in zip(nodes, way, strict=True)},
+                coefficient=1 / len(ways),
+            )
+            for way in ways
+        ]
+    )
