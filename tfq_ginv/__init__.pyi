@@ -1,0 +1,35 @@
+from . import (
+    analysis,
+    backends,
+    circuits,
+    datasets,
+    diagnostics,
+    engine,
+    feature_maps,
+    gates,
+    groups,
+    hamiltonians,
+    layers,
+    observables,
+    serialization,
+    testing,
+)
+from .layers import load_model
+
+__all__ = [
+    "analysis",
+    "backends",
+    "circuits",
+    "datasets",
+    "diagnostics",
+    "engine",
+    "feature_maps",
+    "gates",
+    "groups",
+    "hamiltonians",
+    "layers",
+    "load_model",
+    "observables",
+    "serialization",
+    "testing",
+]

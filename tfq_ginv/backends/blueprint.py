@@ -71,7 +71,7 @@ class Evaluator(Protocol):
         hazards: For each operand whose gradient may not exist, and then is not finite, the reason.
     """
 
-    hazards: Mapping[str, str]
+    hazards: dict[str, str]
 
     def forward(self, *args: Any, **operands: Any) -> tuple[np.ndarray, np.ndarray]:
         """The outputs, and a flat complex array, possibly empty, to hand to `backward`."""

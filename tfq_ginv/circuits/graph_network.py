@@ -38,7 +38,7 @@ def graph_network(
         H = sum_{j<k} sum_t w_t A_jkt P_j Q_k + sum_v (w + sum_f w_f x_vf) R_v,
 
     summed over the generator's edge words PQ and node words R. The evolution is exact, so it is
-    equivariant even where the terms do not commute. Unless `tied`, each pair and node has its own w.
+    equivariant even where the terms do not commute. Untied, each pair and node has its own w.
     """
     qubits, pairs = cirq.LineQubit.range(n), list(itertools.combinations(range(n), 2))
     edges = {pair: _symbols(f"a_{pair[0]}_{pair[1]}", edge_types) for pair in pairs}

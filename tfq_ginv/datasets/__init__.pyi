@@ -1,0 +1,28 @@
+from .circuits import to_tensor
+from .entangled_states import entanglement
+from .graph_files import from_graph6, from_tu
+from .graphs import atlas, from_networkx
+from .isomorphism import graph_isomorphism
+from .own_data import from_arrays, from_circuits
+from .phase_states import ground_states, phases
+from .random_states import purity, time_reversal_dynamics, time_reversal_states
+from .trained_states import ntangled, train_entangler
+
+__all__ = [
+    "atlas",
+    "entanglement",
+    "from_arrays",
+    "from_circuits",
+    "from_graph6",
+    "from_networkx",
+    "from_tu",
+    "graph_isomorphism",
+    "ground_states",
+    "ntangled",
+    "phases",
+    "purity",
+    "time_reversal_dynamics",
+    "time_reversal_states",
+    "to_tensor",
+    "train_entangler",
+]

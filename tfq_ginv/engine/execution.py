@@ -107,7 +107,7 @@ class Execution:
         if states is None:
             return self._nothing
         # A read-only array is another type to Numba, and would be compiled for separately.
-        return np.require(states, self._complex, "CW").view(self._real)
+        return np.require(states, self._complex, ["C", "W"]).view(self._real)
 
     def _listed(self, actions: tuple[int, ...]) -> np.ndarray:
         if actions not in self._steps:

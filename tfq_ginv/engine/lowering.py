@@ -95,9 +95,8 @@ class Lowering:
                 (word, combine((-math.pi / 2, plus), (math.pi / 2, minus))),
             ]
         if isinstance(gate, cirq.GlobalPhaseGate) and cirq.is_parameterized(gate):
-            logarithm = sympy.expand_log(
-                sympy.log(gate.coefficient.rewrite(sympy.exp).expand()), force=True
-            )
+            phase = sympy.expand(gate.coefficient).rewrite(sympy.exp).expand()
+            logarithm = sympy.expand_log(sympy.log(phase), force=True)
             return [((0, 0), self._form(sympy.expand(sympy.I * logarithm)))]
         if isinstance(gate, cirq.EigenGate) and len(targets) <= _NARROW:
             if cirq.is_parameterized(gate._with_exponent(1.0)):

@@ -1,17 +1,17 @@
 """States from the circuits that prepare them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cirq
 import numpy as np
-import numpy.typing as npt
 
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.program import Program
 
 
 def prepare(
-    circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], dtype: npt.DTypeLike = np.complex128
+    circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], dtype: Any = np.complex128
 ) -> np.ndarray:
     """The state of `qubits` after `circuit` has run on |0...0>.
 

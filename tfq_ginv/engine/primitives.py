@@ -110,4 +110,4 @@ def mirrored(primitive: Primitive, shift: int, conjugate: bool) -> Primitive:
         targets = tuple(target << shift for target in targets)
         return type(primitive)(targets, content, controls << shift, values << shift)  # type: ignore[arg-type]
     parts = tuple(mirrored(part, shift, conjugate) for part in primitive[0])
-    return primitive._make((parts, *primitive[1:]))
+    return type(primitive)(parts, *primitive[1:])  # type: ignore[arg-type]

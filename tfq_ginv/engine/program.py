@@ -21,7 +21,7 @@ from tfq_ginv.engine.readouts import Readouts, pauli_sums
 from tfq_ginv.engine.scheduling import Scheduler
 from tfq_ginv.engine.states import qubit_count, squared_norms
 
-Array = npt.ArrayLike | None
+Array = Any  # What np.asarray takes, or None.
 
 _NOTHING_KEPT = np.empty(0)
 _LONG_CIRCUIT = 200  # passes
@@ -192,7 +192,7 @@ class Program:
         )
 
     def _bind(
-        self, weights: Array, features: Array, states: Array, dtype: npt.DTypeLike
+        self, weights: Array, features: Array, states: Array, dtype: Any
     ) -> tuple[np.ndarray, np.ndarray | None, bool, Execution]:
         """Checks the inputs; gives each sample's values and flat state, and what runs them."""
         weights = _numbers(weights, "weights", self.weights)
@@ -248,7 +248,7 @@ def symbol_names(symbols: Any) -> tuple[str, ...]:
 
 
 @functools.cache
-def _real_type(dtype: npt.DTypeLike) -> np.dtype:
+def _real_type(dtype: Any) -> np.dtype:
     if np.dtype(dtype) not in (np.complex64, np.complex128):
         raise ValueError(f"`dtype` must be complex64 or complex128, not {np.dtype(dtype)}.")
     return np.finfo(np.dtype(dtype)).dtype

@@ -101,7 +101,8 @@ class Scheduler:
         pending = deque((one, support(one), moved(one)) for one in primitives)
         segments = []
         while pending:
-            tile, blocked, taken, skipped = _CONTIGUOUS, 0, [], list[tuple[Primitive, int, int]]()
+            tile, blocked = _CONTIGUOUS, 0
+            taken, skipped = list[Primitive](), list[tuple[Primitive, int, int]]()
             while pending and len(skipped) < _LOOKAHEAD:
                 entry = primitive, qubits, moves = pending.popleft()
                 wider = tile | self._places(moves) & self._vectors

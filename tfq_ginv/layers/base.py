@@ -1,6 +1,5 @@
 """What all quantum layers share: inputs, weights, the backend and saving."""
 
-import functools
 import inspect
 import json
 import sys
@@ -101,7 +100,7 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         """The circuit, qubits and readouts that the layer runs."""
         if self._layout is None:
             raise ValueError(
-                f"The layer {self.name!r} takes its size from its input: call it, or build it, first."
+                f"The layer {self.name!r} takes its size from its input: call or build it first."
             )
         return self._layout
 
@@ -225,7 +224,6 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         return cls(**serialization.decode(json.loads(config["arguments"])), **rest)
 
 
-@functools.cache
 def _argument_names(cls: type) -> list[str]:
     """The named arguments of the constructors that a call of `cls` can reach."""
     own = [base for base in cls.__mro__ if issubclass(base, QuantumLayer)]

@@ -1,7 +1,7 @@
 """Layers that run a circuit of the user's."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import cirq
 import sympy
@@ -11,7 +11,7 @@ from tfq_ginv.engine.program import symbol_names
 from tfq_ginv.layers.base import QuantumLayer, as_readout
 from tfq_ginv.layers.feeds import Feed
 
-Features = Sequence[sympy.Symbol | str] | sympy.Symbol | str
+Features: TypeAlias = Sequence[sympy.Symbol | str] | sympy.Symbol | str
 
 
 class CircuitLayer(QuantumLayer):
