@@ -250,7 +250,7 @@ def test_twenty_two_qubits_need_a_few_copies_of_one_state(observable, expected):
         (lambda: obs.SwapTest([1, 1]), "none twice"),
         (lambda: obs.SwapTest([]), "at least one"),
         (lambda: obs.SwapTest(method="fast"), "method must be"),
-        (lambda: obs.SwapTest().value(np.ones((1, 6))), "must have shape"),
+        (lambda: obs.SwapTest().value(np.ones((1, 6))), "must have the shape"),
         (lambda: obs.Moment(1), "at least 2"),
         (lambda: obs.Entanglement("entropy"), "measure must be"),
         (lambda: obs.Entanglement("concurrence"), "needs a subset"),

@@ -25,6 +25,8 @@ from tfq_ginv.observables.subsystem_purities import MAX_QUBIT_SUM, SubsystemPuri
 Permutation = tuple[int, ...]
 Term = tuple[Permutation, ...]
 
+MAX_CANDIDATES = 20_000
+
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
 class LocalPermutations(Observable):
@@ -118,6 +120,34 @@ class LocalPermutations(Observable):
             contraction = _contraction(term, states.ndim == 2)
             for chunk in subsystems.chunks(len(states), contraction.network.largest):
                 yield column, -1j if self.imaginary[column] else 1, contraction, chunk
+
+
+def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:
+    """The terms that move 1 to `locality` qubits, one of each set with the same real part.
+
+    Renaming the copies leaves a term's value unchanged, and inverting it conjugates the value.
+    """
+    locality, order = min(locality, n), math.factorial(min(copies, 20))
+    candidates = sum(math.comb(n, m) * (order - 1) ** m for m in range(1, locality + 1))
+    if candidates > MAX_CANDIDATES or order > 720:
+        raise ValueError(
+            f"Permuting {copies} copies of up to {locality} of {n} qubits gives too many terms: "
+            f"the limits are {MAX_CANDIDATES} terms and 6 copies. Lower locality or copies."
+        )
+    identity, *others = everything = list(itertools.permutations(range(copies)))
+    terms = []
+    for m in range(1, locality + 1):
+        seen: set[Term] = set()
+        for pattern in itertools.product(others, repeat=m):
+            if pattern in seen:
+                continue
+            inverse = tuple(tuple(map(p.index, identity)) for p in pattern)
+            for name, version in itertools.product(everything, (pattern, inverse)):
+                seen.add(tuple(tuple(name.index(p[c]) for c in name) for p in version))
+            for support in itertools.combinations(range(n), m):
+                moves = dict(zip(support, pattern, strict=True))
+                terms.append(tuple(moves.get(j, identity) for j in range(n)))
+    return terms
 
 
 def _swaps(term: Term) -> Iterator[tuple[cirq.Qid, cirq.Qid]]:

@@ -97,3 +97,28 @@ class SwapTest(Moment):
             circuit = toffoli_swap_test(ANCILLA, register(n, 0, subset), register(n, 1, subset))
             return [ancilla_setting(circuit)]
         return super().measurement(n)
+
+    def overlap(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Tr[rho sigma], [batch, 1]: what the measurement gives when the two copies differ."""
+        first, _ = subsystems.as_states(first)
+        slope = self.overlap_gradient(first, second, np.ones((len(first), 1)))
+        # The overlap is linear in a density matrix and quadratic in a vector.
+        return subsystems.inner(first, slope) / (2 if first.ndim == 2 else 1)
+
+    def overlap_gradient(
+        self, first: np.ndarray, second: np.ndarray, upstream: np.ndarray
+    ) -> np.ndarray:
+        """The gradient of sum(upstream * overlap(first, second)) for `first`."""
+        (first, n), (second, _) = subsystems.as_states(first), subsystems.as_states(second)
+        if first.shape[:2] != second.shape[:2]:
+            raise ValueError(
+                "An overlap needs equally many states of equally many qubits, got the shapes "
+                f"{list(first.shape)} and {list(second.shape)}."
+            )
+        subset = subsystems.resolve(self.subset, n)
+        if first.ndim == second.ndim == 2 and 2 * len(subset) > n:
+            a, b = subsystems.split(first, subset, n), subsystems.split(second, subset, n)
+            slope = b @ (2 * subsystems.long_product(subsystems.dagger(b), a))
+            return subsystems.scale(upstream, subsystems.unsplit(slope, subset, n))
+        sigma = subsystems.reduce(second, subset, n)
+        return subsystems.scale(upstream, subsystems.reduce_gradient(first, subset, n, sigma))

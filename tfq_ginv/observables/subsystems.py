@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from tfq_ginv.engine import qubit_count
+
 Subset = tuple[int, ...]
 
 # Working arrays of this many elements stay near the cache.
@@ -14,13 +16,8 @@ _CHUNK_ELEMENTS = 2**19
 def as_states(states: np.ndarray) -> tuple[np.ndarray, int]:
     """`states` as a contiguous complex array, and its number of qubits."""
     states = np.asarray(states)
-    size = states.shape[-1] if states.ndim in (2, 3) else 0
-    if size < 2 or size & (size - 1) or states.shape[1] != size:
-        raise ValueError(
-            f"states must have shape [batch, 2^n] or [batch, 2^n, 2^n], got {list(states.shape)}."
-        )
-    dtype = np.result_type(states.dtype, np.complex64)
-    return np.ascontiguousarray(states, dtype), size.bit_length() - 1
+    n = qubit_count(states.shape)
+    return np.ascontiguousarray(states, np.result_type(states.dtype, np.complex64)), n
 
 
 def as_upstream(upstream: np.ndarray, states: np.ndarray) -> np.ndarray:

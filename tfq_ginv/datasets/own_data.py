@@ -1,0 +1,77 @@
+"""Datasets from your own arrays and circuits, checked once when they are made."""
+
+from collections.abc import Iterable, Sequence
+
+import cirq
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from tfq_ginv import engine
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.backends.quantum_data import as_array
+from tfq_ginv.datasets import streams
+from tfq_ginv.datasets.circuits import to_tensor
+from tfq_ginv.observables import subsystems
+from tfq_ginv.observables.time_reversal import as_unitaries
+
+
+def from_arrays(
+    data: ArrayLike, labels: ArrayLike, *, form: str = "states", dtype: str = "complex64"
+) -> tf.data.Dataset:
+    """Pairs each state, density matrix or unitary in `data` with its label.
+
+    Args:
+        data: [size, 2^n] or [size, 2^n, 2^n].
+        form: "states" keeps vectors and density matrices as they are, "density" also turns vectors
+            into density matrices, and "unitaries" is for dynamics.
+
+    >>> len(from_arrays([[1, 0], [0.6, 0.8j]], labels=[0, 1]))
+    2
+    """
+    array, n = subsystems.as_states(np.asarray(data, streams.complex_dtype(dtype).as_numpy_dtype))
+    streams.check_request(n, len(array), form, ("states", "density", "unitaries"))
+    if form == "unitaries":
+        as_unitaries(array)
+    else:
+        engine.check_states(array)
+    if form == "density" and array.ndim == 2:
+        array = streams.projectors(array)
+    return _paired(array, labels)
+
+
+def from_circuits(
+    circuits: Iterable[cirq.AbstractCircuit],
+    labels: ArrayLike,
+    *,
+    qubits: Sequence[cirq.Qid] | None = None,
+    form: str = "circuits",
+    dtype: str = "complex64",
+) -> tf.data.Dataset:
+    """Pairs each circuit, or what it prepares, with its label.
+
+    Args:
+        qubits: The data qubits; any others are ancillas. By default all that any circuit uses.
+        form: "circuits", or "states", "density" or "unitaries" to simulate each circuit once now.
+    """
+    if isinstance(circuits, cirq.AbstractCircuit):
+        raise TypeError("circuits must be a list of circuits: pass [circuit] for one.")
+    circuits = list(circuits)
+    if qubits is None:
+        qubits = sorted({qubit for circuit in circuits for qubit in circuit.all_qubits()})
+    streams.check_request(len(qubits), len(circuits), form, (*streams.FORMS, "unitaries"))
+    tensor = to_tensor(circuits, qubits)
+    if form == "circuits":
+        return _paired(tensor, labels)
+    register = Blueprint(tuple(qubits), unitaries=form == "unitaries")
+    data = as_array(tensor.numpy(), register, np.dtype(complex), mixed=False)
+    if form == "states" and data.ndim == 3:
+        raise ValueError('Ancillas or channels make a state mixed: use form="density".')
+    return from_arrays(data, labels, form=form, dtype=dtype)
+
+
+def _paired(data: np.ndarray | tf.Tensor, labels: ArrayLike) -> tf.data.Dataset:
+    labels = np.asarray(labels)
+    if labels.shape[:1] != (len(data),):
+        raise ValueError(f"{len(data)} samples need as many labels, got shape {labels.shape}.")
+    return tf.data.Dataset.from_tensor_slices((data, labels))
