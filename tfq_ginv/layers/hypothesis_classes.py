@@ -1,0 +1,149 @@
+"""The three hypothesis classes of Larocca et al., with any trainable circuit and readout.
+
+The circuit may entangle the copies, so these layers simulate the whole joint register.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+
+from tfq_ginv import engine
+from tfq_ginv.backends.blueprint import Blueprint, Evaluator
+from tfq_ginv.backends.copies import CopiesEvaluator, DynamicsEvaluator
+from tfq_ginv.circuits.measurements import bell_basis
+from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.groups.paulis import positive_integer
+from tfq_ginv.layers.base import QuantumLayer, as_readout
+
+
+class JointLayer(QuantumLayer):
+    """A circuit on a register of ancillas and copies. `qubits` are those of one datum."""
+
+    def __init__(
+        self,
+        circuit: cirq.AbstractCircuit,
+        readout: Any,
+        copies: int,
+        ancillas: int,
+        *,
+        register: Sequence[cirq.Qid] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(circuit, cirq.AbstractCircuit):
+            raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
+        self.circuit, self.readout = circuit.freeze(), as_readout(readout)
+        self.copies = positive_integer(copies, "copies")
+        self.ancillas = ancillas and positive_integer(ancillas, "ancillas")
+        read = [item.qubits for item in self.readout if isinstance(item, cirq.PauliSum)]
+        used = sorted(circuit.all_qubits().union(*read))
+        self.register = tuple(used if register is None else register)
+        n, left = divmod(len(self.register) - ancillas, copies)
+        if left or n < 1 or n != len(self._register(n)):
+            raise ValueError(
+                f"The register's {len(self.register)} qubits are not {ancillas} ancillas and "
+                f"{copies} copies of {len(self.qubits) if self.qubits else 'n'} qubits. Pass "
+                "`register=` to name idle ones."
+            )
+        require_memory(self._complex.itemsize << len(self.register), "The joint state")
+        self._set_size(n)
+
+    def _blueprint(self, n: int) -> Blueprint:
+        return Blueprint(tuple(self.register), self.circuit, self.readout)
+
+    def _compile(self, n: Any) -> Evaluator:
+        source = Blueprint(self._register(n))
+        return CopiesEvaluator(self.blueprint, source, self._complex, self.copies)
+
+
+class MultiCopy(JointLayer):
+    """Tr[U rho^(x k) U^dagger O] for each readout O, [batch, readouts] (Eq. 2).
+
+    Time and memory grow as 2^(k n) for vectors and 4^(k n) for density matrices.
+
+    Args:
+        circuit: U. Every symbol is a trainable weight.
+        readout: One Pauli sum or observable on the register, or a list.
+        copies: k.
+        ancillas: How many leading qubits of the register start in |0>.
+        register: The ancillas, then the first copy, the second and so on. By default the sorted
+            qubits of `circuit` and `readout`.
+        **kwargs: See `QuantumLayer`. `qubits` are those of circuits given as data.
+
+    >>> a, b = cirq.LineQubit.range(2)
+    >>> swap = (1 + sum(pauli(a) * pauli(b) for pauli in (cirq.X, cirq.Y, cirq.Z))) / 2
+    >>> MultiCopy(cirq.Circuit(), swap)(np.eye(2, dtype=np.complex64)[None] / 2).numpy().tolist()
+    [[0.5]]
+    """
+
+    def __init__(
+        self,
+        circuit: cirq.AbstractCircuit,
+        readout: Any,
+        copies: int = 2,
+        ancillas: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(circuit, readout, copies, ancillas, **kwargs)
+
+
+class AncillaTest(JointLayer):
+    """Tr[U (|0><0| x rho x rho) U^dagger O] for O on the ancilla, [batch, readouts] (Eq. 58).
+
+    The arguments are those of `MultiCopy`. The ancilla is the register's first qubit, and the
+    readout is Z on it by default.
+    """
+
+    def __init__(self, circuit: cirq.AbstractCircuit, readout: Any = None, **kwargs: Any) -> None:
+        if readout is None:
+            readout = cirq.Z((kwargs.get("register") or sorted(circuit.all_qubits()))[0])
+        super().__init__(circuit, readout, 2, 1, **kwargs)
+        for item in self.readout:
+            if not isinstance(item, cirq.PauliSum) or set(item.qubits) - {self.register[0]}:
+                raise ValueError(
+                    f"The readout {item} must act only on the ancilla {self.register[0]}. For any "
+                    "other, use MultiCopy with ancillas=1."
+                )
+
+
+class Dynamics(JointLayer):
+    """The expectations of each readout in U (W x W) |Psi_in>, [batch, readouts] (Eq. 27).
+
+    The input is unitaries W, [batch, 2^n, 2^n], or circuits. A sample takes memory O(4^n).
+
+    Args:
+        circuit: U, on 2 n qubits. This, `readout` and the keywords are as in `MultiCopy`.
+        initial_state: Psi_in, as a vector or a circuit on the register. By default Phi+.
+    """
+
+    def __init__(
+        self,
+        circuit: cirq.AbstractCircuit,
+        readout: Any,
+        initial_state: cirq.AbstractCircuit | np.ndarray | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(circuit, readout, 2, 0, **kwargs)
+        qubits, n = list(self.register), len(self.register) // 2
+        start = bell_basis(qubits[:n], qubits[n:]) ** -1 if initial_state is None else initial_state
+        self.initial_state: cirq.FrozenCircuit | np.ndarray
+        if isinstance(start, cirq.AbstractCircuit):
+            self.initial_state, self._start = start.freeze(), engine.prepare(start, qubits)
+        else:
+            self.initial_state = self._start = np.array(start, complex)
+        if self._start.shape != (4**n,):
+            raise ValueError(
+                f"initial_state must be a pure state of the register's {2 * n} qubits, but has the "
+                f"shape {list(self._start.shape)}."
+            )
+        engine.check_states(self._start[None])
+
+    def _blueprint(self, n: int) -> Blueprint:
+        return dataclasses.replace(super()._blueprint(n), unitaries=True)
+
+    def _compile(self, n: Any) -> Evaluator:
+        source = Blueprint(self._register(n), unitaries=True)
+        return DynamicsEvaluator(self.blueprint, source, self._complex, self._start)

@@ -1,0 +1,70 @@
+"""An entanglement measure that is trained."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.groups.paulis import positive_integer
+from tfq_ginv.layers.base import QuantumLayer, keras
+from tfq_ginv.observables import LocalPermutations
+from tfq_ginv.observables.entanglement import require_pure
+from tfq_ginv.observables.permutations import distinct_terms
+
+
+class _PureStatePermutations(LocalPermutations):
+    def value(self, states: np.ndarray) -> np.ndarray:
+        require_pure(states, "LearnedEntanglement")
+        return super().value(states)
+
+
+class LearnedEntanglement(QuantumLayer):
+    """sum_t p_t (1 - Re <P_t>) over local permutations P_t of the copies (Eq. 33, 39).
+
+    The output is [batch, units]. The p_t are a trainable probability distribution for each unit.
+    So whatever the weights, the value is invariant under local unitaries, 0 on product states
+    and positive on every other pure state. It need not be an entanglement monotone. For a free
+    combination of the same operators, use `Invariant(groups.LocalUnitary(n), copies)`.
+
+    Args:
+        copies: How many copies are permuted, from 2 to 6.
+        locality: The most qubits that one permutation moves.
+        units: The number of measures.
+        allow_mixed: Whether to evaluate the operators on mixed states, and not refuse them.
+        **kwargs: See `QuantumLayer`.
+
+    Attributes:
+        kernel: The logits of the p_t, [terms, units]. `blueprint.readout[0]` lists the terms.
+    """
+
+    def __init__(
+        self,
+        copies: int = 2,
+        locality: int = 2,
+        units: int = 1,
+        allow_mixed: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if positive_integer(copies, "copies") < 2:
+            raise ValueError("One copy cannot show entanglement (Theorem 6): use copies=2 or more.")
+        self.copies, self.allow_mixed = copies, allow_mixed
+        self.locality = positive_integer(locality, "locality")
+        self.units = positive_integer(units, "units")
+
+    def _blueprint(self, n: int) -> Blueprint:
+        observable = LocalPermutations if self.allow_mixed else _PureStatePermutations
+        terms = distinct_terms(n, self.copies, self.locality)
+        return Blueprint(self._register(n), readout=[observable(terms)])
+
+    def _add_weights(self) -> None:
+        self.kernel = self.add_weight(
+            name="kernel",
+            shape=(*self.blueprint.widths, self.units),
+            initializer=self.initializer or keras.initializers.RandomNormal(0.0, 0.5, self.seed),
+        )
+
+    def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        return (1 - outputs) @ tf.nn.softmax(tf.convert_to_tensor(self.kernel), axis=0)

@@ -1,0 +1,122 @@
+"""Invariant layers that measure copies of their input. They take their size from it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import cirq
+
+from tfq_ginv import observables
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.circuits.ansatzes import real
+from tfq_ginv.layers.base import QuantumLayer, as_readout
+
+
+class ObservableLayer(QuantumLayer):
+    """A layer that reads one observable. The observable's arguments become its attributes."""
+
+    def __init__(self, observable: observables.Observable, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.observable = observable
+        for name, value in observable._json_dict_().items():
+            setattr(self, name, value)
+
+    def _blueprint(self, n: int) -> Blueprint:
+        self.observable.outputs(n)
+        unitaries = isinstance(self.observable, observables.BellDynamics)
+        return Blueprint(self._register(n), readout=[self.observable], unitaries=unitaries)
+
+
+class SwapTest(ObservableLayer):
+    """The purity Tr[rho^2], [batch, 1]. See `observables.SwapTest` and `QuantumLayer`.
+
+    >>> SwapTest()(np.eye(4, dtype=np.complex64)[None] / 4).numpy().tolist()
+    [[0.25]]
+    """
+
+    def __init__(
+        self, subset: Iterable[int] | None = None, method: str = "bell", **kwargs: Any
+    ) -> None:
+        super().__init__(observables.SwapTest(subset, method), **kwargs)
+
+
+class Moment(ObservableLayer):
+    """Tr[rho^copies], [batch, 1]. See `observables.Moment` and `QuantumLayer`."""
+
+    def __init__(self, copies: int, subset: Iterable[int] | None = None, **kwargs: Any) -> None:
+        super().__init__(observables.Moment(copies, subset), **kwargs)
+
+
+class SubsystemPurities(ObservableLayer):
+    """The purity of every subsystem, [batch, 2^m]. See `observables.SubsystemPurities`."""
+
+    def __init__(self, subset: Iterable[int] | None = None, **kwargs: Any) -> None:
+        super().__init__(observables.SubsystemPurities(subset), **kwargs)
+
+
+class Entanglement(ObservableLayer):
+    """An entanglement measure of pure states, [batch, 1]. See `observables.Entanglement`.
+
+    Args:
+        measure: "impurity", "meyer_wallach", "concurrence" (squared), "concentratable" or
+            "n_tangle".
+        subset: Qubit indices, by default all. "impurity" and "concurrence" need one.
+        allow_mixed: Whether to evaluate the operator on mixed states, and not refuse them.
+    """
+
+    def __init__(
+        self,
+        measure: str,
+        subset: Iterable[int] | None = None,
+        allow_mixed: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(observables.Entanglement(measure, subset, allow_mixed), **kwargs)
+
+
+class BellMeasurement(ObservableLayer):
+    """<Phi+| rho x rho |Phi+>, [batch, 1]: 2^-n if rho is real and pure (Theorem 4)."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(observables.BellProjector(), **kwargs)
+
+
+class BellDynamics(ObservableLayer):
+    """|<Phi+| W x W |Phi+>|^2, [batch, 1]: 1 if W is real (Theorem 5).
+
+    The input is unitaries [batch, 2^n, 2^n], or circuits if `qubits=` is given.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(observables.BellDynamics(), **kwargs)
+
+
+class TimeReversal(QuantumLayer):
+    """A real circuit and imaginary observables on one copy: 0 for every real state (Theorem 3).
+
+    Args:
+        depth: That of the trainable circuit, `circuits.real`.
+        readout: Pauli sums in which each word has an odd number of Ys. By default Y on the last
+            qubit.
+        **kwargs: See `QuantumLayer`.
+    """
+
+    def __init__(self, depth: int, readout: Any = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.depth = depth
+        self.readout = None if readout is None else as_readout(readout)
+        for item in self.readout or ():
+            if not isinstance(item, cirq.PauliSum) or not all(map(_is_imaginary, item)):
+                raise ValueError(
+                    f"The readout {item} is not imaginary, so real states would not all give 0. "
+                    "Each Pauli word needs an odd number of Ys."
+                )
+
+    def _blueprint(self, n: int) -> Blueprint:
+        qubits = self._register(n)
+        return Blueprint(
+            qubits, real(qubits, self.depth), self.readout or as_readout(cirq.Y(qubits[-1]))
+        )
+
+
+def _is_imaginary(word: cirq.PauliString) -> bool:
+    return list(word.values()).count(cirq.Y) % 2 == 1
