@@ -1,0 +1,105 @@
+"""Ground states labelled by their phase, computed locally."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from tfq_ginv import hamiltonians
+from tfq_ginv.datasets.streams import check_request, complex_dtype, projectors
+from tfq_ginv.feature_maps import FeatureMap, GroundState
+
+MAX_ELEMENTS = 2**27
+
+
+class _Transition(NamedTuple):
+    family: Callable[..., hamiltonians.Family]
+    critical: float  # Of the infinite chain. Points are drawn between 0 and twice this.
+
+
+_TRANSITIONS = {
+    "ising": _Transition(hamiltonians.ising, 2.0),
+    "transverse_ising": _Transition(hamiltonians.transverse_ising, 1.0),
+    "xxz": _Transition(hamiltonians.xxz, 1.0),
+    "cluster": _Transition(hamiltonians.cluster, 1.0),
+}
+
+
+def phases(
+    n: int,
+    size: int,
+    model: str = "transverse_ising",
+    *,
+    periodic: bool = True,
+    margin: float = 0.0,
+    seed: int | None = 0,
+    form: str = "states",
+    dtype: str = "complex64",
+) -> tf.data.Dataset:
+    """`size` pairs (ground state, label) of a chain of n qubits, with labels 0, 1, 0, 1, ...
+
+    The label is 1 where x is above the transition of the infinite chain, x_c. Each class is
+    uniform in x, between 0 and 2 x_c.
+
+    | model              | x_c | 0                 | 1                 |
+    |--------------------|-----|-------------------|-------------------|
+    | "ising"            | 2   | antiferromagnetic | polarised         |
+    | "transverse_ising" | 1   | ferromagnetic     | paramagnetic      |
+    | "xxz"              | 1   | gapless           | antiferromagnetic |
+    | "cluster"          | 1   | cluster phase     | paramagnetic      |
+
+    The Ising value is the paper's, exact as h goes to 0. The cluster chain has x_1 = 0.
+
+    Args:
+        margin: No point is closer than this to x_c.
+        form: "states", "density", or "features" for x itself, to feed a `FeatureMap` layer.
+    """
+    check_request(n, size, form, ("states", "density", "features"))
+    if model not in _TRANSITIONS:
+        raise ValueError(f"model must be one of {list(_TRANSITIONS)}, got {model!r}.")
+    build, critical = _TRANSITIONS[model]
+    if not 0 <= margin < critical:
+        raise ValueError(f"margin must be at least 0 and below {critical}, got {margin!r}.")
+    family = build(n, periodic=periodic)
+    labels = np.arange(size, dtype=np.int32) % 2
+    x = np.zeros((size, family.num_features))
+    distances = np.random.default_rng(seed).uniform(margin, critical, size)
+    x[:, 0] = critical + (2 * labels - 1) * distances
+    if form == "features":
+        features = tf.cast(x, complex_dtype(dtype).real_dtype)
+        return tf.data.Dataset.from_tensor_slices((features, labels))
+    return ground_states(family, x, labels, form=form, dtype=dtype)
+
+
+def ground_states(
+    source: hamiltonians.Family | FeatureMap,
+    x: ArrayLike,
+    labels: ArrayLike,
+    *,
+    form: str = "states",
+    dtype: str = "complex64",
+) -> tf.data.Dataset:
+    """Pairs (state at x[k], labels[k]), solved once and held in memory, up to 2^27 elements.
+
+    Args:
+        source: A family, for its exact ground states, or any feature map, such as an anneal.
+        form: "states" or "density".
+    """
+    feature_map = source if isinstance(source, FeatureMap) else GroundState(source)
+    x, labels, kind = feature_map.check(x), np.asarray(labels), complex_dtype(dtype)
+    check_request(feature_map.num_qubits, len(x), form, ("states", "density"))
+    if labels.shape[:1] != x.shape[:1]:
+        raise ValueError(f"x has {len(x)} points, but labels has shape {labels.shape}.")
+    if (
+        elements := len(x) * (2 if form == "states" else 4) ** feature_map.num_qubits
+    ) > MAX_ELEMENTS:
+        raise ValueError(
+            f"The dataset would hold {elements:,} numbers: the limit is {MAX_ELEMENTS:,}. Feed x "
+            "to a FeatureMap layer instead."
+        )
+    states = feature_map.states(x).astype(kind.as_numpy_dtype)
+    return tf.data.Dataset.from_tensor_slices(
+        (states if form == "states" else projectors(states), labels)
+    )
