@@ -54,7 +54,7 @@ def twice():
 
 
 CASES = {
-    "states": (lambda: [pqc(initializer="ones")], STATES),
+    "states": (lambda: [pqc(initializer="ones", regularizer="l2", constraint="non_neg")], STATES),
     "circuits": (lambda: [pqc()], CIRCUITS),
     "both": (lambda: [tg.layers.PQC(ENCODE + ANSATZ, READOUT, [X])], [STATES, FEATURES]),
     "stacked": (lambda: [tg.layers.State(ENCODE, [X]), pqc()], FEATURES),
@@ -160,21 +160,36 @@ def test_a_real_input_is_refused_when_the_model_is_built():
             keras.Sequential([keras.Input(shape), pqc()])
 
 
-def test_sequential_without_an_input_keeps_imaginary_parts():
-    layer = pqc()
-    model = keras.Sequential([layer])
-    np.testing.assert_allclose(model.predict(STATES.numpy(), verbose=0), layer(STATES), atol=1e-6)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda layer: [layer],
+        lambda layer: [keras.layers.Identity(), layer],
+        lambda layer: [keras.Sequential([layer])],
+    ],
+    ids=["first", "second", "nested"],
+)
+def test_sequential_without_an_input_is_right_or_refuses(wrap):
+    """The real part of a density matrix is a density matrix, so only the dtype can tell."""
+    densities = np.einsum("bi,bj->bij", STATES, np.conj(STATES))
+    model = keras.Sequential(wrap(pqc(seed=0)))
+    if keras.Model.__module__.startswith("keras."):
+        with pytest.raises(TypeError, match="imaginary part"):
+            model.predict(densities, verbose=0)
+    else:
+        outputs = model.predict(densities, verbose=0)
+        np.testing.assert_allclose(outputs, pqc(seed=0)(STATES), atol=1e-5)
 
 
-def test_a_real_first_layer_cannot_strip_states_silently():
-    model = keras.Sequential([keras.layers.Identity(), pqc(seed=0)])
-    try:
-        outputs = model(STATES)
-    except TypeError as error:
-        outputs = None
-        assert "imaginary part" in str(error)  # noqa: PT017
-    if outputs is not None:
-        np.testing.assert_allclose(outputs, pqc(seed=0)(STATES), atol=1e-6)
+def test_weights_of_other_names_are_not_loaded_by_position(tmp_path):
+    circuits = [ANSATZ, cirq.resolve_parameters(ANSATZ, {W: sympy.Symbol("a")})]
+    saved, other = (
+        keras.Sequential([keras.Input((4,), dtype="complex64"), tg.layers.PQC(circuit, READOUT)])
+        for circuit in circuits
+    )
+    saved.save_weights(tmp_path / "model.weights.h5")
+    with pytest.raises(ValueError, match="saved weights are"):
+        other.load_weights(tmp_path / "model.weights.h5")
 
 
 def test_double_precision_survives_a_pipeline():

@@ -12,9 +12,9 @@ from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.engine.limits import require_memory
 
 REAL_DATA = (
-    "Quantum data must be complex, but reached the layer as {dtype}, so any imaginary part has "
-    "been dropped. Use keras.Input(shape, dtype='complex64'), and cast real states to complex. "
-    "For circuits, use keras.Input(shape=(), dtype='string')."
+    "Quantum data must be complex, but reached the layer as {dtype}, which drops any imaginary "
+    "part. Start the model with keras.Input(shape, dtype='complex64'), and cast real states to "
+    "complex. For circuits, start it with keras.Input(shape=(), dtype='string')."
 )
 
 # Circuits come round again every epoch, and decoding one costs more than simulating it.

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import operator
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +16,6 @@ from tfq_ginv import serialization
 from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.backends.quantum_data import REAL_DATA
-from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.readouts import pauli_sums
 from tfq_ginv.layers.bridge import evaluate
 from tfq_ginv.layers.feeds import Feed, map_shapes
@@ -25,6 +25,7 @@ keras = tf.keras
 
 _IS_KERAS_3 = keras.layers.Layer.__module__.startswith("keras.")
 _OTHER_KERAS = "tf_keras" if _IS_KERAS_3 else "keras"
+_KERAS_OBJECTS = ("initializer", "regularizer", "constraint")
 
 
 def as_readout(readout: Any) -> tuple[cirq.PauliSum | Observable, ...]:
@@ -46,6 +47,8 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
             states needs to know, as it then outputs density matrices.
         initializer: A Keras initializer for the weights. By default they are uniform in a range
             that suits the layer.
+        regularizer: A Keras regularizer for the weights.
+        constraint: A Keras constraint on the weights.
         seed: The seed of the default initial weights.
         dtype: "float32" computes in complex64, and "float64" in complex128.
     """
@@ -63,6 +66,8 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         qubits: Sequence[cirq.Qid] | int | None = None,
         mixed: bool = False,
         initializer: Any = None,
+        regularizer: Any = None,
+        constraint: Any = None,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -72,8 +77,10 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         if isinstance(qubits, int | np.integer):
             qubits = cirq.LineQubit.range(qubits)
         self.qubits = None if qubits is None else tuple(qubits)
-        self.mixed, self.seed = mixed, seed
+        self.mixed, self.seed = mixed, None if seed is None else operator.index(seed)
         self.initializer = initializer and keras.initializers.get(initializer)
+        self.regularizer = keras.regularizers.get(regularizer)
+        self.constraint = keras.constraints.get(constraint)
         self.supports_jit = False
         self.symbol_weights = None
         self._size: int | None = None
@@ -132,8 +139,6 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         """Fixes the number of qubits, and creates the weights. Later calls do nothing."""
         if self._layout is not None:
             return
-        if n is not None:
-            require_memory(self._complex.itemsize << n, f"A state of {n} qubits")
         self._layout = self._blueprint(n)
         self._size = n
         self._add_weights()
@@ -145,6 +150,8 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
             self.symbol_weights = self.add_weight(
                 name="symbols",
                 shape=(len(names),),
+                regularizer=self.regularizer,
+                constraint=self.constraint,
                 initializer=self.initializer
                 or (lambda shape, dtype: low + (high - low) * uniform(shape, dtype)),
             )
@@ -173,7 +180,7 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         return super().__call__(inputs, *args, **kwargs)
 
     @tf.autograph.experimental.do_not_convert
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
         self._check_shapes(tf.nest.map_structure(lambda tensor: tensor.shape, inputs))
         operands = self._feed.operands(inputs)
         shape = self._feed.output_shape(operands, self.blueprint, self.mixed)
@@ -185,12 +192,6 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
     @property
     def _complex(self) -> np.dtype:
         return np.result_type(self.dtype, np.complex64)
-
-    @property
-    def compute_dtype(self) -> str:
-        """Keras 3's `Sequential` casts its data to this before it builds, if it has no `Input`."""
-        takes_states = _IS_KERAS_3 and not (self.built or self._feed.is_classical)
-        return self._complex.name if takes_states else self.dtype
 
     def compute_output_shape(self, input_shape: Any) -> tuple[int | None, ...]:
         if not self.built:
@@ -207,13 +208,32 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         function = tf.function(lambda inputs: self.call(inputs), autograph=False)
         return function.get_concrete_function(specs).structured_outputs
 
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self.symbol_weights is not None:
+            store["symbols"] = np.frombuffer(json.dumps(self.blueprint.weights).encode(), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        """Weights that were saved under other names would otherwise be taken by position."""
+        keys = list(store.keys())
+        if "symbols" in keys and self.symbol_weights is not None:
+            names = json.loads(store["symbols"][...].tobytes())
+            if tuple(names) != self.blueprint.weights:
+                raise ValueError(
+                    f"The saved weights are {names}, but the layer's are {[*self.blueprint.weights]}."
+                )
+        super().load_own_variables({key: store[key] for key in keys if key != "symbols"})
+
     def get_config(self) -> dict[str, Any]:
         arguments = {name: _plain(getattr(self, name)) for name in _argument_names(type(self))}
         return {
             "name": self.name,
             "trainable": self.trainable,
             "dtype": self.dtype,
-            "initializer": self.initializer and keras.initializers.serialize(self.initializer),
+            **{
+                name: keras.utils.serialize_keras_object(getattr(self, name))
+                for name in _KERAS_OBJECTS
+            },
             # One string, so that Keras does not walk, or interpret, a circuit's many parts.
             "arguments": json.dumps(serialization.encode(arguments)),
         }
@@ -231,7 +251,7 @@ def _argument_names(cls: type) -> list[str]:
     for base in own[1:]:
         parameters = inspect.signature(base.__init__).parameters.values()
         names += [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
-    return sorted(set(names) - {"self", "kwargs", "initializer", "layers"})
+    return sorted(set(names) - {"self", "kwargs", "layers", *_KERAS_OBJECTS})
 
 
 def _plain(value: Any) -> Any:

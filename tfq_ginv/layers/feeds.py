@@ -38,11 +38,6 @@ class Feed:
     def __init__(self, features: int = 0) -> None:
         self.features = features
 
-    @property
-    def is_classical(self) -> bool:
-        """Whether a lone input tensor is real."""
-        return self.features > 0
-
     def split(self, inputs: Any) -> tuple[Any, Any]:
         """The quantum data and the features of some tensors or shapes; None for what is absent."""
         if isinstance(inputs, Mapping):
@@ -52,7 +47,10 @@ class Feed:
             return (None, parts[0]) if self.features else (parts[0], None)
         if len(parts) > 2 or not self.features:
             expected = "features, or [quantum_data, features]" if self.features else "one input"
-            raise ValueError(f"This layer takes {expected}, but got {len(parts)} inputs.")
+            raise ValueError(
+                f"This layer takes {expected}, but got a list of {len(parts)}. To make one tensor "
+                "of circuits, use tfq_ginv.datasets.to_tensor."
+            )
         return parts[0], parts[1]
 
     def size(self, shapes: Any, declared: int | None) -> int | None:
@@ -104,8 +102,6 @@ class Feed:
 class GraphFeed(Feed):
     """An adjacency matrix, or {"adjacency", "nodes", "mask"}. See `GraphEvaluator`."""
 
-    is_classical = True
-
     def __init__(self, channels: Callable[[], int], any_size: bool) -> None:
         super().__init__()
         self._channels, self._any_size = channels, any_size
@@ -116,7 +112,8 @@ class GraphFeed(Feed):
         if _is_pair(inputs) or not {"adjacency"} <= set(graph) <= {"adjacency", "nodes", "mask"}:
             raise ValueError(
                 "A graph is an adjacency matrix, or a dict with 'adjacency' and optionally "
-                f"'nodes' and 'mask', but got {'a list' if _is_pair(inputs) else sorted(graph)}."
+                f"'nodes' and 'mask', but got {'a list' if _is_pair(inputs) else sorted(graph)}. "
+                "For networkx graphs, use tfq_ginv.datasets.from_networkx."
             )
         return None, graph
 

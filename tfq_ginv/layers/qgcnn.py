@@ -1,6 +1,7 @@
 """The quantum graph convolutional network."""
 
 import itertools
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -62,13 +63,13 @@ class QGCNN(QuantumLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if not isinstance(depth, int) or depth < 1:
+        if not isinstance(depth, numbers.Integral) or depth < 1:
             raise ValueError(f"`depth` must be a positive integer, but is {depth!r}.")
         if pooling not in ("mean", "sum", None):
             raise ValueError(f"`pooling` must be 'mean', 'sum' or None, but is {pooling!r}.")
         if self.qubits is not None:
             raise ValueError("A QGCNN has one qubit for each node, so it takes no `qubits`.")
-        self.depth, self.pooling, self.tied = depth, pooling, tied
+        self.depth, self.pooling, self.tied = int(depth), pooling, tied
         self.generators = _sums(generators, "generators")
         self.readout = readout if readout in ("auto", None) else _sums(readout, "readout")
         if self.readout != "auto" and any("+" in text for text in self.readout or ()):

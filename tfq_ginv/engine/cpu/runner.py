@@ -58,6 +58,7 @@ def _arena(size: int) -> np.ndarray:
     """Working memory. Small amounts are reused, since fresh pages cost more than small circuits."""
     arena = getattr(_local, "arena", None)
     if arena is None or len(arena) < size:
+        arena = _local.arena = None
         require_memory(size, "Simulating this circuit")
         arena = aligned(size)
         if size <= _REUSED_BYTES:
