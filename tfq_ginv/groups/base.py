@@ -186,7 +186,7 @@ class Copies(Group):
 
     @functools.cached_property
     def unitaries(self) -> tuple[Element, ...]:
-        return tuple(map(self._on_each_copy, self.group.unitaries))
+        return tuple(element.on_copies(self.copies) for element in self.group.unitaries)
 
     @functools.cached_property
     def lie_terms(self) -> tuple[Terms, ...]:
@@ -202,11 +202,7 @@ class Copies(Group):
         return (*within, *between)
 
     def _sample(self, rng: np.random.Generator) -> Element:
-        return self._on_each_copy(self.group.sample(rng))
-
-    def _on_each_copy(self, element: Element) -> Element:
-        copies = [element.shifted(offset, self.n) for offset in self._offsets]
-        return Element.chain(self.n, copies, f"{element.name} on each copy")
+        return self.group.sample(rng).on_copies(self.copies)
 
     def _json_dict_(self) -> dict[str, Any]:
         return {"group": self.group, "copies": self.copies}

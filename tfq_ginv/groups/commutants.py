@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.sparse
 
 from tfq_ginv.groups import counting, orbits, paulis, sectors
 from tfq_ginv.groups.base import Copies, Group, check_group
@@ -48,7 +49,7 @@ def commutant(
     if numerical:
         if locality is not None:
             raise ValueError("numerical=True finds the whole commutant, so it takes no locality.")
-        return _numerical(group, copies)
+        return SectorBasis(group, copies)
     if isinstance(group, Copies) and locality is None:
         return commutant(group.group, group.copies * copies)
     if isinstance(group, DIAGRAM_GROUPS):
@@ -56,14 +57,14 @@ def commutant(
     if isinstance(group, Symmetric):
         return _multisets(group, copies, locality or group.n)
     if not group.on_site:
-        return _twirled(group, copies, locality) if locality else _numerical(group, copies)
+        return _twirled(group, copies, locality) if locality else SectorBasis(group, copies)
     if locality:
         return _by_shells(group, copies, locality, None)
     dimension, qubits = group._commutant_dimension(copies), group.n * copies
     by_orbits = orbits.is_clifford(group) and (dimension or 4**qubits <= paulis.MAX_WORDS)
     if by_orbits or qubits <= _ALWAYS_BY_WORDS or (dimension and qubits > sectors.MAX_QUBITS):
         return _by_shells(group, copies, group.n, dimension)
-    return _numerical(group, copies)
+    return SectorBasis(group, copies)
 
 
 def independent_twirls(seeds: Sequence[Terms], group: Group, copies: int) -> list[Terms]:
@@ -136,21 +137,30 @@ def _by_shells(group: Group, copies: int, locality: int, dimension: int | None) 
     return Basis(joint.qubits, dimension, element)
 
 
-def _numerical(group: Group, copies: int) -> Basis:
-    """The Hermitian matrix units of each sector's multiplicity space."""
-    bases, qubits = sectors.sectors(group, copies), group.on_copies(copies).qubits
-    starts = list(itertools.accumulate((basis.shape[2] ** 2 for basis in bases), initial=0))
+class SectorBasis(Basis):
+    """The Hermitian matrix units of each sector's multiplicity space, found numerically."""
 
-    def element(index: int) -> Operator:
-        sector = bisect.bisect(starts, index) - 1
-        basis = bases[sector]
-        row, column = divmod(index - starts[sector], basis.shape[2])
+    def __init__(self, group: Group, copies: int) -> None:
+        self._bases = sectors.sectors(group, copies)
+        sizes = (basis.shape[2] ** 2 for basis in self._bases)
+        self._starts = list(itertools.accumulate(sizes, initial=0))
+        super().__init__(group.on_copies(copies).qubits, self._starts[-1], self._operator)
+
+    def canonical(self) -> Basis:
+        """A basis of the same space that does not depend on the eigensolver."""
+        words, rows = paulis.stack([unit.terms.scaled(1 / unit.terms.norm()) for unit in self])
+        order = np.argsort(paulis.rank(words))
+        chosen = scipy.sparse.csr_array(orbits.canonical(rows.toarray()[:, order]))
+        return Basis.of(self.qubits, orbits.rows_as_terms(words[order], chosen))
+
+    def _operator(self, index: int) -> Operator:
+        sector = bisect.bisect(self._starts, index) - 1
+        basis = self._bases[sector]
+        row, column = divmod(index - self._starts[sector], basis.shape[2])
 
         def build() -> Terms:
             unit = Terms.from_matrix(basis[:, :, row] @ basis[:, :, column].conj().T)
             part = unit.coefficients.real if row <= column else unit.coefficients.imag
             return Terms(unit.words, part).without_zeros(unit.norm())
 
-        return Operator(qubits, f"entry ({row}, {column}) of sector {sector}", build)
-
-    return Basis(qubits, starts[-1], element)
+        return Operator(self.qubits, f"entry ({row}, {column}) of sector {sector}", build)

@@ -54,7 +54,7 @@ class DiagramBasis(Basis):
         diagrams, imaginary = self.diagrams(index)
         shown = " x ".join(map(_describe, diagrams if self._local else diagrams[:1]))
         label = f"{'imaginary' if imaginary else 'real'} part of {shown}"
-        return Operator(self.qubits, label, lambda: _expand(diagrams, imaginary))
+        return Operator(self.qubits, label, lambda: expand(diagrams, imaginary))
 
 
 @functools.lru_cache(maxsize=16)
@@ -117,7 +117,8 @@ def _on_one_qubit(diagram: Diagram) -> Terms:
     return Terms.from_matrix(tensor.transpose(axes).reshape(2**copies, -1).astype(float))
 
 
-def _expand(diagrams: Sequence[Diagram], imaginary: bool) -> Terms:
+def expand(diagrams: Sequence[Diagram], imaginary: bool) -> Terms:
+    """The Pauli terms of the real or imaginary part of one diagram for each qubit."""
     factors = [_on_one_qubit(diagram) for diagram in diagrams]
     paulis.check_word_count(math.prod(len(factor.words) for factor in factors))
     words, coefficients = factors[0].words[:, :, None], factors[0].coefficients

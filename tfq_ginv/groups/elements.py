@@ -53,6 +53,13 @@ class Element:
         )
         return Element(n, tuple(moved), self.name)
 
+    def on_copies(self, copies: int) -> "Element":
+        """V x ... x V."""
+        n = self.n * copies
+        return Element.chain(
+            n, [self.shifted(start, n) for start in range(0, n, self.n)], self.name
+        )
+
     @functools.cached_property
     def permutation(self) -> tuple[int, ...] | None:
         """Where each qubit goes, or None if this is not a permutation of qubits."""

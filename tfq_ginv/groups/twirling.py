@@ -73,6 +73,20 @@ def asymmetric_part(terms: Terms, group: Group, copies: int = 1) -> Terms:
     return paulis.add(terms, twirl_terms(terms, group, copies).scaled(-1))
 
 
+def keeps_span(operators: Sequence[Terms], group: Group) -> bool:
+    """Whether the group maps Hermitian `operators` to combinations of each other."""
+    try:
+        images = [orbits.conjugate(terms, v) for terms in operators for v in group.unitaries]
+    except TooLargeError:
+        images = [
+            Terms.from_matrix(v.act(terms.matrix()[None])[0]).hermitian("An operator")
+            for terms in operators
+            for v in group.unitaries
+        ]
+    images += [paulis.commutator(h, terms) for terms in operators for h in group.lie_terms]
+    return max(paulis.independent([*operators, *images]), default=0) < len(operators)
+
+
 def project_onto(terms: Terms, words: np.ndarray, rows: Any, solve: Callable) -> Terms:
     """The projection onto the span of real `rows` over `words`; `solve` inverts their Gram."""
     _, stacked = paulis.stack([Terms(words, np.zeros(len(words))), terms])

@@ -1,0 +1,110 @@
+"""Barren plateaus: how the variance of the gradient falls with the number of qubits."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import tensorflow as tf
+from matplotlib.axes import Axes
+
+from tfq_ginv.groups.base import Seed
+from tfq_ginv.groups.paulis import positive_integer
+from tfq_ginv.layers.base import QuantumLayer
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GradientVariance:
+    """The variance of a derivative over random weights, averaged over the weights.
+
+    Attributes:
+        qubits: The sizes studied.
+        variance: One value for each size.
+        standard_error: The uncertainty of each value, from the finite number of draws.
+    """
+
+    qubits: np.ndarray
+    variance: np.ndarray
+    standard_error: np.ndarray
+
+    @property
+    def decay(self) -> float:
+        """The b of the best fit variance = a b^-n. A barren plateau has b well above 1."""
+        if len(set(self.qubits)) < 2 or not self.variance.all():
+            raise ValueError("A decay needs at least two sizes, and no variance that is zero.")
+        return float(np.exp(-np.polyfit(self.qubits, np.log(self.variance), 1)[0]))
+
+    def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
+        """Draws it on a logarithmic axis, where a barren plateau is a falling straight line."""
+        ax = ax or plt.subplots()[1]
+        ax.errorbar(self.qubits, self.variance, self.standard_error, **{"marker": "o", **style})
+        ax.set(xlabel="qubits", ylabel="gradient variance", yscale="log", xticks=self.qubits)
+        return ax
+
+
+def gradient_variance(
+    build: Callable[[int], Any],
+    qubits: Iterable[int],
+    inputs: Callable[[int], Any] | None = None,
+    *,
+    loss: Callable[[tf.Tensor], tf.Tensor] = tf.reduce_mean,
+    samples: int = 100,
+    seed: Seed = 0,
+) -> GradientVariance:
+    """Draws all circuit weights uniformly from [0, 2 pi), and differentiates a loss by them.
+
+    Other weights stay as they are, and the circuits' own are put back afterwards.
+
+    Args:
+        build: Gives the Keras model or layer for n qubits.
+        qubits: The values of n.
+        inputs: Gives a batch of inputs for n qubits. By default it is the one state |0...0>.
+        loss: Turns the outputs into one real number.
+        samples: The number of draws at each size.
+    """
+    if positive_integer(samples, "samples") < 2:
+        raise ValueError("A variance needs at least 2 samples.")
+    sizes = [positive_integer(n, "Each number of qubits") for n in qubits]
+    rng, spreads = np.random.default_rng(seed), np.empty((len(sizes), samples))
+    for spread, n in zip(spreads, sizes, strict=True):
+        model = build(n)
+        batch = inputs(n) if inputs else np.eye(1, 2**n, dtype=np.complex64)
+        gradients = _gradients(model, tf.nest.map_structure(tf.constant, batch), loss, samples, rng)
+        spread[:] = np.square(gradients - gradients.mean(axis=0)).mean(axis=1)
+    spreads *= samples / (samples - 1)
+    error = spreads.std(axis=1, ddof=1) / np.sqrt(samples)
+    return GradientVariance(np.array(sizes), spreads.mean(axis=1), error)
+
+
+def _gradients(
+    model: Any, batch: Any, loss: Callable, samples: int, rng: np.random.Generator
+) -> np.ndarray:
+    """[samples, weights]."""
+    value = loss(model(batch))
+    if value.dtype.is_complex:
+        raise ValueError("The loss is complex: give the model a readout, or pass loss=.")
+    layers = dict.fromkeys(_circuit_layers(model))
+    weights: list[Any] = [layer.symbol_weights for layer in layers if layer.trainable]
+    if not weights:
+        raise ValueError("The model has no quantum layer with trainable circuit weights.")
+    saved, rows = [weight.numpy() for weight in weights], []
+    try:
+        for _ in range(samples):
+            for weight in weights:
+                weight.assign(rng.uniform(0, 2 * np.pi, weight.shape))
+            with tf.GradientTape() as tape:
+                value = loss(model(batch))
+            parts = map(tf.convert_to_tensor, tape.gradient(value, weights))
+            rows.append(np.concatenate([*parts], dtype=float))
+    finally:
+        for weight, old in zip(weights, saved, strict=True):
+            weight.assign(old)
+    return np.array(rows)
+
+
+def _circuit_layers(model: Any) -> Iterator[QuantumLayer]:
+    if isinstance(model, QuantumLayer) and model.symbol_weights is not None:
+        yield model
+    for layer in getattr(model, "layers", ()):
+        yield from _circuit_layers(layer)

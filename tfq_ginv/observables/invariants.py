@@ -1,0 +1,137 @@
+"""The elements of a group's commutant on k copies, evaluated on one copy."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+
+from tfq_ginv.groups import Group, Symmetric, commutant
+from tfq_ginv.groups.commutants import SectorBasis
+from tfq_ginv.groups.counting import count_by_support
+from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, Diagram, DiagramBasis, as_permutation, expand
+from tfq_ginv.groups.paulis import TooLargeError
+from tfq_ginv.groups.spaces import Basis
+from tfq_ginv.observables import subsystems
+from tfq_ginv.observables.base import Observable, Setting
+from tfq_ginv.observables.collective import CollectiveMoments
+from tfq_ginv.observables.network import Network
+from tfq_ginv.observables.pauli_products import PauliProducts
+from tfq_ginv.observables.permutations import LocalPermutations
+from tfq_ginv.observables.time_reversal import BellProjector
+
+_MAX_ELEMENTS = 20_000
+_MAX_TERMS = 4**10
+_MAX_TERMS_IN_PLAN = 2048
+
+
+def commutant_readout(
+    group: Group, copies: int, locality: int | None, qubits: Sequence[cirq.Qid]
+) -> tuple[Basis, list[cirq.PauliSum | Observable]]:
+    """A basis of the commutant, and readouts on `qubits` whose outputs are its expectations."""
+    basis = commutant(group, copies, locality=locality)
+    if basis.dimension > _MAX_ELEMENTS:
+        raise TooLargeError(
+            f"The commutant of {group!r} has {basis.dimension:,} dimensions, which is too large to "
+            f"train: the limit is {_MAX_ELEMENTS:,}. Bound it with locality=."
+        )
+    if isinstance(basis, DiagramBasis) and isinstance(group, DIAGRAM_GROUPS):
+        return basis, _diagram_readout(basis)
+    if isinstance(group, Symmetric) and copies == 1:
+        sites = min(locality or group.n, group.n)
+        if count_by_support(group.n, 3, sites) > _MAX_TERMS_IN_PLAN:
+            return basis, [CollectiveMoments(sites)]
+    if locality is None and 4 ** len(basis.qubits) > _MAX_TERMS:
+        raise _too_many_terms(group)
+    if isinstance(basis, SectorBasis):
+        if basis.dimension * 4 ** len(basis.qubits) > 4 * _MAX_TERMS:
+            raise _too_many_terms(group)
+        basis = basis.canonical()
+    operators, count = [], 0
+    for element in basis:
+        operators.append(element.terms)
+        if (count := count + len(element.terms.words)) > _MAX_TERMS:
+            raise _too_many_terms(group)
+    if copies == 1 and count <= _MAX_TERMS_IN_PLAN:
+        return basis, [terms.pauli_sum(qubits) for terms in operators]
+    return basis, [PauliProducts(operators, copies)]
+
+
+def _too_many_terms(group: Group) -> TooLargeError:
+    return TooLargeError(
+        f"The commutant of {group!r} is too large to train: it has over {_MAX_TERMS:,} Pauli "
+        "terms. Bound it with locality=."
+    )
+
+
+def _diagram_readout(basis: DiagramBasis) -> list[Any]:
+    elements = [basis.diagrams(index) for index in range(len(basis))]
+    permutations: list = [tuple(map(as_permutation, diagrams)) for diagrams, _ in elements]
+    if all(None not in term for term in permutations):
+        return [LocalPermutations(permutations, [imaginary for _, imaginary in elements])]
+    return [
+        Brauer(diagrams[0], imaginary) if None in term else LocalPermutations([term], [imaginary])
+        for term, (diagrams, imaginary) in zip(permutations, elements, strict=True)
+    ]
+
+
+@dataclasses.dataclass(unsafe_hash=True)
+class Brauer(Observable):
+    """The real or imaginary part of Tr[D rho^(x k)] for a Brauer diagram D, invariant under O(d).
+
+    See `tfq_ginv.groups.diagrams` for how a diagram is written.
+    """
+
+    diagram: Diagram
+    imaginary: bool = False
+
+    def __post_init__(self) -> None:
+        self.copies = len(self.diagram) // 2
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        network, tensors = self._contraction(subsystems.as_states(states)[0])
+        return (self._phase * network.value(tensors)).real[:, None]
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        states, k = subsystems.as_states(states)[0], self.copies
+        network, tensors = self._contraction(states)
+        slopes = network.derivatives(tensors, self._phase * upstream[:, 0].astype(states.dtype))
+        slope = np.conj(sum(slopes[:k]))
+        if states.ndim == 2:
+            return slope + sum(slopes[k:])
+        return (slope + subsystems.dagger(slope)) / 2
+
+    def measurement(self, n: int) -> list[Setting]:
+        if self.diagram != (1, 0, 3, 2) or self.imaginary:
+            terms = expand([self.diagram] * n, self.imaginary)
+            return PauliProducts([terms], self.copies).measurement(n)
+        (bell,) = BellProjector().measurement(n)
+        return [dataclasses.replace(bell, outcomes=lambda bits: 2**n * bell.outcomes(bits))]
+
+    @property
+    def _phase(self) -> complex:
+        return -1j if self.imaginary else 1
+
+    def _contraction(self, states: np.ndarray) -> tuple[Network, list[np.ndarray]]:
+        k, d = self.copies, states.shape[1]
+        if states.ndim == 2:
+            return _network(self.diagram, d, True), [states] * k + [states.conj()] * k
+        traces = sum(self.diagram[copy] == 2 * k - 1 - copy for copy in range(k))
+        identity = np.eye(d, dtype=states.dtype)[None]
+        return _network(self.diagram, d, False), [states] * k + [identity] * traces
+
+
+@functools.lru_cache(maxsize=2048)
+def _network(diagram: Diagram, d: int, pure: bool) -> Network:
+    k = len(diagram) // 2
+    bonds = [min(leg, partner) for leg, partner in enumerate(diagram)]
+    ends = list(zip(bonds[::-1][:k], bonds[:k], strict=True))
+    legs: list[Any]
+    if pure:
+        legs = [(ket,) for ket, _ in ends] + [(bra,) for _, bra in ends]
+    else:  # A leg may not join a tensor to itself, so a trace runs through an identity matrix.
+        legs = [(ket, ~bra if ket == bra else bra) for ket, bra in ends]
+        legs += [(ket, ~bra) for ket, bra in ends if ket == bra]
+    return Network(legs, {leg: d for tensor in legs for leg in tensor})

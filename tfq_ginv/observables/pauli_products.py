@@ -1,0 +1,111 @@
+"""Pauli sums on several copies of a state, from the expectations of words on one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+import scipy.sparse
+
+from tfq_ginv.engine import Program
+from tfq_ginv.groups import paulis
+from tfq_ginv.groups.paulis import Terms
+from tfq_ginv.observables import subsystems
+from tfq_ginv.observables.base import Observable, Setting
+
+_TO_Z_BASIS = {1: cirq.H, 2: cirq.X**0.5}
+
+
+class PauliProducts(Observable):
+    """Pauli sums on k copies. A word's expectation is the product of those of its k parts."""
+
+    def __init__(self, operators: Sequence[Terms], copies: int) -> None:
+        self.copies = copies
+        self._words, self._rows = paulis.stack(operators)
+        self._n = n = self._words.shape[1] // copies
+        parts, places = paulis.distinct(self._words.reshape(-1, n))
+        self._places = places.reshape(-1, copies).T
+        terms = np.arange(len(self._words))
+        self._scatters = [
+            scipy.sparse.csr_array((np.ones(len(terms)), (terms, row)), (len(terms), len(parts)))
+            for row in self._places
+        ]
+        # One transform of the density matrix gives all 4^n words for the price of n 2^n of them.
+        self._parts: Any = _AllWords(parts) if len(parts) > n * 2**n else _FewWords(parts)
+
+    def outputs(self, n: int) -> int:
+        if n != self._n:
+            raise ValueError(f"The operators are for {self._n} qubits, but the states have {n}.")
+        return self._rows.shape[0]
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        states, n = subsystems.as_states(states)
+        values = np.empty((len(states), self.outputs(n)), states.real.dtype)
+        for chunk in subsystems.chunks(len(states), len(self._words)):
+            values[chunk] = self._factors(states[chunk]).prod(axis=1) @ self._rows.T
+        return values
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        states, _ = subsystems.as_states(states)
+        gradient = np.empty_like(states)
+        for chunk in subsystems.chunks(len(states), len(self._words)):
+            slopes = upstream[chunk] @ self._rows
+            factors = self._factors(states[chunk]) if self.copies > 1 else slopes[:, None]
+            part_slopes = sum(
+                (slopes * np.delete(factors, copy, axis=1).prod(axis=1)) @ scatter
+                for copy, scatter in enumerate(self._scatters)
+            )
+            gradient[chunk] = self._parts.gradient(states[chunk], part_slopes)
+        return gradient
+
+    def measurement(self, n: int) -> list[Setting]:
+        """One setting for each set of words that agree wherever both are not the identity."""
+        self.outputs(n)
+        settings, pending = [], np.argsort(-np.count_nonzero(self._words, axis=1), kind="stable")
+        while len(pending):
+            words = self._words[pending]
+            axes, fits = np.zeros_like(words[0]), np.ones(len(words), bool)
+            while len(wider := words[fits & (words | axes != axes).any(axis=1)]):
+                axes |= wider[0]
+                fits = ((words == 0) | (axes == 0) | (words == axes)).all(axis=1)
+            settings.append(self._setting(axes, pending[fits]))
+            pending = pending[~fits]
+        return settings
+
+    def _setting(self, axes: np.ndarray, chosen: np.ndarray) -> Setting:
+        qubits = cirq.LineQubit.range(len(axes))
+        turns = (_TO_Z_BASIS[axis](q) for q, axis in zip(qubits, axes, strict=True) if axis % 3)
+        supports, rows = np.sign(self._words[chosen]).T.astype(int), self._rows[:, chosen]
+        return Setting(cirq.Circuit(turns), qubits, lambda b: (1 - 2 * (b @ supports % 2)) @ rows.T)
+
+    def _factors(self, states: np.ndarray) -> np.ndarray:
+        """[batch, copies, words]."""
+        return self._parts.value(states)[:, self._places]
+
+
+class _FewWords:
+    def __init__(self, words: np.ndarray) -> None:
+        qubits = cirq.LineQubit.range(words.shape[1])
+        sums = [Terms(word[None], np.ones(1)).pauli_sum(qubits) for word in words]
+        self._program = Program(cirq.Circuit(), sums, qubits=qubits)
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        return self._program.run(states=states, dtype=states.dtype)
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> Any:
+        return self._program.gradient(upstream, states=states, dtype=states.dtype).states
+
+
+class _AllWords:
+    def __init__(self, words: np.ndarray) -> None:
+        self._ranks, self._size = paulis.rank(words), 4 ** words.shape[1]
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        densities = states if states.ndim == 3 else states[:, :, None] * states[:, None].conj()
+        return paulis.pauli_traces(densities).real[:, self._ranks]
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        coefficients = np.zeros((len(states), self._size))
+        coefficients[:, self._ranks] = upstream
+        slope = paulis.pauli_combination(coefficients)
+        return slope if states.ndim == 3 else 2 * (slope @ states[:, :, None])[:, :, 0]
