@@ -2,6 +2,6 @@
 
 from tfq_ginv.engine.preparation import prepare
 from tfq_ginv.engine.program import Gradients, Program
-from tfq_ginv.engine.states import check_states, qubit_count
+from tfq_ginv.engine.states import Dicke, check_states, qubit_count
 
-__all__ = ["Gradients", "Program", "check_states", "prepare", "qubit_count"]
+__all__ = ["Dicke", "Gradients", "Program", "check_states", "prepare", "qubit_count"]

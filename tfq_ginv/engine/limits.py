@@ -2,7 +2,6 @@
 
 import psutil
 
-MOST_QUBITS = 40
 WIDEST_MATRIX = 12  # qubits of a gate that has only a matrix
 
 _ALWAYS_FITS = 1 << 26

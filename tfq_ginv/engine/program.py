@@ -11,20 +11,17 @@ import numpy as np
 import numpy.typing as npt
 import sympy
 
-from tfq_ginv.engine.execution import Execution, lane_bits
+from tfq_ginv.engine.cones import light_cones
 from tfq_ginv.engine.expressions import Expressions
-from tfq_ginv.engine.fusion import optimise
-from tfq_ginv.engine.limits import MOST_QUBITS, require_memory
 from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.primitives import Matrix, Primitive, Repeat, mirrored
+from tfq_ginv.engine.methods import Cost, Lowered, Method
 from tfq_ginv.engine.readouts import Readouts, pauli_sums
-from tfq_ginv.engine.scheduling import Scheduler
-from tfq_ginv.engine.states import qubit_count, squared_norms
+from tfq_ginv.engine.state_vector import StateVector
+from tfq_ginv.engine.states import Dicke, qubit_count
 
 Array = Any  # What np.asarray takes, or None.
 
 _NOTHING_KEPT = np.empty(0)
-_LONG_CIRCUIT = 200  # passes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,17 +98,10 @@ class Program:
             raise ValueError(f"The symbols {repeated} are listed twice as weights or features.")
         self._expressions = Expressions(names)
         lowering = Lowering(self.qubits, self._expressions)
-        primitives, self._phase = lowering.without_phases(lowering.lower(circuit.all_operations()))
-        self._primitives = optimise(primitives)
-        self._widest = max((len(p.targets) for p in primitives if isinstance(p, Matrix)), default=0)
-        self._slots, self._angles = lowering.slots, lowering.slots.arrays()
-        self._outputs = len(sums)
-        # Rounding moves the norm the same way at every step of a long circuit, but hardly turns
-        # the state. So the norm is read out too, and put right.
-        self._drifts = _length(self._primitives) > _LONG_CIRCUIT
-        norm = [cirq.PauliSum() + 1] if sums and self._drifts else []
-        self._readouts = Readouts(sums + norm, lowering.masks)
-        self._executions: dict[tuple[Any, ...], Execution] = {}
+        primitives, phase = lowering.without_phases(lowering.lower(circuit.all_operations()))
+        self._lowered = Lowered(len(self.qubits), primitives, phase, lowering.slots)
+        self._readouts = Readouts.of(sums, lowering.masks)
+        self._choices: dict[int, Method] = {}
         self.hazard = self._expressions.hazard
 
     def run(
@@ -126,7 +116,7 @@ class Program:
         Args:
             weights: [weights], or [batch, weights] for different ones in each sample.
             features: [batch, features].
-            states: [batch, 2^n] or [batch, 2^n, 2^n]. By default |0...0>.
+            states: [batch, 2^n], [batch, 2^n, 2^n] or `Dicke`. By default |0...0>.
             dtype: The precision, `np.complex64` or `np.complex128`.
         """
         return self.forward(weights, features, states, dtype, keep=False)[0]
@@ -140,19 +130,8 @@ class Program:
         keep: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         """What `run` gives, and a flat array that makes `gradient` on the same inputs faster."""
-        values, start, mixed, execution = self._bind(weights, features, states, dtype)
-        outputs, kept = execution.forward(values, start, keep)
-        if self._drifts:
-            before = 1.0 if start is None else squared_norms(start)[:, None]
-            measured = self._outputs and not mixed
-            after = outputs[:, -1:] if measured else squared_norms(outputs)[:, None]
-            ratio = np.divide(before, after, out=np.ones(after.shape), where=after > 0)
-            outputs *= (ratio if measured else np.sqrt(ratio)).astype(outputs.real.dtype)
-        if mixed and self._outputs:
-            outputs = (self._readouts.traces @ outputs.T).real.T.astype(outputs.real.dtype)
-        elif mixed:
-            outputs = outputs.reshape(np.shape(states))
-        return outputs[:, : self._outputs or None], kept
+        values, start, method = self._bind(weights, features, states)
+        return method.forward(values, start, _real_type(dtype), keep)
 
     def gradient(
         self,
@@ -168,46 +147,72 @@ class Program:
         `upstream` is shaped like the outputs: dL/d(expectations), or dL/dRe + i dL/dIm for states.
         The other arguments are those of `forward`, and what it kept.
         """
-        values, start, mixed, execution = self._bind(weights, features, states, dtype)
-        upstream, size = np.asarray(upstream), 1 << len(self.qubits)
-        count = self._outputs
-        shape = (len(values), count) if count else (len(values), *[size] * (1 + mixed))
-        if upstream.shape != shape:
+        values, start, method = self._bind(weights, features, states)
+        upstream, count = np.asarray(upstream), self._readouts.count
+        sides = (1 << len(self.qubits),) if start is None else start.shape[1:]
+        if upstream.shape != (shape := (len(values), *([count] if count else sides))):
             raise ValueError(f"`upstream` must have the shape {shape}, not {upstream.shape}.")
         if count and np.iscomplexobj(upstream):
             raise TypeError("`upstream` must be real, as expectations are.")
-        if count < self._readouts.count:
-            upstream = np.pad(upstream, [(0, 0), (0, 1)])
-        if mixed:
-            upstream = upstream @ self._readouts.traces.conj() if count else upstream
-            upstream = upstream.reshape(len(values), size**2)
-        totals, for_states = execution.backward(values, start, kept, upstream)
+        totals, for_states = method.backward(values, start, _real_type(dtype), kept, upstream)
         self._expressions.pull_back(values, totals)
         split = 1 + len(self.weights)
         return Gradients(
             self,
             totals[:, 1:split] if np.ndim(weights) == 2 else totals[:, 1:split].sum(0),
             totals[:, split : split + len(self.features)],
-            None if for_states is None else for_states.reshape(np.shape(states)),
+            for_states,
         )
 
+    def cost(self, batch: int = 1, states: Array = None) -> Cost:
+        """Which method runs a batch from |0...0>, or from `states`, and what that takes."""
+        return self._method(batch, states).cost(batch)
+
+    def _method(self, batch: int, states: Array) -> Method:
+        """The cheapest of the exact methods that apply."""
+        if isinstance(states, Dicke):
+            return self._from_dicke
+        if states is not None:
+            return self._state_vector
+        size = batch.bit_length()
+        if size not in self._choices:
+            self._choices[size] = min(self._from_zero, key=lambda one: one.cost(batch).operations)
+        return self._choices[size]
+
+    @functools.cached_property
+    def _state_vector(self) -> Method:
+        return StateVector(self._lowered, self._readouts)
+
+    @functools.cached_property
+    def _from_zero(self) -> list[Method]:
+        if not self._readouts.count:
+            return [self._state_vector]
+        shortcuts = [
+            light_cones(self._lowered, self._readouts),
+        ]
+        return [self._state_vector, *filter(None, shortcuts)]
+
+    @functools.cached_property
+    def _from_dicke(self) -> Method:
+        raise ValueError("The circuit is not symmetric.")
+
     def _bind(
-        self, weights: Array, features: Array, states: Array, dtype: Any
-    ) -> tuple[np.ndarray, np.ndarray | None, bool, Execution]:
-        """Checks the inputs; gives each sample's values and flat state, and what runs them."""
+        self, weights: Array, features: Array, states: Array
+    ) -> tuple[np.ndarray, np.ndarray | None, Method]:
+        """Checks the inputs; gives each sample's values and state, and what runs them."""
         weights = _numbers(weights, "weights", self.weights)
         features = _numbers(features, "features", self.features)
-        start, mixed = None, False
+        start = None
         batches = {len(part) for part in (weights, features) if part.ndim == 2}
         if states is not None:
-            start = np.asarray(states)
-            if (count := qubit_count(start.shape)) != len(self.qubits):
+            is_dicke = isinstance(states, Dicke)
+            start = np.asarray(states.amplitudes if is_dicke else states)
+            count = start.shape[-1] - 1 if is_dicke else qubit_count(start.shape)
+            if count != len(self.qubits):
                 raise ValueError(
                     f"The states are of {count} qubits, but the circuit and its readouts are on "
                     f"{len(self.qubits)}. Pass `qubits=` to name idle ones."
                 )
-            mixed = start.ndim == 3
-            start = start.reshape(len(start), start.shape[1] ** (1 + mixed))
             batches.add(len(start))
         if len(batches) > 1:
             raise ValueError(f"The inputs have different batch sizes: {sorted(batches)}.")
@@ -216,28 +221,7 @@ class Program:
         values[:, 0], values[:, 1:split] = 1, weights
         values[:, split : split + len(self.features)] = features
         self._expressions.fill(values)
-        real, qubits = _real_type(dtype), len(self.qubits) << mixed
-        key = lane_bits(qubits, self._widest, len(values), real), real, start is None, mixed
-        if key not in self._executions:
-            require_memory(2 * real.itemsize << qubits, f"A state of {qubits} qubits")
-            self._executions[key] = self._schedule(*key)
-        return values, start, mixed, self._executions[key]
-
-    def _schedule(self, lane_bits: int, real: np.dtype, from_zero: bool, mixed: bool) -> Execution:
-        primitives: list[Primitive] = self._primitives
-        qubits, readouts = len(self.qubits), 0 if mixed else self._readouts.count
-        if mixed:
-            sides = (qubits, False), (0, True)
-            primitives = [mirrored(one, *side) for side in sides for one in primitives]
-        elif not readouts and self._slots.forms[self._phase.slot]:
-            primitives = [self._phase, *primitives]
-        scheduler = Scheduler(qubits << mixed, lane_bits, from_zero, self._slots.varies)
-        plan = scheduler.plan(primitives, self._readouts.words if readouts else (), real)
-        return Execution(plan, self._angles, self._readouts.forms, readouts, scheduler.work)
-
-
-def _length(primitives: Iterable[Primitive]) -> int:
-    return sum(len(one.body) * one.steps if isinstance(one, Repeat) else 1 for one in primitives)
+        return values, start, self._method(len(values), states)
 
 
 def symbol_names(symbols: Any) -> tuple[str, ...]:
@@ -262,10 +246,6 @@ def _register(used: frozenset[cirq.Qid], given: Sequence[cirq.Qid] | None) -> tu
         raise ValueError(f"A register needs one or more distinct qubits, but got {list(qubits)}.")
     if qudits := [qubit for qubit in qubits if qubit.dimension != 2]:
         raise ValueError(f"Only qubits can be simulated, and {qudits[0]} is not one.")
-    if len(qubits) > MOST_QUBITS:
-        raise MemoryError(
-            f"A state of {len(qubits)} qubits is too large for memory: the limit is {MOST_QUBITS}."
-        )
     return qubits
 
 

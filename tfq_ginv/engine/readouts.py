@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from tfq_ginv.engine import paulis
+from tfq_ginv.engine.expressions import Form
 from tfq_ginv.engine.primitives import Rotation, bits
 from tfq_ginv.engine.slots import Slots
 
@@ -49,33 +50,40 @@ class Readouts:
     a backward pass applies. The transpose of that map turns words' values into readouts'.
     """
 
-    def __init__(self, sums: Sequence[cirq.PauliSum], masks: Mapping[cirq.Qid, int]) -> None:
-        self.count, self._size = len(sums), 1 << len(masks)
-        self._columns: dict[paulis.Word, dict[tuple[int, int], float]] = {}
+    def __init__(self, columns: Mapping[paulis.Word, Form], count: int, qubits: int) -> None:
+        """`columns[word][0, r + 1]` is the word's coefficient in readout r, of `count`."""
+        self.columns, self.count, self._qubits = columns, count, qubits
+        slots = Slots()
+        self.words = [Rotation(*word, slots.add(form, False)) for word, form in columns.items()]
+        self.forms = slots.arrays()
+
+    @classmethod
+    def of(cls, sums: Sequence[cirq.PauliSum], masks: Mapping[cirq.Qid, int]) -> "Readouts":
+        columns: dict[paulis.Word, dict[tuple[int, int], float]] = {}
         for column, total in enumerate(sums, 1):
             for term in total:
                 word = paulis.word(term.values(), (masks[qubit] for qubit in term))
-                self._columns.setdefault(word, {})[0, column] = complex(term.coefficient).real
-        slots = Slots()
-        self.words = [
-            Rotation(*word, slots.add(form, periodic=False)) for word, form in self._columns.items()
-        ]
-        self.forms = slots.arrays()
+                columns.setdefault(word, {})[0, column] = complex(term.coefficient).real
+        return cls(columns, len(sums), len(masks))
+
+    def with_norm(self) -> "Readouts":
+        """These readouts, and then the identity."""
+        identity = {**self.columns.get((0, 0), {}), (0, self.count + 1): 1.0}
+        return Readouts({**self.columns, (0, 0): identity}, self.count + 1, self._qubits)
 
     @functools.cached_property
     def traces(self) -> scipy.sparse.csr_array:
         """The matrix [readouts, 4^n] that takes a flattened density matrix to each Tr[O rho]."""
-        index = np.arange(self._size)
+        size = 1 << self._qubits
+        index = np.arange(size)
         rows, columns, entries = [index[:0]], [index[:0]], [np.empty(0, complex)]
-        for (x, z), form in self._columns.items():
-            phases = np.full(self._size, (-1j) ** (x & z).bit_count())
+        for (x, z), form in self.columns.items():
+            phases = np.full(size, (-1j) ** (x & z).bit_count())
             for bit in bits(z):
                 phases[index & bit > 0] *= -1
             for (_, column), weight in form.items():
-                rows.append(np.full(self._size, column - 1))
-                columns.append((index ^ x) * self._size + index)
+                rows.append(np.full(size, column - 1))
+                columns.append((index ^ x) * size + index)
                 entries.append(weight * phases)
         places = np.concatenate(rows), np.concatenate(columns)
-        return scipy.sparse.csr_array(
-            (np.concatenate(entries), places), (self.count, self._size**2)
-        )
+        return scipy.sparse.csr_array((np.concatenate(entries), places), (self.count, size**2))

@@ -1,9 +1,16 @@
 """What counts as a batch of quantum states."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+
+
+class Dicke(NamedTuple):
+    """Symmetric states: `amplitudes[:, k]` is that of the even superposition of k ones in n."""
+
+    amplitudes: np.ndarray
 
 
 def qubit_count(shape: Sequence[int | None]) -> int:

@@ -1,0 +1,56 @@
+"""What the engine's exact methods of simulation start from, and what each offers."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tfq_ginv.engine.primitives import Primitive, Rotation
+from tfq_ginv.engine.slots import Slots
+
+
+class Lowered(NamedTuple):
+    """A circuit as primitives, in circuit order and not yet fused."""
+
+    qubits: int
+    primitives: list[Primitive]
+    phase: Rotation  # All the global phases, which `primitives` leaves out.
+    slots: Slots  # The angles: `slots.forms[slot]`, or `slots.arrays()` with those of a Repeat.
+
+
+class Cost(NamedTuple):
+    """An estimate for one forward pass over a batch. A gradient takes about three times as long.
+
+    Attributes:
+        method: "state vector", "light cones" or "symmetric subspace".
+        amplitudes: The size of the largest state that is simulated.
+        operations: How many times an amplitude is updated, with fixed overheads counted in.
+    """
+
+    method: str
+    amplitudes: int
+    operations: float
+
+
+class Method(Protocol):
+    """Runs one circuit with its readouts, if any, on batches.
+
+    `values` is float64 [batch, columns], as in `expressions.py`. `states` is None for |0...0>.
+    `real` is float32 or float64. Outputs are expectations [batch, readouts], or else the states.
+    """
+
+    def cost(self, batch: int) -> Cost: ...
+
+    def forward(
+        self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs, and a flat complex array, possibly empty, to hand to `backward`."""
+
+    def backward(
+        self,
+        values: np.ndarray,
+        states: np.ndarray | None,
+        real: np.dtype,
+        kept: np.ndarray,
+        upstream: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The gradients for `values` and for `states`. `kept` may also be empty."""
