@@ -151,10 +151,10 @@ def test_trained_entangler_hits_its_target_on_unseen_inputs():
     assert np.mean(abs(observables.Entanglement("concentratable").value(states) - 0.25) < 0.1) > 0.9
 
 
-@pytest.mark.parametrize("form", ["states", "circuits"])
-def test_ntangled_states_lie_near_their_targets(form):
+@pytest.mark.parametrize(("n", "form"), [(3, "states"), (3, "circuits"), (6, "density")])
+def test_ntangled_states_lie_near_their_targets(n, form):
     targets = np.array([0.05, 0.15, 0.3])
-    rho, labels = density_matrices(ntangled(3, 9, targets=targets, tolerance=0.03, form=form))
+    rho, labels = density_matrices(ntangled(n, 9, targets=targets, tolerance=0.03, form=form))
     values = observables.Entanglement("concentratable").value(rho)[:, 0]
     assert labels.tolist() == [0, 1, 2] * 3
     np.testing.assert_allclose(values, targets[labels], atol=0.03)

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tfq_ginv as tg
+from tfq_ginv import layers
 from tfq_ginv.analysis.ensembles import (
     haar_qubits,
     haar_states,
@@ -13,10 +14,6 @@ from tfq_ginv.analysis.ensembles import (
     product_states,
     rotate_locally,
 )
-from tfq_ginv.layers import measures
-from tfq_ginv.layers.hypothesis_classes import AncillaTest, Dynamics, MultiCopy
-from tfq_ginv.layers.learned_entanglement import LearnedEntanglement
-from tfq_ginv.layers.overlap import Overlap
 from tfq_ginv.observables.permutations import distinct_terms
 
 keras = tf.keras
@@ -29,19 +26,19 @@ READOUT = [cirq.Y(Q[0]), cirq.X(Q[1]) * cirq.Z(Q[3]) + 1]
 ansatz = functools.partial(tg.circuits.hardware_efficient, depth=1)
 
 CASES = {
-    "swap": (functools.partial(measures.SwapTest, [1], "toffoli"), MIXED),
-    "moment": (functools.partial(measures.Moment, 3), MIXED),
-    "purities": (measures.SubsystemPurities, PURE),
-    "entanglement": (functools.partial(measures.Entanglement, "concurrence", [0]), PURE),
-    "bell": (measures.BellMeasurement, PURE),
-    "bell_dynamics": (measures.BellDynamics, UNITARIES),
-    "time_reversal": (functools.partial(measures.TimeReversal, 1, READOUT[:1]), PURE),
-    "overlap": (functools.partial(Overlap, [0]), [PURE, MIXED]),
-    "pure_overlap": (Overlap, [PURE, OTHER]),
-    "learned": (functools.partial(LearnedEntanglement, 3, units=2), PURE),
-    "copies": (functools.partial(MultiCopy, ansatz(6), READOUT, 3), PURE),
-    "ancilla": (functools.partial(AncillaTest, ansatz(5)), MIXED),
-    "dynamics": (functools.partial(Dynamics, ansatz(4), READOUT, START), UNITARIES),
+    "swap": (functools.partial(layers.SwapTest, [1], "toffoli"), MIXED),
+    "moment": (functools.partial(layers.Moment, 3), MIXED),
+    "purities": (layers.SubsystemPurities, PURE),
+    "entanglement": (functools.partial(layers.Entanglement, "concurrence", [0]), PURE),
+    "bell": (layers.BellMeasurement, PURE),
+    "bell_dynamics": (layers.BellDynamics, UNITARIES),
+    "time_reversal": (functools.partial(layers.TimeReversal, 1, READOUT[:1]), PURE),
+    "overlap": (functools.partial(layers.Overlap, [0]), [PURE, MIXED]),
+    "pure_overlap": (layers.Overlap, [PURE, OTHER]),
+    "learned": (functools.partial(layers.LearnedEntanglement, 3, units=2), PURE),
+    "copies": (functools.partial(layers.MultiCopy, ansatz(6), READOUT, 3), PURE),
+    "ancilla": (functools.partial(layers.AncillaTest, ansatz(5)), MIXED),
+    "dynamics": (functools.partial(layers.Dynamics, ansatz(4), READOUT, START), UNITARIES),
 }
 
 
@@ -98,14 +95,16 @@ def test_gradients_for_data_and_weights_match_finite_differences(case):
 @pytest.mark.parametrize("states", [PURE, MIXED], ids=["pure", "mixed"])
 @pytest.mark.parametrize(("copies", "ancillas"), [(1, 2), (2, 0), (2, 1), (3, 0)])
 def test_hypothesis_classes_1_and_3_agree_with_cirq(states, copies, ancillas):
-    layer = MultiCopy(ansatz(2 * copies + ancillas), READOUT, copies, ancillas, dtype="float64")
+    layer = layers.MultiCopy(
+        ansatz(2 * copies + ancillas), READOUT, copies, ancillas, dtype="float64"
+    )
     zero = np.eye(2**ancillas)[0]
     joint = [cirq.kron(density(zero), *[density(state)] * copies) for state in states]
     np.testing.assert_allclose(layer(states), cirq_expectations(layer, joint), atol=1e-10)
 
 
 def test_hypothesis_class_2_agrees_with_cirq():
-    layer = Dynamics(ansatz(4), READOUT, START, dtype="float64")
+    layer = layers.Dynamics(ansatz(4), READOUT, START, dtype="float64")
     joint = [np.kron(w, w) @ START for w in UNITARIES]
     np.testing.assert_allclose(layer(UNITARIES), cirq_expectations(layer, joint), atol=1e-10)
 
@@ -113,14 +112,14 @@ def test_hypothesis_class_2_agrees_with_cirq():
 def test_each_copy_of_a_mixed_circuit_has_its_own_ancillas():
     circuits, labels = next(iter(tg.datasets.purity(2, 4, b=0.3, form="circuits").batch(4)))
     (setting,) = tg.observables.SwapTest(method="hadamard").measurement(2)
-    for layer in measures.SwapTest(qubits=2), AncillaTest(setting.circuit):
+    for layer in layers.SwapTest(qubits=2), layers.AncillaTest(setting.circuit):
         np.testing.assert_allclose(layer(circuits)[:, 0], np.where(labels, 1, 0.3), atol=1e-5)
 
 
 @pytest.mark.parametrize("first", [PURE, MIXED], ids=["pure", "mixed"])
 @pytest.mark.parametrize("subset", [None, [1]])
 def test_overlap_is_what_the_swap_test_measures_on_two_states(first, subset):
-    layer = Overlap(subset, "hadamard", dtype="float64")
+    layer = layers.Overlap(subset, "hadamard", dtype="float64")
     (setting,) = layer.observable.measurement(2)
     qubits = [*setting.measured, *Q[:4]]
     unitary = setting.circuit.unitary(qubits)[:, :16]
@@ -133,11 +132,11 @@ def test_overlap_is_what_the_swap_test_measures_on_two_states(first, subset):
 
 @pytest.mark.parametrize("copies", [2, 3])
 def test_learned_entanglement_is_invariant_and_zero_only_on_product_states(copies):
-    layer, rng = LearnedEntanglement(copies, 3, 2, dtype="float64"), np.random.default_rng(0)
+    layer, rng = layers.LearnedEntanglement(copies, 3, 2, dtype="float64"), np.random.default_rng(0)
     states = haar_states(rng, 3, 4)
     rotated = rotate_locally(rng, states)
     np.testing.assert_allclose(layer(rotated), layer(states), atol=1e-12)
-    assert not np.allclose(measures.BellMeasurement()(rotated), measures.BellMeasurement()(states))
+    assert not np.allclose(layers.BellMeasurement()(rotated), layers.BellMeasurement()(states))
     assert np.min(layer(states)) > 0.01
     np.testing.assert_allclose(layer(product_states(haar_qubits(rng, 3, 4))), 0, atol=1e-12)
 
@@ -153,8 +152,8 @@ def test_distinct_terms_lose_no_value():
 
 def test_a_measure_trains_the_circuit_before_it():
     circuit = tg.circuits.real(2, 1)
-    stacked = [tg.layers.State(circuit, seed=0), measures.Entanglement("meyer_wallach")]
-    model = keras.Sequential([keras.Input((4,), dtype="complex64"), tg.layers.Chain(stacked)])
+    stacked = [layers.State(circuit, seed=0), layers.Entanglement("meyer_wallach")]
+    model = keras.Sequential([keras.Input((4,), dtype="complex64"), layers.Chain(stacked)])
     model.compile(keras.optimizers.Adam(0.1), "mse")
     data = tg.datasets.from_arrays([[1, 0, 0, 0]], [0.3]).repeat(150).batch(1)
     model.fit(data, shuffle=False, verbose=0)
@@ -164,21 +163,21 @@ def test_a_measure_trains_the_circuit_before_it():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: measures.Entanglement("meyer_wallach")(MIXED), "is mixed"),
-        (lambda: measures.Entanglement("impurity", [2])(PURE), "out of range"),
-        (lambda: measures.SwapTest()(UNITARIES), "not normalised"),
-        (lambda: measures.BellDynamics()(MIXED), "not unitary"),
-        (lambda: measures.TimeReversal(1, cirq.Z(Q[0])), "not imaginary"),
-        (lambda: LearnedEntanglement()(MIXED), "is mixed"),
-        (lambda: LearnedEntanglement(copies=1), "Theorem 6"),
-        (lambda: LearnedEntanglement(copies=6)(PURE), "too many terms"),
-        (lambda: Overlap()(PURE), "two inputs"),
-        (lambda: Overlap()([PURE, PURE[:2]]), "equally many"),
-        (lambda: MultiCopy(ansatz(5), READOUT), "2 copies"),
-        (lambda: MultiCopy(ansatz(6), READOUT)(PURE), "2 qubits"),
-        (lambda: AncillaTest(ansatz(5), READOUT), "only on the ancilla"),
-        (lambda: Dynamics(ansatz(4), READOUT, PURE[0]), "initial_state"),
-        (lambda: Dynamics(ansatz(4), READOUT)(MIXED), "not unitary"),
+        (lambda: layers.Entanglement("meyer_wallach")(MIXED), "is mixed"),
+        (lambda: layers.Entanglement("impurity", [2])(PURE), "out of range"),
+        (lambda: layers.SwapTest()(UNITARIES), "not normalised"),
+        (lambda: layers.BellDynamics()(MIXED), "not unitary"),
+        (lambda: layers.TimeReversal(1, cirq.Z(Q[0])), "not imaginary"),
+        (lambda: layers.LearnedEntanglement()(MIXED), "is mixed"),
+        (lambda: layers.LearnedEntanglement(copies=1), "Theorem 6"),
+        (lambda: layers.LearnedEntanglement(copies=6)(PURE), "too many terms"),
+        (lambda: layers.Overlap()(PURE), "two inputs"),
+        (lambda: layers.Overlap()([PURE, PURE[:2]]), "equally many"),
+        (lambda: layers.MultiCopy(ansatz(5), READOUT), "2 copies"),
+        (lambda: layers.MultiCopy(ansatz(6), READOUT)(PURE), "2 qubits"),
+        (lambda: layers.AncillaTest(ansatz(5), READOUT), "only on the ancilla"),
+        (lambda: layers.Dynamics(ansatz(4), READOUT, PURE[0]), "initial_state"),
+        (lambda: layers.Dynamics(ansatz(4), READOUT)(MIXED), "not unitary"),
     ],
 )
 def test_bad_input_is_named(call, message):

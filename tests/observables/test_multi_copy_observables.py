@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.stats import ortho_group, unitary_group
 
 from tfq_ginv import observables as obs
+from tfq_ginv import serialization
 
 N = 3
 E, S = (0, 1), (1, 0)
@@ -146,6 +147,11 @@ def test_single_precision_stays_single_and_input_is_untouched(observable, mixed)
     np.testing.assert_allclose(gradient, observable.gradient(states, upstream), atol=1e-4)
     np.testing.assert_array_equal(single, states.astype(np.complex64))
     assert observable.value(single[:0]).shape == (0, observable.outputs(N))
+
+
+@each_observable
+def test_survives_serialization(observable):
+    assert serialization.decode(serialization.encode(observable)) == observable
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

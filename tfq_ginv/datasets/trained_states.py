@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import cirq
 import numpy as np
 import scipy.optimize
+import sympy
 import tensorflow as tf
 
 from tfq_ginv.analysis.ensembles import haar_qubits, product_states
@@ -25,11 +26,15 @@ def train_entangler(
 ) -> cirq.Circuit:
     """A circuit that gives random product states a concentratable entanglement near `target`.
 
-    It is `circuits.hardware_efficient(n, depth)`, trained on the squared error by at most `steps`
-    steps of L-BFGS. The values still spread with the input: `ntangled` keeps the close ones.
+    It is `circuits.hardware_efficient(n, depth)` with a power of CZ for each CNOT, so that it can
+    also entangle weakly, trained on the squared error by at most `steps` steps of L-BFGS. The
+    values still spread with the input: `ntangled` keeps the close ones.
     """
     _check_target(n, target)
-    ansatz = hardware_efficient(n, depth)
+    strengths = sympy.numbered_symbols("strength")
+    ansatz = hardware_efficient(n, depth).map_operations(
+        lambda op: cirq.CZ(*op.qubits) ** next(strengths) if op.gate == cirq.CNOT else op
+    )
     names = sorted(cirq.parameter_names(ansatz))
     program = Program(ansatz, weights=names)
     rng = np.random.default_rng(seed)
@@ -43,14 +48,9 @@ def train_entangler(
             upstream, weights, None, inputs, kept=kept
         ).weights
 
-    # Weak entanglement needs the CNOTs to cancel, which random angles are far from.
-    starts = [rng.normal(scale=scale, size=len(names)) for scale in (0.3, np.pi, np.pi)]
+    start = rng.normal(scale=0.5, size=len(names))
     options = {"maxiter": steps, "ftol": 1e-4}
-    fits = [
-        scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
-        for start in starts
-    ]
-    best = min(fits, key=lambda fit: fit.fun)
+    best = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
     return cirq.resolve_parameters(ansatz, dict(zip(names, best.x.tolist(), strict=True)))
 
 

@@ -35,9 +35,8 @@ class _PairFeed(Feed):
 
 
 class _OverlapEvaluator:
-    hazards: Mapping[str, str] = {}
-
     def __init__(self, test: observables.SwapTest, blueprint: Blueprint, dtype: np.dtype) -> None:
+        self.hazards: dict[str, str] = {}
         self._test = test
         self._read = lambda data: as_array(data, blueprint, dtype, mixed=False)
 
