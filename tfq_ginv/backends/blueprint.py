@@ -24,6 +24,9 @@ class Blueprint:
         features: The names of the symbols that are read from the input, in column order.
         unitaries: Whether the quantum data are unitaries, not states. There is then no circuit.
         unused_weights: Weights that the layer has, though this circuit of it lacks them.
+        source: The qubits of one datum, if the register is ancillas and then several data.
+        uses: How many times the datum is laid down, on the last qubits of the register.
+        start: What the register holds before unitaries act on it, if not |0...0>.
     """
 
     qubits: tuple[cirq.Qid, ...]
@@ -32,6 +35,9 @@ class Blueprint:
     features: tuple[str, ...] = ()
     unitaries: bool = False
     unused_weights: tuple[str, ...] = ()
+    source: tuple[cirq.Qid, ...] | None = None
+    uses: int = 1
+    start: cirq.AbstractCircuit | np.ndarray | None = None
 
     @functools.cached_property
     def weights(self) -> tuple[str, ...]:
