@@ -3,8 +3,10 @@
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.chain import Chain
 from tfq_ginv.layers.circuit_layers import PQC, State
+from tfq_ginv.layers.equivariant import Equivariant
 from tfq_ginv.layers.feature_map import FeatureMap
 from tfq_ginv.layers.hypothesis_classes import AncillaTest, Dynamics, MultiCopy
+from tfq_ginv.layers.invariant import Invariant
 from tfq_ginv.layers.learned_entanglement import LearnedEntanglement
 from tfq_ginv.layers.loading import load_model
 from tfq_ginv.layers.measures import (
@@ -28,7 +30,9 @@ __all__ = [
     "Chain",
     "Dynamics",
     "Entanglement",
+    "Equivariant",
     "FeatureMap",
+    "Invariant",
     "LearnedEntanglement",
     "Moment",
     "MultiCopy",
