@@ -1,6 +1,7 @@
 import cirq
 import numpy as np
 import pytest
+import sympy
 
 from tfq_ginv import feature_maps as fm
 from tfq_ginv import serialization
@@ -10,6 +11,9 @@ a, b, c = cirq.LineQubit.range(3)
 COMPLEX = Family(
     cirq.X(a) * cirq.Y(b) + 0.7 * cirq.Z(b) * cirq.Z(c) + 0.4 * cirq.Y(c) - 0.3 * cirq.X(b),
     [cirq.Z(a) + 0.5 * cirq.X(c), cirq.Y(a) * cirq.X(c)],
+)
+ANSATZ = cirq.Circuit(
+    cirq.ry(sympy.Symbol("u")).on(a), cirq.CNOT(a, c), cirq.rx(sympy.Symbol("v")).on(c)
 )
 MAPS = {
     "adiabatic": lambda: fm.Adiabatic(ising(3), 2, 5),
@@ -23,6 +27,7 @@ MAPS = {
     "cooled-ring": lambda: fm.ImaginaryTime(ising(4)),
     "qaoa": lambda: fm.Variational(ising(4, h=-0.7), depth=2, restarts=2),
     "vqe": lambda: fm.Variational(COMPLEX, "vqe", depth=3, restarts=2),
+    "own-ansatz": lambda: fm.Variational(COMPLEX, ANSATZ, start=np.eye(8)[2], restarts=2),
     "fast-forward": lambda: fm.FastForward(COMPLEX),
     "fast-forward-trotter": lambda: fm.FastForward(COMPLEX, steps=2),
     "rotation": lambda: fm.Rotation(3, "Z", [1, 2, 0.5], num_features=2),

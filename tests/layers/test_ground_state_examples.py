@@ -1,0 +1,25 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run(monkeypatch, script, *arguments):
+    monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+    runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+    plt.close("all")
+
+
+def test_the_three_figures_are_drawn(monkeypatch, tmp_path):
+    run(monkeypatch, "ground_state_figures.py", "--quick", "--out", tmp_path)
+    assert all(plt.imread(tmp_path / f"figure_{k}.png").std() > 0.05 for k in (2, 3, 4))
+
+
+def test_both_circuits_learn_the_phase_boundary(monkeypatch, tmp_path, capsys):
+    run(monkeypatch, "phase_boundary.py", "--qubits=6", "--steps=100", "--out", tmp_path / "p.png")
+    equivariant, qcnn = map(float, re.findall(r"accuracy (\S+)", capsys.readouterr().out))
+    assert min(equivariant, qcnn) > 0.85
