@@ -106,6 +106,46 @@ def test_a_graph_costs_its_own_size_not_the_padded_one():
     np.testing.assert_allclose(outputs, layer(path[None]), atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"readout": "X", "pooling": None}, {"generators": ["XX", "ZZ+Z"]}, {"generators": ["XZ"]}],
+)
+def test_light_cones_agree_with_whole_graphs(options):
+    layer, rng = qgcnn(1 if "generators" in options else 2, **options), np.random.default_rng(0)
+    forest = nx.disjoint_union(nx.cycle_graph(8), nx.path_graph(6))
+    graphs = [nx.path_graph(14), forest, nx.random_labeled_tree(14, seed=0)]
+    adjacency = tf.constant(np.array([nx.to_numpy_array(graph) for graph in graphs]) * 0.8)
+    nodes, mask = tf.constant(rng.normal(size=(3, 14, 1))), rng.random((3, 14)) < 0.95
+    inputs, results = {"adjacency": adjacency, "nodes": nodes, "mask": mask}, []
+    for watched in ([nodes], [nodes, adjacency]):
+        with tf.GradientTape() as tape:
+            tape.watch(watched)
+            outputs = layer(inputs)
+            loss = tf.reduce_sum(outputs**3)
+        results.append([outputs, *tape.gradient(loss, [layer.trainable_weights[0], *watched])])
+    assert layer.cost(inputs).method == "light cones"
+    assert results[1].pop()[0, 0, 3] != 0, "an absent edge has a gradient too"
+    for cones, whole in zip(*results, strict=True):
+        np.testing.assert_allclose(cones, whole, atol=1e-10)
+
+
+def test_light_cones_never_give_a_wrong_gradient_for_edges():
+    layer, ring = qgcnn(1), tf.constant(nx.to_numpy_array(nx.cycle_graph(14))[None])
+    compiled = tf.function(layer)
+    compiled(ring)
+    with tf.GradientTape() as tape:
+        tape.watch(ring)
+        outputs = compiled(ring)
+    with pytest.raises(tf.errors.OpError, match="light cones"):
+        tape.gradient(outputs, ring)
+
+
+def test_a_ring_of_hundreds_of_nodes_looks_locally_like_a_small_one():
+    layer = qgcnn(3)
+    large, small = (layer(nx.to_numpy_array(nx.cycle_graph(n))[None]) for n in (300, 10))
+    np.testing.assert_allclose(large, small, atol=1e-12)
+
+
 def test_an_isolated_node_is_not_padding():
     layer, edge = qgcnn(2), np.array([[[0.0, 1], [1, 0]]])
     with_isolated = layer(np.pad(edge, [(0, 0), (0, 1), (0, 1)]))

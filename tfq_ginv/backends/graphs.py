@@ -1,15 +1,33 @@
 """Runs a family of blueprints, one for each number of nodes, on batches of graphs."""
 
+import collections
 import functools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfq_ginv.backends import graph_cones
 from tfq_ginv.backends.blueprint import Evaluator
+from tfq_ginv.engine.methods import Cost
 
 _NOTHING_KEPT = np.empty(0)
+_SMALLEST_CUT = 13  # nodes; smaller graphs cost less to simulate than to cut
+_NO_EDGE_GRADIENT = (
+    "The gradient for the adjacency is not finite. Large sparse graphs run on light cones, which "
+    "give none. Open the GradientTape inside any tf.function, so that the layer can see that it "
+    "is wanted and simulate whole graphs."
+)
+
+
+class _Group(NamedTuple):
+    """Graphs, or pieces of graphs, of one size, as indices into the batch."""
+
+    size: int
+    pairs: Any = ...
+    singles: Any = ...
+    owned: Any = None
 
 
 class GraphEvaluator:
@@ -24,29 +42,41 @@ class GraphEvaluator:
         channels: The readouts for each node or pair of nodes; 0 if the outputs are not per node.
         compact: Whether to simulate each graph on its own nodes only. Otherwise a padding node is
             a qubit that nothing couples to.
+        reach: How far the readouts see, if graphs may be cut into light cones.
     """
 
-    def __init__(self, evaluator: Callable[[int], Evaluator], channels: int, compact: bool) -> None:
+    def __init__(
+        self,
+        evaluator: Callable[[int], Evaluator],
+        channels: int,
+        compact: bool,
+        reach: graph_cones.Reach | None = None,
+    ) -> None:
         self._evaluator = functools.cache(evaluator)
-        self._channels, self._compact = channels, compact
-        self.hazards: dict[str, str] = {}
+        self._channels, self._compact, self._reach = channels, compact, reach
+        self.hazards = {"adjacency": _NO_EDGE_GRADIENT} if reach else {}
 
     def forward(
-        self, weights: Any, adjacency: np.ndarray, nodes: Any = None, mask: Any = None
+        self,
+        weights: Any,
+        adjacency: np.ndarray,
+        nodes: Any = None,
+        mask: Any = None,
+        uncut: Any = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         adjacency, nodes = _without_padding(adjacency, nodes, mask)
         _check(adjacency, nodes)
         outputs = np.zeros((*adjacency.shape[:3], self._channels), weights.dtype)
-        kept = _NOTHING_KEPT
-        for size, pairs, singles in self._groups(adjacency, mask):
+        for size, pairs, singles, owned in self._groups(adjacency, mask, uncut):
             features = _features(adjacency[pairs], nodes[singles])
             values, kept = self._evaluator(size).forward(weights=weights, features=features)
             if not self._channels:
                 return values, kept
-            table = values.reshape(len(values), -1, self._channels)
-            outputs[pairs] = table[:, _pair_numbers(size)]
-            kept = kept if pairs is ... else _NOTHING_KEPT
-        return outputs, kept
+            table = values.reshape(len(values), -1, self._channels).take(_pair_numbers(size), 1)
+            if owned is None:
+                return table, kept
+            outputs[tuple(axis[owned] for axis in np.broadcast_arrays(*pairs))] = table[owned]
+        return outputs, _NOTHING_KEPT
 
     def backward(
         self,
@@ -56,17 +86,15 @@ class GraphEvaluator:
         adjacency: np.ndarray,
         nodes: Any = None,
         mask: Any = None,
+        uncut: Any = False,
     ) -> dict[str, Any]:
         adjacency, nodes = _without_padding(adjacency, nodes, mask)
         for_weights = np.zeros(len(weights))
         for_edges, for_nodes = np.zeros_like(adjacency), np.zeros_like(nodes)
-        for size, pairs, singles in self._groups(adjacency, mask):
+        for size, pairs, singles, owned in self._groups(adjacency, mask, uncut):
             share, own_edges, own_nodes = upstream[pairs], adjacency[pairs], nodes[singles]
             if self._channels:
-                j, k = _upper(size, 0)
-                share = (share[:, j, k] + share[:, k, j] * (j != k)[:, None]).reshape(
-                    len(share), -1
-                )
+                share = _folded(share if owned is None else share * owned[..., None])
             found = self._evaluator(size).backward(
                 share, kept, weights=weights, features=_features(own_edges, own_nodes)
             )
@@ -77,22 +105,60 @@ class GraphEvaluator:
             symmetric = np.zeros_like(own_edges)
             symmetric[:, j, k] = symmetric[:, k, j] = half
             for_edges[pairs] = symmetric
-            for_nodes[singles] = found["features"][:, split:].reshape(own_nodes.shape)
+            from_nodes = found["features"][:, split:].reshape(own_nodes.shape)
+            if owned is None:
+                for_nodes += from_nodes
+                continue
+            np.add.at(for_nodes, singles, from_nodes.astype(nodes.dtype))
+            if self._may_cut(adjacency, uncut):
+                for_edges[singles[0]] = np.nan  # Absent edges matter too, and no piece holds them.
         for_edges, for_nodes = _without_padding(for_edges, for_nodes, mask)
         return {"weights": for_weights, "adjacency": for_edges, "nodes": for_nodes}
 
-    def _groups(self, adjacency: np.ndarray, mask: Any) -> Iterator[tuple[int, Any, Any]]:
-        """Each size in the batch, with indices for its graphs' pairs of nodes and their nodes."""
+    def cost(self, adjacency: np.ndarray, mask: Any = None, uncut: Any = False, **_: Any) -> Cost:
+        adjacency = _without_padding(adjacency, None, mask)[0]
+        groups = self._groups(adjacency, mask, uncut)
+        costs = [self._evaluator(g.size).cost(features=adjacency[g.pairs]) for g in groups]  # type: ignore[attr-defined]
+        is_cut = any(group.owned is not None and not group.owned.all() for group in groups)
+        widest = max((cost.amplitudes for cost in costs), default=0)
+        method = "light cones" if is_cut else "state vector"
+        return Cost(method, widest, sum(cost.operations for cost in costs))
+
+    def _may_cut(self, adjacency: np.ndarray, uncut: Any) -> bool:
+        return self._reach is not None and not uncut and adjacency.shape[1] >= _SMALLEST_CUT
+
+    def _groups(self, adjacency: np.ndarray, mask: Any, uncut: Any) -> list[_Group]:
+        n = adjacency.shape[1]
         if self._channels and not adjacency.size:
-            return
-        if mask is None or not self._compact or mask.all():
-            yield adjacency.shape[1], ..., ...
-            return
-        sizes = mask.sum(axis=1)
-        for size in np.unique(sizes[sizes > 0]).tolist():
-            samples = np.flatnonzero(sizes == size)[:, None]
-            live = np.nonzero(mask[samples[:, 0]])[1].reshape(-1, size)
-            yield size, (samples[:, None], live[:, :, None], live[:, None]), (samples, live)
+            return []
+        unpadded = mask is None or not self._compact or mask.all()
+        if self._reach and self._may_cut(adjacency, uncut):
+            patterns = adjacency.any(axis=3)
+            patterns[:, np.arange(n), np.arange(n)] = True if mask is None else mask
+            graphs = [graph_cones.cut(pattern, self._reach) for pattern in patterns]
+            if unpadded and all(graph[0].nodes.shape[1] == n for graph in graphs):
+                return [_Group(n)]
+        elif unpadded:
+            return [_Group(n)]
+        else:
+            graphs = [graph_cones.whole(live) for live in mask]
+        by_size = collections.defaultdict(list)
+        for sample, graph in enumerate(graphs):
+            for pieces in graph:
+                by_size[pieces.nodes.shape[1]].append((np.full(len(pieces.nodes), sample), *pieces))
+        groups = []
+        # The largest first, so that one too large for memory is refused at once.
+        for size in sorted(by_size, reverse=True):
+            samples, live, owned = map(np.concatenate, zip(*by_size[size], strict=True))
+            pairs = samples[:, None, None], live[:, :, None], live[:, None]
+            groups.append(_Group(size, pairs, (samples[:, None], live), owned))
+        return groups
+
+
+def _folded(square: np.ndarray) -> np.ndarray:
+    """The gradient for a row of readouts, from that for their symmetric table."""
+    j, k = _upper(square.shape[1], 0)
+    return (square[:, j, k] + square[:, k, j] * (j != k)[:, None]).reshape(len(square), -1)
 
 
 @functools.cache

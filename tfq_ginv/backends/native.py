@@ -7,7 +7,8 @@ import numpy as np
 
 from tfq_ginv.backends import quantum_data
 from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.engine import Program
+from tfq_ginv.engine import Dicke, Program
+from tfq_ginv.engine.methods import Cost
 from tfq_ginv.observables.base import Observable
 
 _NOTHING_KEPT = np.empty(0)
@@ -60,8 +61,12 @@ class NativeEvaluator:
         }
 
     def forward(
-        self, weights: Any = None, features: Any = None, data: Any = None
+        self, weights: Any = None, features: Any = None, data: Any = None, dicke: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
+        if dicke is not None:
+            if self._stays_symmetric:
+                return self._program.forward(weights, features, self._dicke(dicke), self._dtype)
+            data = self._dicke(dicke).expanded()
         states = self._states(data)
         if self._reads_data_directly and states is not None:
             outputs, kept = states, _NOTHING_KEPT
@@ -81,9 +86,22 @@ class NativeEvaluator:
         weights: Any = None,
         features: Any = None,
         data: Any = None,
+        dicke: Any = None,
     ) -> dict[str, Any]:
-        is_array = data is not None and data.dtype.kind == "c"
-        states = data.astype(self._dtype, copy=False) if is_array else self._states(data)
+        if dicke is None:
+            is_array = data is not None and data.dtype.kind == "c"
+            states = data.astype(self._dtype, copy=False) if is_array else self._states(data)
+            return self._backward(upstream, kept, weights, features, states)
+        symmetric = self._dicke(dicke)
+        if self._stays_symmetric:
+            found = self._backward(upstream, kept, weights, features, symmetric)
+            return found | {"dicke": found["data"]}
+        found = self._backward(upstream, kept, weights, features, symmetric.expanded())
+        return found | {"dicke": symmetric.pulled_back(found["data"])}
+
+    def _backward(
+        self, upstream: np.ndarray, kept: np.ndarray, weights: Any, features: Any, states: Any
+    ) -> dict[str, Any]:
         if self._observables and len(upstream):
             directly = self._reads_data_directly and states is not None
             final = states if directly else kept.reshape(len(upstream), -1)
@@ -99,6 +117,21 @@ class NativeEvaluator:
         found = self._program.gradient(upstream, weights, features, states, self._dtype, kept)
         for_weights, for_features = found.unchecked()
         return {"weights": for_weights, "features": for_features, "data": found.states}
+
+    def cost(self, features: Any = None, data: Any = None, dicke: Any = None) -> Cost:
+        batch = len(next(part for part in (features, data, dicke) if part is not None))
+        if dicke is None:
+            return self._program.cost(batch, data)
+        return self._program.cost(batch, Dicke(dicke) if self._stays_symmetric else dicke)
+
+    @property
+    def _stays_symmetric(self) -> bool:
+        if self._blueprint.readout is None:
+            return True
+        return not self._observables and self._program.is_symmetric
+
+    def _dicke(self, amplitudes: np.ndarray) -> Dicke:
+        return Dicke(quantum_data.as_array(amplitudes, self._blueprint, self._dtype, False))
 
     def _states(self, data: np.ndarray | None) -> Any:
         if data is None:

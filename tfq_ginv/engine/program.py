@@ -18,6 +18,7 @@ from tfq_ginv.engine.methods import Cost, Lowered, Method
 from tfq_ginv.engine.readouts import Readouts, pauli_sums
 from tfq_ginv.engine.state_vector import StateVector
 from tfq_ginv.engine.states import Dicke, qubit_count
+from tfq_ginv.engine.symmetric import symmetric_method
 
 Array = Any  # What np.asarray takes, or None.
 
@@ -171,6 +172,11 @@ class Program:
     def _method(self, batch: int, states: Array) -> Method:
         """The cheapest of the exact methods that apply."""
         if isinstance(states, Dicke):
+            if self._from_dicke is None:
+                raise ValueError(
+                    "The circuit does not treat all qubits alike, so its output is no symmetric "
+                    "state. Give it full states, or join it to its readout in a Chain."
+                )
             return self._from_dicke
         if states is not None:
             return self._state_vector
@@ -189,12 +195,18 @@ class Program:
             return [self._state_vector]
         shortcuts = [
             light_cones(self._lowered, self._readouts),
+            symmetric_method(self._lowered, self._readouts, from_zero=True),
         ]
         return [self._state_vector, *filter(None, shortcuts)]
 
     @functools.cached_property
-    def _from_dicke(self) -> Method:
-        raise ValueError("The circuit is not symmetric.")
+    def _from_dicke(self) -> Method | None:
+        return symmetric_method(self._lowered, self._readouts, from_zero=False)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the circuit treats all qubits alike, and so can run on `Dicke` states."""
+        return self._from_dicke is not None
 
     def _bind(
         self, weights: Array, features: Array, states: Array

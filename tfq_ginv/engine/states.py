@@ -6,11 +6,32 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from tfq_ginv.engine.limits import require_memory
+
 
 class Dicke(NamedTuple):
     """Symmetric states: `amplitudes[:, k]` is that of the even superposition of k ones in n."""
 
     amplitudes: np.ndarray
+
+    def expanded(self) -> np.ndarray:
+        """The same states as [batch, 2^n]."""
+        ones, scales = self._basis()
+        return (self.amplitudes * scales).take(ones, axis=1)
+
+    def pulled_back(self, gradient: np.ndarray) -> np.ndarray:
+        """The gradient for `amplitudes`, from that for `expanded()`."""
+        ones, scales = self._basis()
+        return np.stack([gradient[:, ones == k].sum(1) for k in range(len(scales))], 1) * scales
+
+    def _basis(self) -> tuple[np.ndarray, np.ndarray]:
+        batch, n = len(self.amplitudes), self.amplitudes.shape[1] - 1
+        size = (batch * self.amplitudes.itemsize + 9) << n
+        require_memory(size, f"Leaving the symmetric subspace of {n} qubits")
+        ones = np.zeros(1, np.uint8)
+        for _ in range(n):
+            ones = np.concatenate([ones, ones + 1])
+        return ones, (np.bincount(ones) ** -0.5).astype(self.amplitudes.real.dtype)
 
 
 def qubit_count(shape: Sequence[int | None]) -> int:

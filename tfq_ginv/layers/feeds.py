@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from tfq_ginv.backends.blueprint import Blueprint, Evaluator
+from tfq_ginv.backends.graph_cones import Reach
 from tfq_ginv.backends.graphs import GraphEvaluator
+from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.engine import qubit_count
 
 Shape = tuple[int | None, ...]
@@ -18,11 +21,17 @@ def _is_pair(structure: Any) -> bool:
     return several and not (structure[0] is None or isinstance(structure[0], int | float))
 
 
+def _is_dicke(inputs: Any) -> bool:
+    return isinstance(inputs[0] if _is_pair(inputs) else inputs, Mapping)
+
+
 def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
     """Applies `function` to a shape, or to each in a list or dict of them."""
     if isinstance(shapes, Mapping):
         return {key: function(shape) for key, shape in shapes.items()}
-    return [*map(function, shapes)] if _is_pair(shapes) else function(shapes)
+    return (
+        [map_shapes(function, shape) for shape in shapes] if _is_pair(shapes) else function(shapes)
+    )
 
 
 def _real(value: Any, what: str) -> tf.Tensor:
@@ -40,9 +49,15 @@ class Feed:
 
     def split(self, inputs: Any) -> tuple[Any, Any]:
         """The quantum data and the features of some tensors or shapes; None for what is absent."""
-        if isinstance(inputs, Mapping):
-            raise ValueError(f"This layer takes no dict, but got the keys {sorted(inputs)}.")
         parts = list(inputs) if _is_pair(inputs) else [inputs]
+        for place, part in enumerate(parts):
+            if isinstance(part, Mapping):
+                if set(part) != {"dicke"} or place or (self.features and len(parts) == 1):
+                    raise ValueError(
+                        "The only dict that this layer takes is {'dicke': amplitudes}, as its "
+                        f"quantum data, but got the keys {sorted(part)}."
+                    )
+                parts[place] = part["dicke"]
         if len(parts) == 1:
             return (None, parts[0]) if self.features else (parts[0], None)
         if len(parts) > 2 or not self.features:
@@ -63,14 +78,17 @@ class Feed:
             )
         if data is None:
             return declared
-        if len(data) == 1:
+        if _is_dicke(shapes):
+            if len(data) != 2 or (data[1] or 0) < 2:
+                raise ValueError(f"Dicke amplitudes must be [batch, n + 1], but are {list(data)}.")
+        elif len(data) == 1:
             if declared is None:
                 raise ValueError(
                     "A layer that is fed circuits needs `qubits=`. If this is one state, add a "
                     "batch axis."
                 )
             return declared
-        count = qubit_count(tuple(data))
+        count = data[1] - 1 if _is_dicke(shapes) else qubit_count(tuple(data))
         if declared not in (None, count):
             raise ValueError(
                 f"The data have the shape {list(data)}, which is {count} qubits, but the layer is "
@@ -80,7 +98,8 @@ class Feed:
 
     def operands(self, inputs: Any) -> dict[str, tf.Tensor]:
         data, features = self.split(inputs)
-        operands = {} if data is None else {"data": tf.convert_to_tensor(data)}
+        name = "dicke" if _is_dicke(inputs) else "data"
+        operands = {} if data is None else {name: tf.convert_to_tensor(data)}
         if features is not None:
             operands["features"] = _real(features, "Features")
         return operands
@@ -95,16 +114,26 @@ class Feed:
         batch = next(iter(operands.values())).shape[0]
         if blueprint.readout is not None:
             return batch, sum(blueprint.widths)
+        if "dicke" in operands:
+            return batch, len(blueprint.qubits) + 1
         rank = operands["data"].shape.rank if "data" in operands else 2
         return batch, *[1 << len(blueprint.qubits)] * (2 if rank == 3 or rank == mixed else 1)
+
+    def wrap(
+        self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor], blueprint: Blueprint
+    ) -> Any:
+        """The outputs in the form that a next layer takes."""
+        return {"dicke": outputs} if "dicke" in operands and blueprint.readout is None else outputs
 
 
 class GraphFeed(Feed):
     """An adjacency matrix, or {"adjacency", "nodes", "mask"}. See `GraphEvaluator`."""
 
-    def __init__(self, channels: Callable[[], int], any_size: bool) -> None:
+    def __init__(
+        self, channels: Callable[[], int], reach: Callable[[], Reach], any_size: bool
+    ) -> None:
         super().__init__()
-        self._channels, self._any_size = channels, any_size
+        self._channels, self._reach, self._any_size = channels, reach, any_size
         self.edge_types = self.node_features = 0
 
     def split(self, inputs: Any) -> tuple[Any, Any]:
@@ -152,10 +181,15 @@ class GraphFeed(Feed):
             operands["nodes"] = _real(graph["nodes"], "Node features")
         if "mask" in graph:
             operands["mask"] = tf.cast(graph["mask"], tf.bool)
+        if record.should_record_backprop([adjacency]):
+            operands["uncut"] = tf.constant(True)
         return operands
 
     def evaluator(self, sized: Callable[[Any], Evaluator], size: int | None) -> Evaluator:
-        return GraphEvaluator(sized, self._channels(), compact=self._any_size)
+        # Shots and noise are defined on the whole graph's circuit, so only exact runs are cut.
+        may_cut = self._any_size and type(sized(size)) is NativeEvaluator
+        reach = self._reach() if may_cut else None
+        return GraphEvaluator(sized, self._channels(), self._any_size, reach)
 
     def output_shape(
         self, operands: Mapping[str, tf.Tensor], blueprint: Blueprint, mixed: bool

@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import cirq
 import tensorflow as tf
 
 from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.backends.graph_cones import Reach
 from tfq_ginv.circuits.graph_network import graph_network, parse_words
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.layers.base import QuantumLayer
@@ -29,8 +31,9 @@ class QGCNN(QuantumLayer):
     its automorphisms as symmetries. Here it is an input, so the layer is invariant under S_n.
 
     The input is an adjacency matrix [batch, n, n] or [batch, n, n, edge types], or a dict with
-    "adjacency" and optionally "nodes" [batch, n, f] and "mask" [batch, n]. A graph costs O(2^m) for
-    its own m unmasked nodes, and n may change from batch to batch.
+    "adjacency" and optionally "nodes" [batch, n, f] and "mask" [batch, n]. n may change from
+    batch to batch. A graph costs O(2^m) for its own m unmasked nodes or, if that is less, the same
+    for the nodes within `depth` edges of each readout. So sparse graphs can have hundreds of nodes.
 
     Args:
         depth: The number of layers.
@@ -74,14 +77,14 @@ class QGCNN(QuantumLayer):
         self.readout = readout if readout in ("auto", None) else _sums(readout, "readout")
         if self.readout != "auto" and any("+" in text for text in self.readout or ()):
             raise ValueError(f"`readout` takes single terms, not sums, but is {readout!r}.")
-        self._feed = GraphFeed(self._channels, any_size=tied and readout is not None)
+        self._feed = GraphFeed(self._channels, self._reach, any_size=tied and readout is not None)
 
     def blueprint_for(self, nodes: int) -> Blueprint:
         """The circuit and readouts of the built layer on graphs of `nodes` nodes.
 
         The features are `a_j_k_t`, the weight of type t on the pair j < k, and `x_v_f`.
         """
-        require_memory(self._complex.itemsize << nodes, f"A graph of {nodes} nodes")
+        require_memory(self._complex.itemsize << nodes, f"A graph or light cone of {nodes} nodes")
         widths = self._feed.edge_types, self._feed.node_features
         circuit, features = graph_network(nodes, self.depth, self.generators, *widths, self.tied)
         qubits = self._register(nodes)
@@ -110,6 +113,13 @@ class QGCNN(QuantumLayer):
 
     def _channels(self) -> int:
         return max(len(self._words(1)), len(self._words(2)))
+
+    def _reach(self) -> Reach:
+        """A generator spreads a readout by one edge if its terms commute, or else unboundedly."""
+        sums = [parse_words(text, "generators") for text in self.generators]
+        coupling = ["".join(words) for words in sums if any(len(word) == 2 for word in words)]
+        commute = all(len(set(letters)) == 1 for letters in coupling)
+        return Reach(self.depth * len(coupling) if commute else sys.maxsize, bool(self._words(2)))
 
     def _initial_range(self, name: str) -> tuple[float, float]:
         # Angles near 0 barely see the graph, and large ones scramble it.

@@ -36,7 +36,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def _in_threads(task: Callable[[int], None], threads: int) -> None:
     """Runs task(0) here and the others on the pool, and returns only when all have ended."""
-    others = [_pool(os.getpid()).submit(task, thread) for thread in range(1, threads)]
+    if threads == 1:
+        return task(0)
+    held = [task]  # A cancelled job lingers in the queue, and must not keep the states alive.
+    others = [_pool(os.getpid()).submit(lambda k: held[0](k), k) for k in range(1, threads)]
     try:
         task(0)
         for thread, other in enumerate(others, 1):
@@ -45,6 +48,8 @@ def _in_threads(task: Callable[[int], None], threads: int) -> None:
         _local.arena = None  # A thread may still be writing to it.
         wait([other for other in others if not other.cancel()])
         raise
+    finally:
+        held.clear()
 
 
 def aligned(size: int) -> np.ndarray:
