@@ -121,6 +121,7 @@ def test_qcnn_ties_its_weights_and_pools_into_the_last_qubit(n, levels):
         (lambda: circuits.equivariant(groups.SU2(3), 1, locality=1), "locality"),
         (lambda: circuits.equivariant(groups.SU2(3), 0), "depth"),
         (lambda: circuits.equivariant(groups.SU2(3), 1, generators=[cirq.X(d)]), "not among"),
+        (lambda: circuits.equivariant(groups.Unitary(7), 1, copies=2), "too large"),
         (lambda: circuits.qcnn(1), "at least 2"),
     ],
 )

@@ -158,6 +158,7 @@ def test_swaps_and_permutation_matrices_are_recognised():
         (lambda: groups.Parity(2, "W"), "axis"),
         (lambda: groups.PauliSymmetry(["XX", "ZZZ"]), "mismatched"),
         (lambda: groups.Product(groups.SU2(2), groups.Cyclic(3)), "same number of qubits"),
+        (lambda: groups.Product(groups.SU2([a]), groups.SU2([b])), "DirectProduct"),
         (lambda: groups.Automorphisms(np.ones((2, 3))), "square"),
         (lambda: groups.Unitary(20).sample(0), "too large"),
         (lambda: groups.Cyclic(3).sample(0).act(np.ones((1, 16), complex)), "3 qubits"),

@@ -8,8 +8,7 @@ import tensorflow as tf
 
 import tfq_ginv as tg
 from tfq_ginv import groups
-from tfq_ginv.layers.equivariant import Equivariant
-from tfq_ginv.layers.invariant import Invariant
+from tfq_ginv.layers import Equivariant, Invariant
 from tfq_ginv.testing import assert_equivariant, assert_invariant
 
 keras = tf.keras

@@ -14,6 +14,8 @@ from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.commutants import independent_twirls
 from tfq_ginv.groups.paulis import Terms
 
+_MAX_TERMS = 5000
+
 
 def equivariant(
     group: Group,
@@ -60,6 +62,8 @@ def equivariant_generators(
 ) -> list[cirq.PauliSum]:
     """Independent traceless Pauli sums that commute with the group, with largest coefficient 1.
 
+    A sum may have 5,000 terms.
+
     Args:
         copies: The sums act on `group.on_copies(copies).qubits`.
         locality: The seeds that are twirled are all Pauli words on up to this many neighbouring
@@ -84,7 +88,7 @@ def _generators(
             _traceless(paulis.as_terms(seed, joint.qubits, "A generator").hermitian("A generator"))
             for seed in own
         ]
-    twirls = [_traceless(terms) for terms in independent_twirls(seeds, group, copies)]
+    twirls = [_traceless(terms) for terms in independent_twirls(seeds, group, copies, _MAX_TERMS)]
     chosen = [terms.scaled(1 / abs(terms.coefficients).max()) for terms in twirls]
     commuting = [words_commute(terms.strings()) for terms in chosen]
     if commuting_only:

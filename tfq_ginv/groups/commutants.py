@@ -18,6 +18,7 @@ from tfq_ginv.groups.spaces import Basis, Operator, listed
 from tfq_ginv.groups.twirling import twirl_terms
 
 _MAX_TWIRLED = 4096
+_MAX_TWIRLED_TERMS = 2**24
 _ALWAYS_BY_WORDS = 6
 
 
@@ -43,7 +44,8 @@ def commutant(
     >>> print(commutant(Symmetric(2))[1].pauli_sum())
     0.500*X(q(0))+0.500*X(q(1))
     """
-    check_group(group).on_copies(copies)
+    check_group(group)
+    copies = paulis.positive_integer(copies, "copies")
     if locality is not None:
         locality = min(paulis.positive_integer(locality, "locality"), group.n)
     if numerical:
@@ -67,7 +69,9 @@ def commutant(
     return SectorBasis(group, copies)
 
 
-def independent_twirls(seeds: Sequence[Terms], group: Group, copies: int) -> list[Terms]:
+def independent_twirls(
+    seeds: Sequence[Terms], group: Group, copies: int, max_terms: int
+) -> list[Terms]:
     """The twirls of Hermitian `seeds`, without those that earlier ones already span."""
     if len(seeds) > _MAX_TWIRLED:
         raise TooLargeError(
@@ -79,6 +83,11 @@ def independent_twirls(seeds: Sequence[Terms], group: Group, copies: int) -> lis
         if len(seed.words) == 1 and seed.words.tobytes() in covered:
             continue
         terms = twirl_terms(seed, group, copies).hermitian("A generator")
+        if len(terms.words) > max_terms:
+            raise TooLargeError(
+                f"Twirling over {group!r} gives an operator of {len(terms.words):,} Pauli terms, "
+                f"which is too large: the limit is {max_terms:,}. Use fewer qubits or copies."
+            )
         nonzero += [terms] if len(terms.words) else []
         if len(seed.words) == 1 and orbits.is_clifford(group):  # One twirl serves a whole orbit.
             covered.update(paulis.keys(terms.words).tolist())
@@ -88,7 +97,8 @@ def independent_twirls(seeds: Sequence[Terms], group: Group, copies: int) -> lis
 def _twirled(group: Group, copies: int, locality: int) -> Basis:
     shells = [paulis.words_on(sites, group.n, copies) for sites in range(locality + 1)]
     seeds = [Terms(word[None], np.ones(1)) for word in np.concatenate(shells)]
-    return Basis.of(group.on_copies(copies).qubits, independent_twirls(seeds, group, copies))
+    twirls = independent_twirls(seeds, group, copies, _MAX_TWIRLED_TERMS // len(seeds))
+    return Basis.of(group.on_copies(copies).qubits, twirls)
 
 
 def _multisets(group: Group, copies: int, locality: int) -> Basis:

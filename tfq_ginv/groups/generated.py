@@ -154,6 +154,11 @@ class Product(_Combination):
 
     def __init__(self, *groups: Group) -> None:
         check_same_size(groups)
+        if len({group.qubits for group in groups}) > 1:
+            raise ValueError(
+                f"The factors of a Product must act on the same qubits, got {list(groups)}. For "
+                "separate blocks of qubits, use DirectProduct."
+            )
         super().__init__(groups[0].qubits)
         self.groups = groups
         self.unitaries = tuple(element for group in groups for element in group.unitaries)
@@ -223,6 +228,11 @@ def _qubits_of(generators: Sequence[Any]) -> Qubits:
             sizes.add(cirq.num_qubits(generator))
         elif np.ndim(generator) == 1:
             sizes.add(len(generator))
+        elif np.ndim(generator) == 0:
+            raise TypeError(
+                "A generator must be a matrix, a permutation as a list, or a Cirq circuit, "
+                f"operation, gate or Pauli sum, got {generator!r:.80}."
+            )
         else:
             sizes.add(len(as_matrix(generator, "A generator")).bit_length() - 1)
     if len(sizes) > 1:

@@ -18,7 +18,7 @@ from tfq_ginv.groups.paulis import Terms, TooLargeError
 from tfq_ginv.groups.spaces import Basis
 
 MAX_DIMENSION = 100_000
-_MAX_BYTES = 2**28
+_MAX_ENTRIES = 3_000_000
 
 
 class LieAlgebra(Basis):
@@ -70,7 +70,7 @@ def lie_closure(
     Args:
         pauli_sums: Hermitian or skew-Hermitian Pauli sums or matrices; or a group.
         qubits: The qubits, or their number. By default those of the generators.
-        max_dimension: A larger algebra is refused, as is one that needs over 256 MB.
+        max_dimension: A larger algebra is refused, as is one that needs over 3 million terms.
 
     >>> a, b = cirq.LineQubit.range(2)
     >>> len(lie_closure([cirq.X(a) + cirq.X(b), cirq.Z(a) * cirq.Z(b)]))
@@ -116,13 +116,13 @@ def _closed(
     given = np.split(terms, generators.indptr[1:-1])
 
     def close(masks: np.ndarray, sums: list[np.ndarray], exact: bool = False) -> tuple:
-        limits = max_dimension, _MAX_BYTES
+        limits = max_dimension, _MAX_ENTRIES
         masks, rows, status = lie_kernel.close(masks, *_joined(sums), len(given), exact, *limits)
         if status == lie_kernel.TOO_LARGE:
             raise TooLargeError(
                 f"The Lie algebra is too large: it has at least {len(rows):,} dimensions over "
                 f"{len(masks):,} Pauli words, and the limits are max_dimension={max_dimension:,} "
-                f"and {_MAX_BYTES >> 20} MB."
+                f"and {_MAX_ENTRIES:,} terms."
             )
         return masks, rows, status == lie_kernel.CLOSED
 

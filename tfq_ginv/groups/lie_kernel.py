@@ -41,7 +41,7 @@ def close(
     generators: int,
     exact: bool,
     max_rows: int,
-    max_bytes: int,
+    max_entries: int,
 ) -> tuple[np.ndarray, list[np.ndarray], int]:
     """Closes the sums `terms[bounds[s]:bounds[s + 1]]` under commutators with the last few.
 
@@ -78,7 +78,7 @@ def close(
                 size, count = _add_commutator(
                     words, slots, table, touched, product, size, count, term, row
                 )
-                if stored * terms.itemsize + count * (words.strides[0] + 64) > max_bytes:
+                if max(stored, count * words.shape[1] // 2) > max_entries:
                     return words[:count], rows, TOO_LARGE
             stable, gained = _insert(rows, slots, touched, size, exact) if size else (True, 0)
             if not stable:

@@ -8,6 +8,7 @@ into small independent blocks.
 import functools
 from collections.abc import Iterator, Sequence
 
+import cirq
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sparse
@@ -45,7 +46,9 @@ def project(terms: Terms, group: Group) -> Terms:
 
 
 def conjugate(terms: Terms, element: Element) -> Terms:
-    """V terms V†."""
+    """V terms V†, for Hermitian terms."""
+    if any(map(_is_wide, element.operations)) and element.n <= paulis.MAX_MATRIX_QUBITS:
+        return Terms.from_matrix(element.act(terms.matrix()[None])[0]).hermitian("An operator")
     return paulis.combine(_conjugates(element, terms.words), terms.coefficients)
 
 
@@ -53,7 +56,7 @@ def conjugate(terms: Terms, element: Element) -> Terms:
 def is_clifford(group: Group) -> bool:
     """Whether each generator is made of small gates that map Pauli words to Pauli words."""
     return not group.lie_terms and all(
-        len(op.qubits) <= _MAX_GATE_QUBITS
+        not _is_wide(op)
         and np.allclose(abs(transfer_matrix(op)).max(axis=1), 1, rtol=0, atol=ROUNDING)
         for element in group.unitaries
         for op in element.operations
@@ -104,13 +107,17 @@ def canonical(rows: np.ndarray) -> np.ndarray:
     return basis
 
 
+def _is_wide(op: cirq.Operation) -> bool:
+    return len(op.qubits) > _MAX_GATE_QUBITS and not is_permutation(op)
+
+
 def _conjugates(element: Element, words: np.ndarray) -> Images:
     images = np.arange(len(words)), Terms(words, np.ones(len(words)))
     for op in element.operations:
         if is_permutation(op):
             sources, terms = images
             images = sources, terms._replace(words=terms.words[:, source_order(op, element.n)])
-        elif len(op.qubits) > _MAX_GATE_QUBITS:
+        elif _is_wide(op):
             raise TooLargeError(
                 f"{element.name} has a gate on {len(op.qubits)} qubits, which is too large on a "
                 f"register of {element.n}: give it as gates on at most {_MAX_GATE_QUBITS} qubits."

@@ -261,7 +261,7 @@ def positive_integer(value: Any, name: str) -> int:
 def as_matrix(value: Any, name: str) -> np.ndarray:
     """`value` as a finite complex matrix on one or more qubits."""
     if np.ndim(value) != 2:
-        raise TypeError(f"{name} must be a Cirq operator or a matrix, got {value!r:.80}.")
+        raise TypeError(f"{name} must be a Pauli sum or a matrix, got {value!r:.80}.")
     rows, columns = np.shape(value)
     if rows != columns or rows < 2 or rows & (rows - 1):
         raise ValueError(f"{name} must have shape [2^n, 2^n], got [{rows}, {columns}].")

@@ -29,7 +29,7 @@ def sectors(group: Group, copies: int) -> list[np.ndarray]:
         raise TooLargeError(
             f"The commutant of {group!r} on {group.n * copies} qubits is too large to compute "
             f"numerically: the limit is {MAX_QUBITS} qubits over all copies. Use fewer qubits or "
-            "copies, or bound it with locality=."
+            "copies; or bound a commutant with locality=, and twirl Pauli sums, not matrices."
         )
     rng = np.random.default_rng(0)
     generators = [element.matrix() for element in group.generators] or [np.eye(2**group.n)]

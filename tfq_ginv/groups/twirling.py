@@ -75,14 +75,7 @@ def asymmetric_part(terms: Terms, group: Group, copies: int = 1) -> Terms:
 
 def keeps_span(operators: Sequence[Terms], group: Group) -> bool:
     """Whether the group maps Hermitian `operators` to combinations of each other."""
-    try:
-        images = [orbits.conjugate(terms, v) for terms in operators for v in group.unitaries]
-    except TooLargeError:
-        images = [
-            Terms.from_matrix(v.act(terms.matrix()[None])[0]).hermitian("An operator")
-            for terms in operators
-            for v in group.unitaries
-        ]
+    images = [orbits.conjugate(terms, v) for terms in operators for v in group.unitaries]
     images += [paulis.commutator(h, terms) for terms in operators for h in group.lie_terms]
     return max(paulis.independent([*operators, *images]), default=0) < len(operators)
 
