@@ -1,0 +1,144 @@
+"""A circuit with channels or a noise model, compiled for batches."""
+
+import dataclasses
+import functools
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+import numpy.typing as npt
+import sympy
+
+from tfq_ginv.engine.lowering import Lowering
+from tfq_ginv.engine.methods import Method
+from tfq_ginv.engine.noisy_circuits import Channel, as_steps, noisy_operations
+from tfq_ginv.engine.noisy_density import DensityMatrices, flat_density, from_density
+from tfq_ginv.engine.noisy_stages import NOTHING_KEPT, Probabilities
+from tfq_ginv.engine.noisy_trajectories import Trajectories
+from tfq_ginv.engine.program import Array, Gradients, Program, _real_type
+from tfq_ginv.engine.readouts import Readouts
+from tfq_ginv.engine.states import Dicke
+
+EXACT_QUBITS = 12
+DEFAULT_TRAJECTORIES = 1000
+
+
+class NoisyProgram(Program):
+    """A `Program` whose circuit may hold channels. Without a readout it gives density matrices.
+
+    An exact pass takes O(gates * 4^n) time, and a gradient stores a density matrix for each layer
+    of gates with symbols, or O(log layers) of them past 1 GiB. Trajectories take
+    O(trajectories * gates * 2^n) time, and their values and gradients are unbiased.
+
+    Args:
+        circuit: Gates and channels. This, `readout`, `qubits`, `weights` and `features` are
+            otherwise as in `Program`. Readouts are taken without noise of their own.
+        noise: A `cirq.NoiseModel`, or a one-qubit channel to follow every moment on every qubit.
+        measured: In place of a readout, qubits to measure, with the model's readout errors. The
+            outputs are the probabilities [batch, 2^len(measured)], first qubit most significant.
+        trajectories: How many to average for each sample. By default, registers of up to 12
+            qubits are exact and larger ones take 1000. Density matrices, in or out, are exact.
+        seed: Fixes the sequence of draws. Every call makes new ones.
+
+    >>> q = cirq.LineQubit(0)
+    >>> program = NoisyProgram(cirq.Circuit(cirq.X(q)), cirq.Z(q), noise=cirq.amplitude_damp(0.25))
+    >>> program.run().round(6).tolist()
+    [[-0.5]]
+    """
+
+    def __init__(
+        self,
+        circuit: cirq.AbstractCircuit,
+        readout: Any = None,
+        *,
+        qubits: Sequence[cirq.Qid] | None = None,
+        weights: Iterable[sympy.Symbol | str] = (),
+        features: Iterable[sympy.Symbol | str] = (),
+        noise: Any = None,
+        measured: Sequence[cirq.Qid] = (),
+        trajectories: int | None = None,
+        seed: Any = None,
+    ) -> None:
+        if not isinstance(circuit, cirq.AbstractCircuit):
+            raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
+        if measured and readout is not None:
+            raise ValueError("Give either `readout` or `measured`, but not both.")
+        self._trajectories = check_trajectories(trajectories)
+        self._rng = np.random.default_rng(seed)
+        used = cirq.Circuit(cirq.I.on_each(circuit.all_qubits().union(measured)))
+        register = Program(used, readout, qubits=qubits).qubits
+        self._steps = as_steps(noisy_operations(circuit, noise, register, measured))
+        # The gates alone are checked, and their angles known, before any method is built.
+        gates = (cirq.Moment(step) for step in self._steps if not isinstance(step, Channel))
+        bare = cirq.Circuit.from_moments(*gates)
+        super().__init__(bare, readout, qubits=register, weights=weights, features=features)
+        self._lowering = functools.partial(Lowering, register, self._expressions)
+        if measured:
+            masks = self._lowering().masks
+            bits: Any = Probabilities([masks[qubit] for qubit in measured], len(register))
+            self._readouts = bits
+        self._exact = DensityMatrices(self._steps, self._lowering, self._readouts)
+
+    def gradient(
+        self,
+        upstream: npt.ArrayLike,
+        weights: Array = None,
+        features: Array = None,
+        states: Array = None,
+        dtype: npt.DTypeLike = np.complex128,
+        kept: np.ndarray = NOTHING_KEPT,
+    ) -> Gradients:
+        """As in `Program`, which expects output states to be of the same kind as input states."""
+        if self._readouts.count or np.ndim(states) == 3:
+            return super().gradient(upstream, weights, features, states, dtype)
+        values, start, _ = self._bind(weights, features, states)
+        side = 1 << len(self.qubits)
+        vectors = np.eye(1, side, dtype=dtype).repeat(len(values), 0) if start is None else start
+        matrices = flat_density(vectors).reshape(-1, side, side)
+        found: Any = super().gradient(upstream, weights, features, matrices, dtype)
+        for_states = None if start is None else from_density(found.states, start)
+        return dataclasses.replace(found, states=for_states)
+
+    def sample(
+        self,
+        weights: Array = None,
+        features: Array = None,
+        states: Array = None,
+        dtype: npt.DTypeLike = np.complex128,
+    ) -> np.ndarray:
+        """The final state of one trajectory for each sample, [batch, 2^n], from state vectors."""
+        values, start, _ = self._bind(weights, features, states)
+        if start is not None and start.ndim != 2:
+            raise ValueError("A trajectory starts from a state vector, not a density matrix.")
+        return self._single.forward(values, start, _real_type(dtype), False)[0]
+
+    def _method(self, batch: int, states: Array) -> Method:
+        if isinstance(states, Dicke):
+            raise ValueError(
+                "Noise takes a state out of the symmetric subspace: give all its 2^n amplitudes."
+            )
+        small = self._trajectories is None and len(self.qubits) <= EXACT_QUBITS
+        exact = small or not self._readouts.count or np.ndim(states) == 3
+        return self._exact if exact else self._sampled
+
+    @functools.cached_property
+    def _sampled(self) -> Trajectories:
+        return self._unravelled(self._readouts, self._trajectories or DEFAULT_TRAJECTORIES)
+
+    @functools.cached_property
+    def _single(self) -> Trajectories:
+        return self._unravelled(Readouts({}, 0, len(self.qubits)), 1)
+
+    def _unravelled(self, readouts: Readouts | Probabilities, count: int) -> Trajectories:
+        width = self._expressions.width
+        return Trajectories(self._steps, self._lowering, readouts, width, count, self._rng)
+
+
+def check_trajectories(count: Any) -> int | None:
+    if count is None:
+        return None
+    if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < 1:
+        raise ValueError(f"`trajectories` must be a positive integer or None, but is {count!r}.")
+    return int(count)
