@@ -150,8 +150,7 @@ class Program:
         """
         values, start, method = self._bind(weights, features, states)
         upstream, count = np.asarray(upstream), self._readouts.count
-        sides = (1 << len(self.qubits),) if start is None else start.shape[1:]
-        if upstream.shape != (shape := (len(values), *([count] if count else sides))):
+        if upstream.shape != (shape := (len(values), *self._output_shape(start))):
             raise ValueError(f"`upstream` must have the shape {shape}, not {upstream.shape}.")
         if count and np.iscomplexobj(upstream):
             raise TypeError("`upstream` must be real, as expectations are.")
@@ -168,6 +167,11 @@ class Program:
     def cost(self, batch: int = 1, states: Array = None) -> Cost:
         """Which method runs a batch from |0...0>, or from `states`, and what that takes."""
         return self._method(batch, states).cost(batch)
+
+    def _output_shape(self, start: np.ndarray | None) -> tuple[int, ...]:
+        if self._readouts.count:
+            return (self._readouts.count,)
+        return (1 << len(self.qubits),) if start is None else start.shape[1:]
 
     def _method(self, batch: int, states: Array) -> Method:
         """The cheapest of the exact methods that apply."""
