@@ -158,11 +158,11 @@ def test_a_circuit_that_breaks_the_symmetry_is_refused(name):
     q = cirq.LineQubit.range(4)
     program = Program(cirq.Circuit(cirq.H.on_each(q), SPOILED[name](q)), cirq.Z(q[0]), **NAMES)
     assert program.cost().method != "symmetric subspace"
-    with pytest.raises(ValueError, match="symmetric|permut"):
+    with pytest.raises(ValueError, match="symmetric"):
         program.run([0.1, 0.2], [[0.3]], Dicke(np.eye(1, 5)))
 
 
-@pytest.mark.parametrize("dtype, tolerance", [(np.complex128, 1e-10), (np.complex64, 3e-4)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex128, 1e-10), (np.complex64, 3e-4)])
 def test_readouts_need_no_symmetry(dtype, tolerance):
     n, rng = 6, np.random.default_rng(1)
     q, circuit = cirq.LineQubit.range(n), circuits.equivariant(groups.Symmetric(n), 2)
@@ -195,7 +195,7 @@ def test_the_subspace_is_chosen_from_zero_and_agrees():
     np.testing.assert_allclose(found.features, full.features, atol=1e-9)
 
 
-@pytest.mark.parametrize("dtype, tolerance", [(np.complex128, 1e-11), (np.complex64, 1e-5)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex128, 1e-11), (np.complex64, 1e-5)])
 def test_one_axis_twisting_of_hundreds_of_qubits_has_its_closed_form(dtype, tolerance):
     n, q = 200, cirq.LineQubit.range(200)
     words = ["".join("IY"[k in pair] for k in range(n)) for pair in pairs(range(n))]

@@ -72,6 +72,8 @@ class Lowering:
                 yield from self._lower(operation.sub_operation.untagged, inner)
         elif isinstance(gate, gates.ProductFormula) and not control[0]:
             yield self._repeat(gate, targets)
+        elif isinstance(gate, gates.PauliEvolution) and not control[0] and gate.terms_commute:
+            yield from self._commuting(gate, targets)
         elif (terms := self._generator(gate, targets)) is not None:
             yield from self._exponential(terms, control)
         elif (parts := _decomposition(operation)) is not None:
@@ -80,13 +82,18 @@ class Lowering:
         else:
             yield from self._matrix(_unitary(operation), targets, control)
 
+    def _commuting(self, gate: gates.PauliEvolution, targets: list[int]) -> list[Rotation]:
+        """Thousands of words may share a coefficient, and recur in every layer."""
+        forms = {c: self._product(gate.time, c) for c in dict.fromkeys(gate.coefficients)}
+        slots = {coefficient: self.slots.add(form) for coefficient, form in forms.items() if form}
+        terms = zip(paulis.words(gate.words, tuple(targets)), gate.coefficients, strict=True)
+        return [Rotation(x, z, slots[c]) for (x, z), c in terms if c in slots]
+
     def _generator(self, gate: Any, targets: list[int]) -> Terms | None:
         """The H with gate = exp(-i H), where the gate states one that is worth using."""
         if isinstance(gate, gates.PauliEvolution):
-            return [
-                (paulis.word(letters, targets), self._product(gate.time, coefficient))
-                for letters, coefficient in zip(gate.words, gate.coefficients, strict=True)
-            ]
+            forms = (self._product(gate.time, coefficient) for coefficient in gate.coefficients)
+            return list(zip(paulis.words(gate.words, tuple(targets)), forms, strict=True))
         if isinstance(gate, cirq.PauliStringPhasorGate):
             plus, minus = self._form(gate.exponent_pos), self._form(gate.exponent_neg)
             word = paulis.word(gate.dense_pauli_string, targets)

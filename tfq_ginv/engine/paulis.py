@@ -1,6 +1,7 @@
 """Pauli words as pairs of bit masks (x, z): X on x & ~z, Y on x & z and Z on z & ~x."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from tfq_ginv.engine.primitives import bits
 Word = tuple[int, int]
 
 _NEGLIGIBLE = 1e-14
+_LETTER = re.compile("[XYZ]")
 
 
 def word(letters: Iterable[object], targets: Iterable[int]) -> Word:
@@ -20,6 +22,15 @@ def word(letters: Iterable[object], targets: Iterable[int]) -> Word:
         x |= target * (letter in "XY")
         z |= target * (letter in "ZY")
     return x, z
+
+
+@functools.lru_cache(maxsize=32)
+def words(strings: tuple[str, ...], targets: tuple[int, ...]) -> list[Word]:
+    """Each string's `word`."""
+    found = ([*_LETTER.finditer(string)] for string in strings)
+    return [
+        word([m[0] for m in letters], [targets[m.start()] for m in letters]) for letters in found
+    ]
 
 
 def spread(mask: int, targets: Sequence[int]) -> int:

@@ -9,13 +9,17 @@ import scipy.sparse
 from tfq_ginv.engine import symmetric_kernel as kernel
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.methods import Cost, Lowered, Method
+from tfq_ginv.engine.plan import Forms
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.symmetric_layers import AsymmetricError, Layer, symmetric_layers
 from tfq_ginv.engine.symmetric_operators import Kind, Moments, kind_of
-from tfq_ginv.engine.symmetric_stages import Flow, Schedule
+from tfq_ginv.engine.symmetric_stages import Flow, Schedule, may_flow
 
 _CHUNK = 32  # samples that stay in the cache together
 _MOST_SINGLE_STAGES = 200  # Beyond this rounding adds up, so double precision is used within.
+# Costs, in updates of one amplitude.
+_PHASE_COST = 40
+_CALL_OVERHEAD = 1_000_000
 
 
 def symmetric_method(lowered: Lowered, readouts: Readouts, from_zero: bool) -> Method | None:
@@ -35,34 +39,21 @@ def symmetric_method(lowered: Lowered, readouts: Readouts, from_zero: bool) -> M
 
 
 class SymmetricSubspace:
-    """Runs invariant layers on Dicke amplitudes, in O(n^2) a layer and sample."""
+    """Runs invariant layers on Dicke amplitudes, in O(n^2) a layer and sample. See `Method`.
+
+    Nothing is built until it runs, so asking for its cost is cheap.
+    """
 
     def __init__(self, n: int, layers: list[Layer], readouts: Readouts) -> None:
-        self._size, self._schedule = n + 1, Schedule(n, layers)
-        self._stages = functools.cache(self._schedule.stages)
-        self._moments = _moments(n, readouts) if readouts.count else None
-        self._forms = forms = self._schedule.slots.arrays()
-        entries = np.arange(len(forms.scales))
-        shape = len(self._schedule.slots), len(entries)
-        self._sums = scipy.sparse.csr_array((forms.scales, entries, forms.starts), shape)
-        self._shares = self._sums.T.tocsr()
-        self._columns, places = np.unique(np.r_[forms.left, forms.right], return_inverse=True)
-        self._to_columns = scipy.sparse.csr_array(
-            (np.ones(len(places)), (places, np.arange(len(places)))),
-            (len(self._columns), len(places)),
-        )
-        flows = self._schedule.flows
-        ends = [*(flow.stage for flow in flows), len(self._schedule)]
-        self._segments: list[tuple[Flow | None, int, int]] = list(
-            zip([None, *flows], [0, *ends], ends, strict=False)
-        )
+        self._size, self._layers, self._readouts = n + 1, layers, readouts
+        self._stages = functools.cache(lambda real: self._schedule.stages(self._precision(real)))
 
     def cost(self, batch: int) -> Cost:
-        size, flows = self._size, len(self._schedule.flows)
-        stages = len(self._schedule) * size * (size / 4 + 40)
-        diagonalising = flows * (size**2 * (10 * size + 1000) + 300_000 / max(batch, 1))
-        readouts = 30 * self._moments.entries if self._moments else 0
-        return Cost("symmetric subspace", size, batch * (stages + diagonalising + readouts) + 1e6)
+        size, flows = self._size, sum(map(may_flow, self._layers))
+        stages = len(self._layers) * size * (size / 4 + _PHASE_COST)
+        diagonalising = flows * size**2 * (10 * size + 1000)
+        overhead = _CALL_OVERHEAD * (1 + flows)
+        return Cost("symmetric subspace", size, overhead + batch * (stages + diagonalising))
 
     def forward(
         self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool
@@ -74,9 +65,9 @@ class SymmetricSubspace:
         else:
             final[:] = states
         outputs = np.empty((len(values), self._moments.count), real) if self._moments else final
-        stages = self._stages(self._precision(real))
+        stages = self._stages(real)
         for chunk in _chunks(len(values)):
-            angles, part = self._angles(values[chunk]), final[chunk]
+            angles, part = self._angles.of(values[chunk]), final[chunk]
             for flow, first, last in self._segments:
                 part = flow.advance(angles, part) if flow else part
                 part = _joined(kernel.advance(stages, first, last, angles, _split(part, stages)))
@@ -96,9 +87,9 @@ class SymmetricSubspace:
         final = kept if kept.size else self.forward(values, states, real, True)[1]
         final = final.reshape(len(values), self._size)
         totals, for_states = np.zeros(values.shape), np.empty_like(final)
-        stages = self._stages(self._precision(real))
+        stages = self._stages(real)
         for chunk in _chunks(len(values)):
-            angles, part, adjoints = self._angles(values[chunk]), final[chunk], upstream[chunk]
+            angles, part, adjoints = self._angles.of(values[chunk]), final[chunk], upstream[chunk]
             if self._moments:
                 adjoints = self._moments.gradient(part, adjoints)
             slopes = np.zeros(angles.shape)
@@ -109,20 +100,57 @@ class SymmetricSubspace:
                 if flow:
                     part, adjoints = flow.rewind(angles, part, adjoints, slopes)
             for_states[chunk] = adjoints
-            shares, columns = self._shares @ slopes.T, values[chunk].T
-            products = [shares * columns[side] for side in (self._forms.right, self._forms.left)]
-            totals[chunk, self._columns] = (self._to_columns @ np.concatenate(products)).T
+            self._angles.pull_back(values[chunk], slopes, totals[chunk])
         return totals, None if states is None else for_states
 
     def _precision(self, real: np.dtype) -> np.dtype:
         return np.dtype(real if len(self._schedule) <= _MOST_SINGLE_STAGES else float)
 
-    def _angles(self, values: np.ndarray) -> np.ndarray:
-        products = values.T[self._forms.left] * values.T[self._forms.right]
-        return np.ascontiguousarray((self._sums @ products).T)
+    @functools.cached_property
+    def _schedule(self) -> Schedule:
+        return Schedule(self._size - 1, self._layers)
+
+    @functools.cached_property
+    def _angles(self) -> "_Angles":
+        return _Angles(self._schedule.slots.arrays())
+
+    @functools.cached_property
+    def _moments(self) -> Moments | None:
+        return _by_kind(self._size - 1, self._readouts) if self._readouts.count else None
+
+    @functools.cached_property
+    def _segments(self) -> list[tuple[Flow | None, int, int]]:
+        """Each range of stages, after the flow that precedes it."""
+        flows = self._schedule.flows
+        cuts = [flow.stage for flow in flows]
+        return list(zip([None, *flows], [0, *cuts], [*cuts, len(self._schedule)], strict=True))
 
 
-def _moments(n: int, readouts: Readouts) -> Moments:
+class _Angles:
+    """Evaluates forms, as sparse products."""
+
+    def __init__(self, forms: Forms) -> None:
+        self._left, self._right, count = forms.left, forms.right, len(forms.scales)
+        shape = len(forms.periodic), count
+        self._sums = scipy.sparse.csr_array((forms.scales, np.arange(count), forms.starts), shape)
+        self._shares = self._sums.T.tocsr()
+        self._columns, places = np.unique(np.r_[forms.left, forms.right], return_inverse=True)
+        self._to_columns = scipy.sparse.csr_array(
+            (np.ones(2 * count), (places, np.arange(2 * count))), (len(self._columns), 2 * count)
+        )
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """[batch, slots]."""
+        return np.ascontiguousarray((self._sums @ (values.T[self._left] * values.T[self._right])).T)
+
+    def pull_back(self, values: np.ndarray, slopes: np.ndarray, totals: np.ndarray) -> None:
+        """Writes the gradient for `values` into `totals`, from that for the slots."""
+        shares = self._shares @ slopes.T
+        products = [shares * values.T[other] for other in (self._right, self._left)]
+        totals[:, self._columns] = (self._to_columns @ np.concatenate(products)).T
+
+
+def _by_kind(n: int, readouts: Readouts) -> Moments:
     """A symmetric state gives all words of a kind one value, so their coefficients add up."""
     kinds: dict[Kind, int] = {}
     entries = [

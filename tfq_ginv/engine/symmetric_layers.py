@@ -91,16 +91,16 @@ def _layers(n: int, primitives: Iterable[Primitive], form: Callable[[int], Form]
     layers, waiting, shortcuts = list[Layer](), list[Primitive](), True
     for slot, group in itertools.groupby(primitives, lambda one: getattr(one, "slot", None)):
         run = list(group)
-        if shortcuts and slot is not None and len(run) >= n:
-            if (found := alone(tuple(one[:2] for one in run))) is not None:
-                try:
-                    layers += _sorted(n, _generators(n, waiting, form))
-                except AsymmetricError:
-                    shortcuts = False  # The run stands amid gates that commute with it, if at all.
-                else:
-                    for layer in found:
-                        layers.append({k: combine((f[0, 0], form(slot))) for k, f in layer.items()})
-                    waiting, run = [], []
+        is_long = shortcuts and slot is not None and len(run) >= n
+        if is_long and (found := alone(tuple(one[:2] for one in run))):
+            try:
+                layers += _sorted(n, _generators(n, waiting, form))
+            except AsymmetricError:
+                shortcuts = False  # The gates before it may yet be completed by those after it.
+            else:
+                for layer in found:
+                    layers.append({k: combine((f[0, 0], form(slot))) for k, f in layer.items()})
+                waiting, run = [], []
         waiting += run
     return layers + _sorted(n, _generators(n, waiting, form))
 

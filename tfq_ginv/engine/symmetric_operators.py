@@ -82,7 +82,6 @@ class Moments:
         self._transposed = self._table.T.tocsr()
         places = self._rows, np.arange(len(used))
         self._to_rows = scipy.sparse.csr_array((np.full(len(used), 2.0), places), (size, len(used)))
-        self.entries = self._table.nnz
 
     def value(self, states: np.ndarray) -> np.ndarray:
         """[batch, readouts]."""

@@ -106,8 +106,7 @@ class Schedule:
         layer = {kind: form for kind, form in layer.items() if form}
         if phase := layer.pop((0, 0, 0), None):
             self._add_term(phase, self._row(0))
-        axes = {axis for kind in layer for axis in (_X, _Y, _Z) if kind[axis]}
-        if len(axes) <= 1:
+        if len(axes := _axes(layer)) <= 1:
             for kind, form in layer.items():
                 self._enter(*axes)
                 self._add_term(form, self._row(sum(kind)))
@@ -181,6 +180,16 @@ class Schedule:
                 total = weight * operators.word_count(n, kind)
                 matrix += total * operators.word_matrix(n, kind).toarray()
         return matrices if matrices.imag.any() else matrices.real
+
+
+def may_flow(layer: Layer) -> bool:
+    """Whether the layer's eigenbasis may depend on the weights or features."""
+    moving = {kind: form for kind, form in layer.items() if any(kind)}
+    return len(_axes(moving)) > 1 and len(_directions(moving)) > 1
+
+
+def _axes(layer: Layer) -> set[int]:
+    return {axis for kind in layer for axis in (_X, _Y, _Z) if kind[axis]}
 
 
 def _directions(layer: Layer) -> dict[Direction, Form]:
