@@ -23,6 +23,7 @@ from tfq_ginv.engine.symmetric import symmetric_method
 Array = Any  # What np.asarray takes, or None.
 
 _NOTHING_KEPT = np.empty(0)
+_PLAINLY_LARGE = 20  # qubits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -197,15 +198,15 @@ class Program:
     def _from_zero(self) -> list[Method]:
         if not self._readouts.count:
             return [self._state_vector]
-        shortcuts = [
-            light_cones(self._lowered, self._readouts),
-            symmetric_method(self._lowered, self._readouts, from_zero=True),
-        ]
+        n, symmetric = len(self.qubits), self._from_dicke
+        if symmetric and n > _PLAINLY_LARGE and len(self._lowered.primitives) >= n * (n - 1) / 2:
+            return [symmetric]  # With gates on all pairs, even weighing the others takes seconds.
+        shortcuts = [light_cones(self._lowered, self._readouts), symmetric]
         return [self._state_vector, *filter(None, shortcuts)]
 
     @functools.cached_property
     def _from_dicke(self) -> Method | None:
-        return symmetric_method(self._lowered, self._readouts, from_zero=False)
+        return symmetric_method(self._lowered, self._readouts)
 
     @property
     def is_symmetric(self) -> bool:

@@ -22,14 +22,11 @@ _PHASE_COST = 40
 _CALL_OVERHEAD = 1_000_000
 
 
-def symmetric_method(lowered: Lowered, readouts: Readouts, from_zero: bool) -> Method | None:
+def symmetric_method(lowered: Lowered, readouts: Readouts) -> Method | None:
     """The method for a circuit that commutes with every permutation of the qubits, or None.
 
     Its states, in and out, are Dicke amplitudes [batch, n + 1]. The readouts need no symmetry.
-    From |0...0> there must be some, since the output would otherwise be 2^n amplitudes.
     """
-    if from_zero and not readouts.count:
-        return None
     primitives = lowered.primitives if readouts.count else [*lowered.primitives, lowered.phase]
     try:
         layers = symmetric_layers(lowered.qubits, primitives, lowered.slots.arrays())
