@@ -101,6 +101,8 @@ def test_a_wide_evolution_needs_a_tolerance():
     with pytest.raises(ValueError, match=r"do not commute.*tolerance="):
         compile_circuit(circuit, RAINBOW)
     assert_same_bits(circuit, atol=0.01, tolerance=0.005)
+    narrow = gates.PauliEvolution(["IZIIZI", "IXIIII", "XXXXXX"], [0.3, 0.5, 0]).on(*Q[:6])
+    assert two_qubit_gates(assert_same_bits(measured(6, narrow))) <= 3
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,4 +1,5 @@
 import cirq
+import cirq_google
 import numpy as np
 import pytest
 import sympy
@@ -109,6 +110,12 @@ def test_requests_stay_inside_the_limit():
     job.run(Batches(), 40, batch_size=8)
     job.run(Batches(), 150, batch_size=8)
     assert totals == [80, 40, *[100, 50] * 3]
+
+
+def test_googles_own_check_of_the_limits_passes(job):
+    engine = cirq_google.engine.create_noiseless_virtual_engine_from_latest_templates()
+    values = job.run(engine.get_sampler("rainbow"), 2000, batch_size=8)
+    np.testing.assert_allclose(values, 4 * np.cos(POINTS), atol=0.6)
 
 
 def test_mistakes_are_refused_before_any_shot():

@@ -69,21 +69,32 @@ def _parts(operation: cirq.Operation, tolerance: float) -> Iterable[cirq.Operati
     if isinstance(gate, ProductFormula):
         # Lazily, so that too many steps are refused before all are built.
         return gate._decompose_(qubits)
-    if isinstance(gate, PauliEvolution) and (
-        gate.terms_commute or tolerance or len(qubits) > MAX_MATRIX_QUBITS
-    ):
-        return to_gates(cirq.Circuit(operation), tolerance=tolerance).circuit.all_operations()
+    if isinstance(gate, PauliEvolution):
+        if gate.terms_commute:
+            return cirq.decompose_once(operation)
+        if len((narrow := _on_support(gate, qubits)).qubits) < len(qubits):
+            return [narrow]
+        if tolerance or len(qubits) > MAX_MATRIX_QUBITS:
+            return to_gates(cirq.Circuit(operation), tolerance=tolerance).circuit.all_operations()
     if isinstance(gate, cirq.PauliStringPhasorGate):
         # Cirq would count idle qubits in the parity.
         string = gate.dense_pauli_string.on(*qubits)
         if len(string) < len(qubits):
-            turns = {"exponent_neg": gate.exponent_neg, "exponent_pos": gate.exponent_pos}
+            turns: dict = {"exponent_neg": gate.exponent_neg, "exponent_pos": gate.exponent_pos}
             return [cirq.PauliStringPhasor(string, **turns)]
     # Cirq decomposes some gates differently, and one wrongly, on qubits that have neighbours.
     named = cirq.NamedQubit.range(len(qubits), prefix="wire")
-    back = dict(zip(named, qubits, strict=True))
+    back: dict[cirq.Qid, cirq.Qid] = dict(zip(named, qubits, strict=True))
     parts = _checked_parts(operation.with_qubits(*named))
     return (part.transform_qubits(lambda qubit: back.get(qubit, qubit)) for part in parts)
+
+
+def _on_support(gate: PauliEvolution, qubits: tuple[cirq.Qid, ...]) -> cirq.Operation:
+    terms = {k: word for k, word in enumerate(gate.words) if gate.coefficients[k]}
+    used = [j for j in range(len(qubits)) if any(word[j] != "I" for word in terms.values())]
+    words = ["".join(word[j] for j in used) for word in terms.values()]
+    narrow = PauliEvolution(words, [gate.coefficients[k] for k in terms], gate.time)
+    return narrow.on(*(qubits[j] for j in used))
 
 
 def _checked_parts(operation: cirq.Operation) -> list[cirq.Operation]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfq_ginv.devices.blocks import ATOL, Block
 
-_PAIR = cirq.LineQubit.range(2)
+_PAIR: tuple[cirq.Qid, cirq.Qid] = cirq.LineQubit(0), cirq.LineQubit(1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -88,10 +88,12 @@ class Job:
         if not self._traces:
             raise ValueError("`inputs` holds no sample.")
         self._weights = model.get_weights()
+        self._requests = [request for trace in self._traces for request in trace.requests]
+        # Batches whose outputs cannot be joined fail now, and not after the shots.
+        self._replicas((np.zeros((1, *request.shape)) for request in self._requests), 1)
         self.circuits = [
             devices.compile_circuit(circuit, processor, tolerance=tolerance)
-            for trace in self._traces
-            for request in trace.requests
+            for request in self._requests
             for circuit in request.circuits()
         ]
         self._registers = list(dict.fromkeys(tuple(sorted(c[-1].qubits)) for c in self.circuits))
@@ -201,8 +203,7 @@ class Job:
         self._check_weights()
         resamples = _RESAMPLES if return_errors else 0
         means = self._means(self._shots, correct_readout, resamples, np.random.default_rng(seed))
-        batches = [_replicas(trace, means, resamples + 1) for trace in self._traces]
-        replicas = tf.nest.map_structure(lambda *parts: np.concatenate(parts, axis=1), *batches)
+        replicas = self._replicas(means, resamples + 1)
         outputs = tf.nest.map_structure(lambda one: one[0], replicas)
         if not return_errors:
             return outputs
@@ -217,7 +218,7 @@ class Job:
             zeros, ones = (shots.bits(len(self.circuits) + 2 * k + bit) for bit in (0, 1))
             inverses[register] = estimation.inverse_confusion(zeros, ones, resamples, rng)
         circuits = enumerate(self.circuits)
-        for request in (request for trace in self._traces for request in trace.requests):
+        for request in self._requests:
             means = np.zeros((resamples + 1, *request.shape)) + request.experiments.offset
             for sample in range(request.shape[0]):
                 for experiment, (index, circuit) in zip(
@@ -233,19 +234,21 @@ class Job:
                     )
             yield means
 
+    def _replicas(self, means: Iterator[np.ndarray], count: int) -> Any:
+        """The model's outputs, each with a first axis of `count` replicas."""
+        batches = []
+        for trace in self._traces:
+            own = [next(means) for _ in trace.requests]
+            outputs = [trace.outputs([one[replica] for one in own]) for replica in range(count)]
+            batches.append(tf.nest.map_structure(lambda *parts: np.stack(parts), *outputs))
+        return tf.nest.map_structure(lambda *parts: np.hstack(parts), *batches)
+
     def _check_weights(self) -> None:
         if not all(map(np.array_equal, self._model.get_weights(), self._weights)):
             raise ValueError(
                 "The model's weights have changed since it was exported, so its circuits no longer "
                 "match its classical layers. Export it again, or restore the weights."
             )
-
-
-def _replicas(trace: Trace, means: Iterator[np.ndarray], count: int) -> Any:
-    """The model's outputs on one batch, each with a first axis of replicas."""
-    own = [next(means) for _ in trace.requests]
-    outputs = [trace.outputs([one[replica] for one in own]) for replica in range(count)]
-    return tf.nest.map_structure(lambda *parts: np.stack(parts), *outputs)
 
 
 def _batches(inputs: Any) -> list[Any]:

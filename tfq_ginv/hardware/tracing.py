@@ -88,7 +88,7 @@ class Trace:
         self._answers, self._calls, self._in_quantum_layer = answers, 0, False
         # By a stand-in's id: the stand-in, which keeps the id unique, and its circuits.
         self._states: dict[int, tuple[tf.Tensor, Any]] = {}
-        self._unread: dict[int, str] = {}
+        self._unread: set[int] = set()
         self._last_state = ""
         with _replaced(_quantum_layers(self._model), self._call):
             try:
@@ -117,7 +117,8 @@ class Trace:
             shape = layer._feed.output_shape(tensors, layer.blueprint, layer.mixed)
             outputs = tf.zeros([0, *shape[1:]], layer._complex)
             self._states[id(outputs)] = outputs, found
-            self._unread[id(outputs)] = self._last_state = layer.name
+            self._unread.add(id(outputs))
+            self._last_state = layer.name
         else:
             outputs = layer._finish(tf.constant(found, layer.dtype), tensors)
         self._in_quantum_layer = False
@@ -128,7 +129,7 @@ class Trace:
         for name, tensor in tensors.items():
             if id(tensor) in self._states:
                 states[name] = self._states[id(tensor)][1]
-                self._unread.pop(id(tensor), None)
+                self._unread.discard(id(tensor))
             elif not _is_empty(tensor):
                 arrays[name] = tensor.numpy()
             elif self._states:
@@ -197,7 +198,7 @@ def _quantum_layers(model: Any) -> list[QuantumLayer]:
 
 
 @contextlib.contextmanager
-def _replaced(layers: list[QuantumLayer], call: Callable[..., Any]) -> Iterator[None]:
+def _replaced(layers: list[Any], call: Callable[..., Any]) -> Iterator[None]:
     for layer in layers:
         vars(layer)["call"] = functools.partial(call, layer)
     try:
