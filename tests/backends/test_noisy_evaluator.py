@@ -9,6 +9,7 @@ from tfq_ginv import observables
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.experiments import bits_of
 from tfq_ginv.backends.native import NativeEvaluator
+from tfq_ginv.backends.noise_insertion import with_noise
 from tfq_ginv.backends.noisy import NoisyEvaluator
 from tfq_ginv.backends.noisy_observables import NoisyObservable
 
@@ -23,6 +24,12 @@ OBSERVABLES = [
     observables.BellProjector(),
     observables.Moment(3),
 ]
+
+
+def noisy(blueprint, noise=NOISE, trajectories=None):
+    rng = np.random.default_rng(0)
+    blueprint = with_noise(blueprint, noise, trajectories, rng)
+    return NoisyEvaluator(blueprint, DOUBLE, trajectories=trajectories, seed=rng)
 
 
 def random_data(kind, seed=0):
@@ -64,7 +71,7 @@ def operands(kind):
 def test_noise_follows_the_circuit_and_the_measurement():
     blueprint = Blueprint(QUBITS, CIRCUIT, [cirq.PauliSum.wrap(cirq.Z(A)), *OBSERVABLES], ("x",))
     inputs = operands("pure")
-    found, _ = NoisyEvaluator(blueprint, DOUBLE, noise=NOISE).forward(**inputs)
+    found, _ = noisy(blueprint).forward(**inputs)
     resolved = cirq.resolve_parameters(CIRCUIT, {W: 0.7, X: 1.1})
     rho = noisy_state(resolved, QUBITS, inputs["data"][1])
     wanted = [measured(one, cirq.kron(*[rho] * one.copies)) for one in OBSERVABLES]
@@ -75,7 +82,7 @@ def test_noise_follows_the_circuit_and_the_measurement():
 
 def test_noise_of_strength_zero_gives_the_ideal_values():
     blueprint, inputs = Blueprint(QUBITS, CIRCUIT, OBSERVABLES, ("x",)), operands("mixed")
-    found, _ = NoisyEvaluator(blueprint, DOUBLE, noise=cirq.depolarize(0)).forward(**inputs)
+    found, _ = noisy(blueprint, cirq.depolarize(0)).forward(**inputs)
     np.testing.assert_allclose(
         found, NativeEvaluator(blueprint, DOUBLE).forward(**inputs)[0], atol=1e-9
     )
@@ -89,7 +96,7 @@ def test_channels_alone_leave_the_measurement_ideal():
 def test_dynamics_take_noise_in_the_preparation_too():
     observable, unitaries = observables.BellDynamics(), random_data("unitary")
     blueprint = Blueprint(QUBITS, readout=[observable], unitaries=True)
-    found, _ = NoisyEvaluator(blueprint, DOUBLE, noise=NOISE).forward(data=unitaries)
+    found, _ = noisy(blueprint).forward(data=unitaries)
     start = noisy_state(observable.measurement(2)[0].preparation, cirq.LineQubit.range(4), 0)
     both = np.kron(unitaries[1], unitaries[1])
     np.testing.assert_allclose(found[1], measured(observable, both @ start @ both.conj().T))
@@ -125,7 +132,7 @@ def value_and_gradients(evaluator, inputs):
 @pytest.mark.parametrize("name", CASES)
 def test_gradients_match_differences(name):
     blueprint, inputs = CASES[name]
-    evaluator = NoisyEvaluator(blueprint, DOUBLE, noise=NOISE)
+    evaluator = noisy(blueprint)
     for key, gradient in value_and_gradients(evaluator, inputs)[1].items():
         is_matrix = inputs[key].ndim == 3
         kind = "unitary" if blueprint.unitaries else "mixed" if is_matrix else "pure"
@@ -145,11 +152,11 @@ def test_trajectories_of_the_copies_are_unbiased(name):
         value, gradients = value_and_gradients(evaluator, inputs)
         return np.hstack([value, *map(np.ravel, gradients.values())])
 
-    sampled = NoisyEvaluator(blueprint, DOUBLE, noise=NOISE, trajectories=300, seed=0)
+    sampled = noisy(blueprint, trajectories=300)
     draws = np.array([flat(sampled) for _ in range(12)])
     errors, exact = (
         draws.std(0, ddof=1) / 12**0.5,
-        flat(NoisyEvaluator(blueprint, DOUBLE, noise=NOISE)),
+        flat(noisy(blueprint)),
     )
     assert (abs(draws.mean(0) - exact) <= 5 * errors + 1e-9).all()
     assert 0 < errors.max() < 0.1 * abs(exact).max()

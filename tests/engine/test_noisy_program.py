@@ -8,6 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from random_circuits import FEATURES, WEIGHTS, random_circuit, random_readouts, random_states
 
+from tfq_ginv.devices import virtual
 from tfq_ginv.engine import noisy_stages
 from tfq_ginv.engine.noisy import NoisyProgram
 from tfq_ginv.engine.noisy_circuits import holds_channels
@@ -106,6 +107,24 @@ def test_gradients_match_differences(seed, n, kind, as_states):
         moved = [[*inputs[:k], inputs[k] + h * step, *inputs[k + 1 :]] for h in (1e-6, -1e-6)]
         slope = np.vdot(upstream, program.run(*moved[0]) - program.run(*moved[1])).real / 2e-6
         assert np.vdot(gradient, step).real == pytest.approx(slope, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_diagonal_readouts_take_in_the_end_of_the_circuit(seed):
+    rng, qubits = np.random.default_rng(seed), [A, B, C]
+    flips = cirq.asymmetric_depolarize(error_probabilities={"XZ": 0.2, "IY": 0.1, "II": 0.7})
+    tail = [cirq.amplitude_damp(0.3)(B), flips(C, A), cirq.CZ(A, B) ** W, cirq.reset(C)]
+    circuit = noisy_circuit(rng, qubits, 6) + cirq.Circuit(tail, cirq.bit_flip(0.1)(B))
+    readouts = [cirq.Z(A) * cirq.Z(B) + 2 * cirq.Z(C), cirq.Z(B)]
+    inputs = rng.normal(size=3), [[0.2, -0.4]], random_states(rng, 1, 3)
+    short, full = (
+        NoisyProgram(circuit, readouts + more, weights=WEIGHTS, features=FEATURES)
+        for more in ([], [cirq.X(A)])
+    )
+    np.testing.assert_allclose(short.run(*inputs), full.run(*inputs)[:, :2], atol=1e-12)
+    found, wanted = short.gradient([[1, 2]], *inputs), full.gradient([[1, 2, 0]], *inputs)
+    np.testing.assert_allclose(found.weights, wanted.weights, atol=1e-12)
+    np.testing.assert_allclose(found.states, wanted.states, atol=1e-12)
 
 
 def test_a_tiled_register_keeps_channels_before_gates():
@@ -211,11 +230,7 @@ def test_an_empty_batch():
 
 def test_a_virtual_processors_model():
     google = pytest.importorskip("cirq_google")
-    properties = google.noise_properties_from_calibration(
-        google.engine.load_median_device_calibration("rainbow"),
-        google.engine.load_sample_device_zphase("rainbow"),
-        **({} if cirq.__version__.startswith("1.5") else {"gate_times_ns": "sycamore"}),
-    )
+    properties = virtual.noise_properties("rainbow")
     noise = google.NoiseModelFromGoogleNoiseProperties(properties)
     a, b, c = qubits = cirq.GridQubit.rect(1, 3, top=4, left=1)
     turn = cirq.PhasedXZGate(x_exponent=W, z_exponent=0.2, axis_phase_exponent=0.3)

@@ -8,13 +8,11 @@ import numpy as np
 
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.native import NativeEvaluator
-from tfq_ginv.backends.noisy_observables import NoisyDynamics, NoisyObservable
 from tfq_ginv.engine.noisy import NoisyProgram
-from tfq_ginv.observables.base import Observable
 
 
 class NoisyEvaluator(NativeEvaluator):
-    """Noise follows the circuit, and each observable's measurement circuits. The data are ideal.
+    """For a blueprint whose circuit holds channels, such as `with_noise` gives.
 
     Without a readout the outputs are density matrices. The keywords are those of `NoisyProgram`.
     """
@@ -25,22 +23,11 @@ class NoisyEvaluator(NativeEvaluator):
         dtype: np.dtype,
         mixed: bool = False,
         *,
-        noise: Any = None,
         trajectories: int | None = None,
         seed: Any = None,
     ) -> None:
-        rng = np.random.default_rng(seed)
         readout = blueprint.readout
-        if readout and cirq.NoiseModel.from_noise_model_like(noise) is not cirq.NO_NOISE:
-            direct = blueprint.unitaries and blueprint.source is None and not blueprint.circuit
-            kind = NoisyDynamics if direct else NoisyObservable
-            readout = [
-                kind(item, len(blueprint.qubits), noise, trajectories, rng)
-                if isinstance(item, Observable)
-                else item
-                for item in readout
-            ]
-        bare = dataclasses.replace(blueprint, circuit=cirq.Circuit(), readout=readout)
+        bare = dataclasses.replace(blueprint, circuit=cirq.Circuit())
         super().__init__(bare, dtype, mixed or readout is None)
         self._program = NoisyProgram(
             blueprint.circuit,
@@ -48,9 +35,8 @@ class NoisyEvaluator(NativeEvaluator):
             qubits=blueprint.qubits,
             weights=blueprint.weights,
             features=blueprint.features,
-            noise=noise,
             trajectories=trajectories,
-            seed=rng,
+            seed=seed,
         )
         self._reads_data_directly &= not blueprint.circuit
         operands = {"weights": blueprint.weights, "features": blueprint.features}

@@ -1,6 +1,5 @@
 """A circuit with channels or a noise model, compiled for batches."""
 
-import dataclasses
 import functools
 import numbers
 from collections.abc import Iterable, Sequence
@@ -14,10 +13,10 @@ import sympy
 from tfq_ginv.engine.lowering import Lowering
 from tfq_ginv.engine.methods import Method
 from tfq_ginv.engine.noisy_circuits import Channel, as_steps, noisy_operations
-from tfq_ginv.engine.noisy_density import DensityMatrices, flat_density, from_density
-from tfq_ginv.engine.noisy_stages import NOTHING_KEPT, Probabilities
+from tfq_ginv.engine.noisy_density import DensityMatrices
+from tfq_ginv.engine.noisy_stages import Probabilities
 from tfq_ginv.engine.noisy_trajectories import Trajectories
-from tfq_ginv.engine.program import Array, Gradients, Program, _real_type
+from tfq_ginv.engine.program import Array, Program, _real_type
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.states import Dicke
 
@@ -81,26 +80,6 @@ class NoisyProgram(Program):
             self._readouts = bits
         self._exact = DensityMatrices(self._steps, self._lowering, self._readouts)
 
-    def gradient(
-        self,
-        upstream: npt.ArrayLike,
-        weights: Array = None,
-        features: Array = None,
-        states: Array = None,
-        dtype: npt.DTypeLike = np.complex128,
-        kept: np.ndarray = NOTHING_KEPT,
-    ) -> Gradients:
-        """As in `Program`, which expects output states to be of the same kind as input states."""
-        if self._readouts.count or np.ndim(states) == 3:
-            return super().gradient(upstream, weights, features, states, dtype)
-        values, start, _ = self._bind(weights, features, states)
-        side = 1 << len(self.qubits)
-        vectors = np.eye(1, side, dtype=dtype).repeat(len(values), 0) if start is None else start
-        matrices = flat_density(vectors).reshape(-1, side, side)
-        found: Any = super().gradient(upstream, weights, features, matrices, dtype)
-        for_states = None if start is None else from_density(found.states, start)
-        return dataclasses.replace(found, states=for_states)
-
     def sample(
         self,
         weights: Array = None,
@@ -112,7 +91,10 @@ class NoisyProgram(Program):
         values, start, _ = self._bind(weights, features, states)
         if start is not None and start.ndim != 2:
             raise ValueError("A trajectory starts from a state vector, not a density matrix.")
-        return self._single.forward(values, start, _real_type(dtype), False)[0]
+        return self._single.forward(values, start, _real_type(np.dtype(dtype)), False)[0]
+
+    def _output_shape(self, start: np.ndarray | None) -> tuple[int, ...]:
+        return (self._readouts.count,) if self._readouts.count else (1 << len(self.qubits),) * 2
 
     def _method(self, batch: int, states: Array) -> Method:
         if isinstance(states, Dicke):

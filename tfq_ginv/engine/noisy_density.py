@@ -14,6 +14,7 @@ from tfq_ginv.engine.lowering import Lowering
 from tfq_ginv.engine.methods import Cost
 from tfq_ginv.engine.noisy_circuits import Channel, Step, stages
 from tfq_ginv.engine.noisy_stages import NOTHING_KEPT, chunks, rewind
+from tfq_ginv.engine.noisy_tail import without_tail
 from tfq_ginv.engine.primitives import Matrix, Primitive, Repeat, mirrored
 from tfq_ginv.engine.scheduling import Scheduler
 from tfq_ginv.engine.slots import Slots
@@ -32,13 +33,19 @@ class DensityMatrices:
     def __init__(
         self, steps: Sequence[Step], lowering: Callable[[], Lowering], readouts: Any
     ) -> None:
-        self._steps, self._lowering, self._readouts = steps, lowering, readouts
+        self._all_steps, self._lowering, self._readouts = steps, lowering, readouts
         self._qubits = len(lowering().masks)
         self._side = 1 << self._qubits
 
     @functools.cached_property
+    def _shortened(self) -> tuple[Sequence[Step], Any]:
+        if not self._readouts.count:
+            return self._all_steps, None
+        return without_tail(self._all_steps, self._readouts.traces, self._lowering().masks)
+
+    @functools.cached_property
     def _whole(self) -> "_Stage":
-        return _Stage([self._steps], self._lowering())
+        return _Stage([self._shortened[0]], self._lowering())
 
     @functools.cached_property
     def _stages(self) -> list["_Stage"]:
@@ -51,10 +58,11 @@ class DensityMatrices:
                 return 0
             return 1 if cirq.is_parameterized(step) else None
 
-        return [_Stage(pair, self._lowering()) for pair in stages(self._steps, side)]
+        return [_Stage(pair, self._lowering()) for pair in stages(self._shortened[0], side)]
 
     def cost(self, batch: int) -> Cost:
-        return Cost("density matrix", self._side**2, 4 * batch * len(self._steps) * self._side**2)
+        size = self._side**2
+        return Cost("density matrix", size, 4 * batch * len(self._all_steps) * size)
 
     def forward(
         self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool
@@ -101,11 +109,11 @@ class DensityMatrices:
     @functools.cached_property
     def _read(self) -> np.ndarray:
         """The few entries that the readouts depend on."""
-        return np.unique(self._readouts.traces.indices)
+        return np.unique(self._shortened[1].indices)
 
     @functools.cached_property
     def _traces(self) -> Any:
-        return self._readouts.traces[:, self._read]
+        return self._shortened[1][:, self._read]
 
     def _chunks(
         self, batch: int, states: np.ndarray | None, real: np.dtype, outputs: bool

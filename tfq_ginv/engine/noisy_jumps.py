@@ -42,28 +42,55 @@ class Jumps:
             # Scaled to norm 1, so that no run of unlikely jumps underflows.
             kraus /= np.sqrt(spectra[:, -1, None, None])
             self._sites.append((offsets, kraus, effects, spectra[:, 0].copy()))
+        # A draw below this takes its channel's first operator, whatever the state.
+        self.quiet_below = np.array([floors[0] for *_, floors in self._sites])
+        firsts = (kraus[0] for _, kraus, *_ in self._sites)
+        self._diagonal = all(cirq.is_diagonal(first, atol=NEGLIGIBLE) for first in firsts)
 
     def forward(self, values: Array, states: Array, real: np.dtype, _: bool) -> tuple[Array, Array]:
         """The states after the jumps, and a row each of the choices and the rescaling."""
-        states = np.array(states, np.result_type(real, 1j), order="C")
-        before, choices = squared_norms(states), []
-        for column, (offsets, kraus, effects, floors) in enumerate(self._sites, self._column):
-            choices.append(_choose(states, offsets, effects, floors, values[:, column].copy()))
-            _apply_in_place(states, offsets, np.array(kraus, states.dtype, order="C"), choices[-1])
-        after = squared_norms(states)
+        states = states.astype(np.result_type(real, 1j), copy=False)
+        draws = values[:, self._column : self._column + len(self._sites)]
+        choices, before = np.zeros(draws.shape[::-1], np.int64), squared_norms(states)
+        final, rows = self._without_jumps(states, (draws < self.quiet_below).all(axis=1), False)
+        rest = states[rows]
+        for k, (offsets, kraus, effects, floors) in enumerate(self._sites):
+            choices[k, rows] = _choose(rest, offsets, effects, floors, draws[rows, k])
+            _apply(rest, offsets, kraus, choices[k, rows])
+        final[rows] = rest
+        after = squared_norms(final)
         scale = np.sqrt(np.divide(before, after, out=np.ones(len(after)), where=after > 0))
-        states *= scale.astype(real)[:, None]
-        return states, np.array([*choices, scale])
+        final.view(real)[:] *= scale.astype(real)[:, None]
+        return final, np.vstack([choices, scale])
 
     def backward(
         self, values: Array, states: Array, real: np.dtype, kept: Array, upstream: Array
     ) -> tuple[float, Array]:
-        *choices, scale = kept if kept.size else self.forward(values, states, real, True)[1]
-        slope = upstream * scale.astype(real)[:, None]
+        kept = kept if kept.size else self.forward(values, states, real, True)[1]
+        choices = kept[:-1].astype(np.int64)
+        slope, rows = self._without_jumps(upstream, ~choices.any(axis=0), True)
+        rest = upstream[rows]
         for (offsets, kraus, *_), chosen in zip(self._sites[::-1], choices[::-1], strict=True):
-            adjoints = np.array(kraus.conj().swapaxes(1, 2), slope.dtype, order="C")
-            _apply_in_place(slope, offsets, adjoints, chosen.astype(np.int64))
+            _apply(rest, offsets, kraus.conj().swapaxes(1, 2), chosen[rows])
+        slope[rows] = rest
+        slope.view(real)[:] *= kept[-1].astype(real)[:, None]
         return 0.0, slope
+
+    def _without_jumps(self, states: Array, quiet: Array, adjoint: bool) -> tuple[Array, Array]:
+        """New states that are right in most `quiet` rows, and the rows that are still to do.
+
+        Under weak damping most rows take every first operator, and those make one diagonal.
+        """
+        if not self._diagonal or quiet.sum() < 2:
+            return np.empty_like(states, order="C"), np.arange(len(states))
+        diagonal = np.ones((1, states.shape[1]), states.dtype)
+        for offsets, kraus, *_ in self._sites:
+            _apply(diagonal, offsets, kraus.conj() if adjoint else kraus, np.zeros(1, np.int64))
+        return np.multiply(states, diagonal, order="C"), np.flatnonzero(~quiet)
+
+
+def _apply(states: Array, offsets: Array, matrices: Array, choices: Array) -> None:
+    _apply_in_place(states, offsets, np.array(matrices, states.dtype, order="C"), choices)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.engine import paulis
 from tfq_ginv.engine.cpu.runner import THREADS
 from tfq_ginv.engine.limits import require_memory
 
@@ -76,8 +75,10 @@ class Probabilities:
 
     @functools.cached_property
     def _outcomes(self) -> np.ndarray:
-        index = np.arange(self._size)
-        return sum(((index & t > 0) * paulis.gather(t, self._targets) for t in self._targets), 0)
+        index, outcomes = np.arange(self._size), np.zeros(self._size, int)
+        for target in self._targets:
+            outcomes = 2 * outcomes + (index & target > 0)
+        return outcomes
 
     def _summing(self, stride: int) -> scipy.sparse.csr_array:
         places = self._outcomes, np.arange(self._size) * stride

@@ -73,6 +73,8 @@ class Trajectories:
             self._stages.append(self._unitary(gates, lower, reads))
         if isinstance(readouts, Probabilities):
             self._stages.append(readouts)
+        jumps = (stage.quiet_below for stage in self._stages if isinstance(stage, Jumps))
+        self._quiet_below = np.concatenate([[], *jumps])
 
     def _unitary(self, steps: Sequence[Any], lowering: Lowering, readouts: Readouts) -> StateVector:
         primitives: list[Primitive] = []
@@ -172,9 +174,10 @@ class Trajectories:
         uniform = rng.random((len(owners), len(chances) + self._jumps))
         hit, sites = np.nonzero(uniform[:, : len(chances)] < chances)
         errors = np.searchsorted(bounds, sites + uniform[hit, sites], side="right") - 1
-        # A sample's trajectories without an error are all the same, so one stands for them.
-        labels, distinct = 2 * len(owners) * owners, slice(None) if self._jumps else hit
-        labels[distinct] += 1 + np.arange(len(owners))[distinct]
+        # A sample's trajectories with no error and no jump are alike, so one stands for them.
+        distinct = (uniform[:, len(chances) :] >= self._quiet_below).any(axis=1)
+        distinct[hit] = True
+        labels = 2 * len(owners) * owners + distinct * (1 + np.arange(len(owners)))
         _, run, places, counts = np.unique(labels, True, True, True)
         drawn = np.zeros((len(run), self._first_error + self._error_columns))
         drawn[:, : values.shape[1]] = values[owners[run]]

@@ -7,6 +7,8 @@ import cirq
 import numpy as np
 
 from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.engine.noisy import NoisyProgram
+from tfq_ginv.engine.noisy_circuits import holds_channels
 from tfq_ginv.engine.program import Program
 
 
@@ -22,10 +24,8 @@ def prepare(
     register = [*qubits, *sorted(circuit.all_qubits().difference(qubits))]
     size, rest = 1 << len(qubits), 1 << len(register) - len(qubits)
     itemsize = np.dtype(dtype).itemsize
-    if not cirq.has_unitary(circuit) and cirq.has_kraus(circuit) and not circuit.has_measurements():
-        require_memory(4 * itemsize * (size * rest) ** 2, "A noisy circuit's density matrix")
-        simulator = cirq.DensityMatrixSimulator(dtype=np.dtype(dtype).type)
-        joint = simulator.simulate(circuit, qubit_order=register).final_density_matrix
+    if holds_channels(circuit):
+        joint = NoisyProgram(circuit, qubits=register).run(dtype=dtype)[0]
         return np.einsum("iaja->ij", joint.reshape(size, rest, size, rest))
     state = Program(circuit, qubits=register).run(dtype=dtype)[0]
     if rest == 1:
