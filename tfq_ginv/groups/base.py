@@ -19,7 +19,7 @@ Qubits: TypeAlias = int | Sequence[cirq.Qid]
 
 _MAX_LISTED_ORDER = 2000
 _MAX_LISTED_QUBITS = 12
-_MAX_BURNSIDE_ORDER = 50_000
+_MAX_PERMUTATIONS = 50_000
 _WALK_ROUNDS = 32
 # An irrational fraction of a turn, whose powers come arbitrarily close to every angle.
 _GENERIC_TIME = (math.sqrt(5) - 1) / 2
@@ -90,6 +90,24 @@ class Group:
         """
         return self._sample(np.random.default_rng(seed))
 
+    def elements(self) -> list[Element]:
+        """Every element of a finite group, up to a global phase.
+
+        A group of qubit permutations may have 50,000. Any other may have 2,000, on up to 12 qubits.
+        """
+        if self.lie_terms:
+            raise ValueError(f"{self!r:.80} is continuous, so its elements cannot be listed.")
+        permutations = self._permutation_group
+        if permutations is None and (listed := self._listed_elements) is not None:
+            return list(listed)
+        if permutations is None or permutations.order() > _MAX_PERMUTATIONS:
+            raise ValueError(
+                f"{self!r:.80} has too many elements or qubits to list. The limits are "
+                f"{_MAX_PERMUTATIONS:,} permutations of qubits, or else {_MAX_LISTED_ORDER:,} "
+                f"elements on {_MAX_LISTED_QUBITS} qubits."
+            )
+        return [Element.from_permutation(image) for image in permutations.generate(af=True)]
+
     def on_copies(self, copies: int) -> "Group":
         """The group of V x ... x V. Qubit j of copy c is `cirq.LineQubit(c * n + j)`."""
         return self if positive_integer(copies, "copies") == 1 else Copies(self, copies)
@@ -111,7 +129,7 @@ class Group:
     def _commutant_dimension(self, copies: int) -> int | None:
         """The dimension, where characters give it without listing a basis."""
         permutations = self._permutation_group
-        if permutations is None or permutations.order() > _MAX_BURNSIDE_ORDER:
+        if permutations is None or permutations.order() > _MAX_PERMUTATIONS:
             return None
         fixed_words = (4 ** (copies * element.cycles) for element in permutations.generate())
         return sum(fixed_words) // int(permutations.order())
@@ -164,6 +182,10 @@ class Group:
     def _key(self) -> tuple:
         lie = tuple(array.tobytes() for terms in self.lie_terms for array in terms)
         return type(self), self.qubits, self.edges, self.unitaries, lie
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy of one of sympy's permutation groups lacks most of its attributes.
+        return {name: value for name, value in vars(self).items() if name != "_permutation_group"}
 
     def __eq__(self, other: object) -> bool:
         return self._key == other._key if isinstance(other, Group) else NotImplemented
