@@ -191,7 +191,6 @@ BAD_INPUT = {
         np.array([[2]])
     ),
     r"cirq.MeasurementGate|measurement": lambda: pqc(cirq.measure(Q[0])),
-    r"depolarize.*channel": lambda: pqc(cirq.depolarize(0.1).on(Q[0])),
     "readout is not Hermitian": lambda: pqc(readout=cirq.X(Q[0]) * cirq.Y(Q[0])),
     "must be a Pauli": lambda: pqc(readout=cirq.H(Q[0])),
     "`readout` is empty": lambda: pqc(readout=[]),

@@ -1,1 +1,5 @@
-"""Bridges to other simulators."""
+"""The engine, TensorFlow Quantum and Cirq's samplers behind one interface."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

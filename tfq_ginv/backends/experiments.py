@@ -88,13 +88,13 @@ class Experiments(Sequence[Experiment]):
         return self._experiments[index]
 
     def circuits(
-        self, data: Sequence[bytes] = (), values: cirq.ParamResolverOrSimilarType = None
+        self, data: Sequence[Any] = (), values: cirq.ParamResolverOrSimilarType = None
     ) -> list[cirq.Circuit]:
         """For one sample, each experiment's whole circuit. It ends in one measurement, `KEY`.
 
         Args:
-            data: The sample's element of a circuit tensor, if any. The copies take turns among
-                several, as in an overlap.
+            data: The sample's circuit or element of a circuit tensor, if any. The copies take
+                turns among several, as in an overlap.
             values: The weights and features by name. Without them the circuits keep the symbols.
         """
         body = cirq.resolve_parameters(self.blueprint.circuit, values or {})
@@ -108,13 +108,16 @@ class Experiments(Sequence[Experiment]):
             for one in self
         ]
 
-    def preparation(self, experiment: Experiment, data: Sequence[bytes]) -> cirq.Circuit:
+    def preparation(self, experiment: Experiment, data: Sequence[Any]) -> cirq.Circuit:
         """The gates before the blueprint's circuit: the data, laid down anew for each copy."""
         blueprint, n = self.blueprint, len(self.blueprint.qubits)
         if isinstance(blueprint.start, np.ndarray):
             raise ValueError("This backend cannot prepare a vector: give initial_state a circuit.")
         source = blueprint.source or blueprint.qubits
-        circuits = [read_circuit(bytes(element), source) for element in data]
+        circuits = [
+            one if isinstance(one, cirq.AbstractCircuit) else read_circuit(bytes(one), source)
+            for one in data
+        ]
         if any(map(cirq.is_parameterized, circuits)):
             names = sorted(cirq.parameter_names(circuits))
             raise ValueError(
@@ -187,7 +190,10 @@ class Experiments(Sequence[Experiment]):
             weights = np.array([[words[word].get(k, 0.0) for k in columns] for word in group])
             qubits = register(0, 0, measured)
             turns = [_TO_Z_BASIS[axes[q.x]](q) for q in qubits if axes[q.x] != cirq.Z]
-            setting = Setting(cirq.Circuit(turns), qubits, _signed_sums(supports, weights))
+            heads = [0] if len(group) == 1 else None
+            setting = Setting(
+                cirq.Circuit(turns), qubits, _signed_sums(supports, weights), heads=heads
+            )
             self._add(setting, 1, np.array(columns))
 
 

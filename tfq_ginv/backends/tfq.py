@@ -1,6 +1,41 @@
-"""TensorFlow Quantum's circuit tensors."""
+"""Loads TensorFlow Quantum, and reads its circuit tensors."""
+
+import importlib
+import importlib.util
+from typing import Any
 
 import cirq
+
+from tfq_ginv.backends.rotations import is_channel
+
+NOT_INSTALLED = (
+    "TensorFlow Quantum is not installed. Get it with `pip install 'tfq_ginv[tfq]'` or `pip "
+    "install -r requirements.txt`; it needs Python 3.10-3.12 on Linux x86-64. The native backend "
+    "and tfq_ginv.datasets.to_tensor work without it."
+)
+
+_CHANNELS = (
+    cirq.AmplitudeDampingChannel,
+    cirq.AsymmetricDepolarizingChannel,
+    cirq.BitFlipChannel,
+    cirq.DepolarizingChannel,
+    cirq.GeneralizedAmplitudeDampingChannel,
+    cirq.PhaseDampingChannel,
+    cirq.PhaseFlipChannel,
+    cirq.ResetChannel,
+)
+
+
+def is_installed() -> bool:
+    return importlib.util.find_spec("tensorflow_quantum") is not None
+
+
+def load(submodule: str = "") -> Any:
+    """The module `tensorflow_quantum`, or one within it such as ".core"."""
+    try:
+        return importlib.import_module(f"tensorflow_quantum{submodule}")
+    except ImportError as error:
+        raise ImportError(NOT_INSTALLED) from error
 
 
 def read_circuit(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
@@ -14,9 +49,8 @@ def read_circuit(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
         from tensorflow_quantum.core.serialize import serializer
     except ImportError as error:
         raise ImportError(
-            "This string is not from tfq_ginv.datasets.to_tensor, and reading it as a TensorFlow "
-            "Quantum circuit needs that package: pip install -r requirements.txt (Python "
-            "3.10-3.12, Linux x86-64). Or build the tensor with to_tensor, which needs no TFQ."
+            "This string is not from tfq_ginv.datasets.to_tensor, so it is read as a circuit of "
+            f"TFQ's. {NOT_INSTALLED}"
         ) from error
     try:
         circuit = serializer.deserialize_circuit(program_pb2.Program.FromString(data))
@@ -26,3 +60,15 @@ def read_circuit(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
             f"{data[:40]!r}: {error}"
         ) from error
     return circuit, tuple(sorted(circuit.all_qubits()))
+
+
+def with_its_channels(circuit: cirq.Circuit) -> cirq.Circuit:
+    """The circuit without tags, once it is known to have only channels that TFQ runs rightly."""
+    for operation in filter(is_channel, circuit.all_operations()):
+        # TFQ would take a two-qubit `depolarize`, and apply it to one qubit.
+        if len(operation.qubits) > 1 or not isinstance(operation.gate, _CHANNELS):
+            raise ValueError(
+                f"TFQ has only Cirq's named channels on one qubit, but got {operation.untagged}. "
+                "Use the native backend."
+            )
+    return circuit.map_operations(lambda operation: operation.untagged)

@@ -20,6 +20,7 @@ from tfq_ginv.layers.measures import (
 )
 from tfq_ginv.layers.overlap import Overlap
 from tfq_ginv.layers.qgcnn import QGCNN
+from tfq_ginv.layers.switching import set_backend
 
 __all__ = [
     "PQC",
@@ -43,4 +44,5 @@ __all__ = [
     "SwapTest",
     "TimeReversal",
     "load_model",
+    "set_backend",
 ]

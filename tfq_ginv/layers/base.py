@@ -1,5 +1,7 @@
 """What all quantum layers share: inputs, weights, the backend and saving."""
 
+import dataclasses
+import functools
 import inspect
 import json
 import operator
@@ -14,10 +16,15 @@ import tensorflow as tf
 
 from tfq_ginv import serialization
 from tfq_ginv.backends.blueprint import Blueprint, Evaluator
-from tfq_ginv.backends.native import NativeEvaluator
+from tfq_ginv.backends.exact import exact_evaluator
+from tfq_ginv.backends.options import Estimated, Options
 from tfq_ginv.backends.quantum_data import REAL_DATA
+from tfq_ginv.engine.methods import Cost
+from tfq_ginv.engine.noisy import EXACT_QUBITS
+from tfq_ginv.engine.noisy_circuits import holds_channels
 from tfq_ginv.engine.readouts import pauli_sums
 from tfq_ginv.layers.bridge import evaluate
+from tfq_ginv.layers.estimation import Randomness, estimate
 from tfq_ginv.layers.feeds import Feed, map_shapes
 from tfq_ginv.observables.base import Observable
 
@@ -41,6 +48,14 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
     same name, from which it is saved.
 
     Args:
+        backend: "native" for this package's engine, "tfq" for TensorFlow Quantum's ops, or any
+            `cirq.Sampler`. The last two take features, graphs and circuits, but no arrays of
+            states. A saved model holds no sampler: see `set_backend`.
+        repetitions: The shots of each measurement circuit, for each sample. None is exact.
+        noise: A `cirq.NoiseModel`, or a one-qubit channel to follow every moment.
+        trajectories: How many the engine averages under noise. None is exact up to 12 qubits.
+        differentiator: "adjoint", the native default, is exact even when the outputs are shots.
+            "parameter_shift", the default elsewhere, is unbiased. "spsa" takes only two runs.
         qubits: The register, first qubit most significant, or a number of `cirq.LineQubit`s.
             Needed when the data are circuits, or to name idle qubits.
         mixed: Whether circuits given as data prepare mixed states. Only a layer that outputs
@@ -49,7 +64,7 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
             that suits the layer.
         regularizer: A Keras regularizer for the weights.
         constraint: A Keras constraint on the weights.
-        seed: The seed of the default initial weights.
+        seed: The seed of the default initial weights and of the shots. A sampler has its own.
         dtype: "float32" computes in complex64, and "float64" in complex128.
     """
 
@@ -63,6 +78,11 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
     def __init__(
         self,
         *,
+        backend: Any = "native",
+        repetitions: int | None = None,
+        noise: Any = None,
+        trajectories: int | None = None,
+        differentiator: str | None = None,
         qubits: Sequence[cirq.Qid] | int | None = None,
         mixed: bool = False,
         initializer: Any = None,
@@ -86,6 +106,15 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         self._size: int | None = None
         self._layout: Blueprint | None = None
         self._evaluator: Evaluator | None = None
+        self._input_evaluator: Evaluator | None = None
+        self._options = Options(backend, repetitions, noise, trajectories, differentiator)
+        self._randomness = Randomness(self.seed)
+
+    backend = property(operator.attrgetter("_options.backend"))
+    repetitions = property(operator.attrgetter("_options.repetitions"))
+    noise = property(operator.attrgetter("_options.noise"))
+    trajectories = property(operator.attrgetter("_options.trajectories"))
+    differentiator = property(operator.attrgetter("_options.differentiator"))
 
     def _blueprint(self, n: Any) -> Blueprint:
         """The circuit and readouts for `n` qubits; n is None if nothing has given their number."""
@@ -158,7 +187,44 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
 
     def _compile(self, n: int | None) -> Evaluator:
         blueprint = self.blueprint if n == self._size else self._blueprint(n)
-        return NativeEvaluator(blueprint, self._complex, self.mixed)
+        return self._options.evaluator(blueprint, self._exact, self._randomness.rng)
+
+    def _exact(self, blueprint: Blueprint) -> Evaluator:
+        """The engine's evaluator of the layer's blueprint, or of one derived from it."""
+        return exact_evaluator(
+            blueprint,
+            self._complex,
+            self.mixed,
+            trajectories=self.trajectories,
+            seed=self._randomness.rng,
+        )
+
+    def _connect(self) -> None:
+        """Makes the evaluators for the present options."""
+        sized = functools.cache(self._compile)
+        first, inputs = sized(self._size), None
+        if isinstance(first, Estimated):
+            inputs = self._feed.evaluator(
+                lambda n: dataclasses.replace(sized(n), for_inputs=True),
+                self._size,  # type: ignore[type-var]
+            )
+        self._evaluator, self._input_evaluator = self._feed.evaluator(sized, self._size), inputs
+        # Channels make output states mixed, and on a large register they are sampled.
+        blueprint, is_large = self.blueprint, len(self.blueprint.qubits) > EXACT_QUBITS
+        gives_states = blueprint.readout is None
+        noisy = (gives_states or is_large) and holds_channels(
+            self._options.noisy(blueprint).circuit
+        )
+        self._mixes, self._draws = noisy and gives_states, noisy or not self._options.is_default
+
+    def _configure(self, options: Options) -> None:
+        before, self._options = self._options, options
+        try:
+            if self._evaluator is not None:
+                self._connect()
+        except Exception:
+            self._options = before
+            raise
 
     def _check_shapes(self, shapes: Any) -> int | None:
         declared = self._size or (self.qubits and len(self.qubits)) or None
@@ -166,7 +232,8 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
 
     def build(self, input_shape: Any) -> None:
         self._set_size(self._check_shapes(input_shape))
-        self._evaluator = self._evaluator or self._feed.evaluator(self._compile, self._size)
+        if self._evaluator is None:
+            self._connect()
         self.built = True
 
     @tf.autograph.experimental.do_not_convert
@@ -180,31 +247,53 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         return super().__call__(inputs, *args, **kwargs)
 
     @tf.autograph.experimental.do_not_convert
-    def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
         self._check_shapes(tf.nest.map_structure(lambda tensor: tensor.shape, inputs))
         operands = self._feed.operands(inputs)
         shape = self._feed.output_shape(operands, self.blueprint, self.mixed)
+        if self._mixes:
+            shape = shape[0], *[1 << len(self.blueprint.qubits)] * 2
         dtype = tf.as_dtype(self._complex if self.blueprint.readout is None else self.dtype)
         weights = {"weights": self._weight_vector()} if self.blueprint.weights else {}
         assert self._evaluator is not None
-        return self._finish(evaluate(self._evaluator, operands | weights, shape, dtype), operands)
+        if not self._draws:
+            outputs = evaluate(self._evaluator, operands | weights, shape, dtype)
+        else:
+            evaluators = self._evaluator, self._input_evaluator, self._randomness
+            outputs = estimate(*evaluators, operands | weights, shape, dtype)
+        outputs = self._finish(outputs, operands)
+        return outputs if self._mixes else self._feed.wrap(outputs, operands, self.blueprint)
+
+    def cost(self, inputs: Any) -> Cost:
+        """Which method the engine picks for the exact values of this batch, and what that takes."""
+        operands = self._feed.operands(inputs)
+        if not self.built:
+            self.build(tf.nest.map_structure(lambda one: tuple(np.shape(one)), inputs))
+        if not self._options.is_default or not hasattr(self._evaluator, "cost"):
+            raise ValueError("Only exact runs of a circuit on the native backend have a cost.")
+        arrays = {name: tensor.numpy() for name, tensor in operands.items()}
+        return self._evaluator.cost(**arrays)  # type: ignore[union-attr]
 
     @property
     def _complex(self) -> np.dtype:
         return np.result_type(self.dtype, np.complex64)
 
-    def compute_output_shape(self, input_shape: Any) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Any) -> Any:
         if not self.built:
             self.build(input_shape)
         specs = map_shapes(lambda shape: tf.TensorSpec(shape, self.dtype), input_shape)
-        return tuple(self._traced(specs).shape)
+        outputs = self._traced(specs)
+        if isinstance(outputs, Mapping):
+            return {key: tuple(one.shape) for key, one in outputs.items()}
+        return tuple(outputs.shape)
 
     def compute_output_spec(self, inputs: Any) -> Any:
         specs = tf.nest.map_structure(lambda one: tf.TensorSpec(one.shape, one.dtype), inputs)
-        output = self._traced(specs)
-        return keras.KerasTensor(tuple(output.shape), output.dtype.name)
+        return tf.nest.map_structure(
+            lambda one: keras.KerasTensor(tuple(one.shape), one.dtype.name), self._traced(specs)
+        )
 
-    def _traced(self, specs: Any) -> tf.Tensor:
+    def _traced(self, specs: Any) -> Any:
         function = tf.function(lambda inputs: self.call(inputs), autograph=False)
         return function.get_concrete_function(specs).structured_outputs
 
@@ -220,7 +309,8 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
             names = json.loads(store["symbols"][...].tobytes())
             if tuple(names) != self.blueprint.weights:
                 raise ValueError(
-                    f"The saved weights are {names}, but the layer's are {[*self.blueprint.weights]}."
+                    f"The saved weights are {names}, but the layer's are "
+                    f"{[*self.blueprint.weights]}."
                 )
         super().load_own_variables({key: store[key] for key in keys if key != "symbols"})
 
@@ -235,13 +325,14 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
                 for name in _KERAS_OBJECTS
             },
             # One string, so that Keras does not walk, or interpret, a circuit's many parts.
-            "arguments": json.dumps(serialization.encode(arguments)),
+            "arguments": json.dumps(serialization.encode(arguments | self._options.stored())),
         }
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "QuantumLayer":
         rest = {key: value for key, value in config.items() if key != "arguments"}
-        return cls(**serialization.decode(json.loads(config["arguments"])), **rest)
+        arguments = serialization.decode(json.loads(config["arguments"]))
+        return cls(**Options.restored(arguments), **rest)
 
 
 def _argument_names(cls: type) -> list[str]:

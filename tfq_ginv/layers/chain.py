@@ -22,11 +22,20 @@ class Chain(QuantumLayer):
     Where two layers use one name for their weights, the chain calls them "layer_name/name".
 
     Args:
-        layers: Quantum layers. All but the last must output states.
-        **kwargs: See `QuantumLayer`. `dtype` and `qubits` default to the layers'.
+        layers: Quantum layers. All but the last must output states. Before a `MultiCopy` or an
+            `AncillaTest`, they act on each copy.
+        **kwargs: See `QuantumLayer`, also for `backend`, `repetitions` and `noise`, which the
+            layers must leave to the chain. `dtype` and `qubits` default to the layers'.
     """
 
-    def __init__(self, layers: Sequence[QuantumLayer], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        layers: Sequence[QuantumLayer],
+        backend: Any = "native",
+        repetitions: int | None = None,
+        noise: Any = None,
+        **kwargs: Any,
+    ) -> None:
         layers = list(layers)
         if not layers or not all(isinstance(layer, QuantumLayer) for layer in layers):
             raise TypeError(
@@ -35,6 +44,15 @@ class Chain(QuantumLayer):
             )
         if any(isinstance(layer._feed, GraphFeed) for layer in layers[1:]):
             raise ValueError("A graph layer prepares its own state, so it must come first.")
+        for layer in layers:
+            if not layer._options.is_default:
+                raise ValueError(
+                    f"The layer {layer.name!r} has a backend, shots or noise of its own, but a "
+                    "Chain runs as one circuit. Give them to the Chain."
+                )
+            if type(layer._feed) not in (Feed, GraphFeed):
+                raise ValueError(f"The layer {layer.name!r} takes two inputs, and a Chain one.")
+        kwargs |= {"backend": backend, "repetitions": repetitions, "noise": noise}
         precision = max(layer.dtype for layer in layers)
         super().__init__(**{"dtype": precision, "mixed": layers[0].mixed, **kwargs})
         self.layers = layers
@@ -46,7 +64,7 @@ class Chain(QuantumLayer):
         if graph and any(layer._feed.features for layer in layers[1:]):
             raise ValueError("After a graph layer, the layers of a Chain can take no features.")
         if sized and not graph:
-            self._set_size(len(self.qubits or sized[0].qubits))
+            self._set_size(len(self.qubits or sized[0].source or sized[0].qubits))
 
     def _blueprint(self, n: Any) -> Blueprint:
         for layer in self.layers:
@@ -59,19 +77,26 @@ class Chain(QuantumLayer):
         for layer, part in zip(self.layers[:-1], parts, strict=False):
             if part.readout is not None:
                 raise ValueError(f"The layer {layer.name!r} measures, so it must end the Chain.")
-        if parts[-1].unitaries or len(parts[-1].qubits) != len(parts[0].qubits):
+        if parts[-1].unitaries:
             raise ValueError(
-                f"The layer {self.layers[-1].name!r} takes unitaries or several copies, so it "
-                "cannot continue a circuit on one state. Stack it after the Chain instead."
+                f"The layer {self.layers[-1].name!r} takes unitaries, so it cannot continue a "
+                "circuit on one state."
             )
-        qubits = tuple(self.qubits or parts[0].qubits)
-        parts = [
-            part.renamed(qubits, names) for part, names in zip(parts, self._names(), strict=True)
+        *before, (last, last_names) = zip(parts, self._names(), strict=True)
+        qubits = tuple(self.qubits or parts[0].source or parts[0].qubits)
+        last = last.renamed(last.qubits if last.source else qubits, last_names)
+        starts = range(len(last.qubits) - last.uses * len(qubits), len(last.qubits), len(qubits))
+        copies = [last.qubits[start : start + len(qubits)] for start in starts]
+        moments = [
+            moment
+            for part, names in before
+            for moment in _side_by_side([part.renamed(copy, names).circuit for copy in copies])
         ]
         return dataclasses.replace(
-            parts[-1],
-            circuit=cirq.Circuit.from_moments(*(m for part in parts for m in part.circuit)),
+            last,
+            circuit=cirq.Circuit.from_moments(*moments, *last.circuit),
             features=tuple(dict.fromkeys(name for part in parts for name in part.features)),
+            source=last.source and qubits,
         )
 
     def _names(self) -> Iterator[dict[str, str]]:
@@ -107,7 +132,8 @@ class Chain(QuantumLayer):
             for layer in self.layers
             if layer.blueprint.weights
         ]
-        return tf.gather(tf.concat(parts, 0), self._places)
+        # Along the first axis, the gradient would come as IndexedSlices.
+        return tf.gather(tf.concat(parts, 0)[None], self._places, axis=1)[0]
 
     def _assign(self, values: Mapping[str, float]) -> None:
         for layer, names in zip(self.layers, self._names(), strict=True):
@@ -132,3 +158,7 @@ class Chain(QuantumLayer):
         distinct = [keras.utils.deserialize_keras_object(layer) for layer in rest.pop("layers")]
         layers = [distinct[index] for index in rest.pop("order")]
         return super().from_config(rest | {"layers": layers})
+
+
+def _side_by_side(circuits: Sequence[cirq.AbstractCircuit]) -> cirq.AbstractCircuit:
+    return circuits[0] if len(circuits) == 1 else cirq.Circuit().zip(*circuits)

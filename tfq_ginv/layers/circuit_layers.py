@@ -33,7 +33,7 @@ class CircuitLayer(QuantumLayer):
         self.qubits = tuple(sorted(used) if self.qubits is None else self.qubits)
         self._feed = Feed(len(self.features))
         self._set_size(len(self.qubits))
-        self._evaluator = self._compile(self._size)
+        self._connect()
 
     def _blueprint(self, n: int) -> Blueprint:
         return Blueprint(self._register(n), self.circuit, self.readout, tuple(self.features))
@@ -43,12 +43,12 @@ class PQC(CircuitLayer):
     """Expectations after a parameterised circuit: Tr[U rho U^dagger O_k], [batch, readouts].
 
     Args:
-        circuit: U, any unitary circuit. Its angles may be sympy expressions.
+        circuit: U, any circuit, with or without channels. Its angles may be sympy expressions.
         readout: The O_k: one Pauli sum or observable, or a list.
         features: The symbols that are read from the input's columns, with rho = |0...0>. Without
             them the input is quantum data; for both, pass [quantum_data, features]. Every other
             symbol is a trainable weight, at first uniform in [0, 2 pi).
-        **kwargs: See `QuantumLayer`.
+        **kwargs: See `QuantumLayer`, also for `backend`, `repetitions` and `noise`.
 
     >>> q, (x, w) = cirq.LineQubit(0), sympy.symbols("x w")
     >>> layer = PQC(cirq.Circuit(cirq.rx(w * x).on(q)), cirq.Z(q), features=[x])
@@ -59,16 +59,24 @@ class PQC(CircuitLayer):
     """
 
     def __init__(
-        self, circuit: cirq.AbstractCircuit, readout: Any, features: Features = (), **kwargs: Any
+        self,
+        circuit: cirq.AbstractCircuit,
+        readout: Any,
+        features: Features = (),
+        backend: Any = "native",
+        repetitions: int | None = None,
+        noise: Any = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(circuit, as_readout(readout), features, **kwargs)
+        options = {"backend": backend, "repetitions": repetitions, "noise": noise}
+        super().__init__(circuit, as_readout(readout), features, **options, **kwargs)
 
 
 class State(CircuitLayer):
     """The state after a circuit, differentiable, for a next quantum layer.
 
-    The output is complex [batch, 2^n], or [batch, 2^n, 2^n] for density matrices. The arguments are
-    those of `PQC`.
+    The output is complex [batch, 2^n], or [batch, 2^n, 2^n] for density matrices and under noise.
+    The arguments are those of `PQC`.
     """
 
     def __init__(

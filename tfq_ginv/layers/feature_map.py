@@ -8,7 +8,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv import feature_maps
-from tfq_ginv.backends.blueprint import Evaluator
+from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.feature_maps.base import feature_symbols
 from tfq_ginv.layers.circuit_layers import CircuitLayer
@@ -52,13 +52,22 @@ class FeatureMap(CircuitLayer):
         return self.feature_map.weights[name], self.feature_map.weights[name]
 
     def _compile(self, n: int | None) -> Evaluator:
+        needs_gates = self.backend != "native" or self.noise is not None
+        if needs_gates and not isinstance(self.feature_map, feature_maps.CircuitMap):
+            raise ValueError(
+                f"{type(self.feature_map).__name__} is not a circuit, so it runs only on the "
+                "native backend, without noise."
+            )
+        return super()._compile(n)
+
+    def _exact(self, blueprint: Blueprint) -> Evaluator:
         if isinstance(self.feature_map, feature_maps.CircuitMap):
-            return super()._compile(n)
+            return super()._exact(blueprint)
         if self.blueprint.qubits != self.feature_map.qubits:
             raise ValueError(f"`qubits` must be those of the map, {self.feature_map.qubits}.")
         reader = None
         if self.readout is not None:
-            bare = dataclasses.replace(self.blueprint, circuit=cirq.Circuit(), features=())
+            bare = dataclasses.replace(blueprint, circuit=cirq.Circuit(), features=())
             reader = NativeEvaluator(bare, self._complex)
         return _DirectEvaluator(self.feature_map, reader, self._complex)
 

@@ -11,8 +11,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv import engine
-from tfq_ginv.backends.blueprint import Blueprint, Evaluator
-from tfq_ginv.backends.copies import CopiesEvaluator, DynamicsEvaluator
+from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.groups.paulis import positive_integer
@@ -52,11 +51,8 @@ class JointLayer(QuantumLayer):
         self._set_size(n)
 
     def _blueprint(self, n: int) -> Blueprint:
-        return Blueprint(tuple(self.register), self.circuit, self.readout)
-
-    def _compile(self, n: Any) -> Evaluator:
-        source = Blueprint(self._register(n))
-        return CopiesEvaluator(self.blueprint, source, self._complex, self.copies)
+        source, register = self._register(n), tuple(self.register)
+        return Blueprint(register, self.circuit, self.readout, source=source, uses=self.copies)
 
 
 class MultiCopy(JointLayer):
@@ -126,24 +122,21 @@ class Dynamics(JointLayer):
         initial_state: cirq.AbstractCircuit | np.ndarray | None = None,
         **kwargs: Any,
     ) -> None:
+        self.initial_state: Any = None
         super().__init__(circuit, readout, 2, 0, **kwargs)
         qubits, n = list(self.register), len(self.register) // 2
         start = bell_basis(qubits[:n], qubits[n:]) ** -1 if initial_state is None else initial_state
-        self.initial_state: cirq.FrozenCircuit | np.ndarray
         if isinstance(start, cirq.AbstractCircuit):
-            self.initial_state, self._start = start.freeze(), engine.prepare(start, qubits)
+            self.initial_state, vector = start.freeze(), engine.prepare(start, qubits)
         else:
-            self.initial_state = self._start = np.array(start, complex)
-        if self._start.shape != (4**n,):
+            self.initial_state = vector = np.array(start, complex)
+        if vector.shape != (4**n,):
             raise ValueError(
                 f"initial_state must be a pure state of the register's {2 * n} qubits, but has the "
-                f"shape {list(self._start.shape)}."
+                f"shape {list(vector.shape)}."
             )
-        engine.check_states(self._start[None])
+        engine.check_states(vector[None])
+        self._layout = self._blueprint(n)
 
     def _blueprint(self, n: int) -> Blueprint:
-        return dataclasses.replace(super()._blueprint(n), unitaries=True)
-
-    def _compile(self, n: Any) -> Evaluator:
-        source = Blueprint(self._register(n), unitaries=True)
-        return DynamicsEvaluator(self.blueprint, source, self._complex, self._start)
+        return dataclasses.replace(super()._blueprint(n), unitaries=True, start=self.initial_state)

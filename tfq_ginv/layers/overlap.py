@@ -35,7 +35,7 @@ class _PairFeed(Feed):
 
 
 class _OverlapEvaluator:
-    def __init__(self, test: observables.SwapTest, blueprint: Blueprint, dtype: np.dtype) -> None:
+    def __init__(self, test: Any, blueprint: Blueprint, dtype: np.dtype) -> None:
         self.hazards: dict[str, str] = {}
         self._test = test
         self._read = lambda data: as_array(data, blueprint, dtype, mixed=False)
@@ -47,6 +47,9 @@ class _OverlapEvaluator:
         self, upstream: np.ndarray, kept: np.ndarray, first: np.ndarray, second: np.ndarray
     ) -> dict[str, np.ndarray]:
         first, second = self._read(first), self._read(second)
+        if not isinstance(self._test, observables.SwapTest):  # Noise tells the copies apart.
+            slopes = self._test.overlap_gradients(first, second, upstream)
+            return dict(zip(("first", "second"), slopes, strict=True))
         return {
             "first": self._test.overlap_gradient(first, second, upstream),
             "second": self._test.overlap_gradient(second, first, upstream),
@@ -64,7 +67,7 @@ class Overlap(SwapTest):
     """
 
     _feed = _PairFeed()
-    observable: observables.SwapTest
 
-    def _compile(self, n: int | None) -> Evaluator:
-        return _OverlapEvaluator(self.observable, self.blueprint, self._complex)
+    def _exact(self, blueprint: Blueprint) -> Evaluator:
+        (test,) = blueprint.readout or ()
+        return _OverlapEvaluator(test, blueprint, self._complex)

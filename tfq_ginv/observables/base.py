@@ -25,12 +25,15 @@ class Setting:
         measured: The qubits to measure afterwards, in the column order of the bits.
         outcomes: Maps bits [shots, len(measured)] to what each shot scores, [shots, outputs].
         preparation: Where the data are unitaries, what to run on |0...0> before they act.
+        heads: If every shot scores either as all zeros do or as one other shot, the columns in
+            which that shot has its ones. The exact value then gives the whole distribution.
     """
 
     circuit: cirq.Circuit
     measured: Sequence[cirq.Qid]
     outcomes: Callable[[np.ndarray], np.ndarray]
     preparation: cirq.Circuit = dataclasses.field(default_factory=cirq.Circuit)
+    heads: Sequence[int] | None = None
 
 
 class Observable(abc.ABC):
@@ -63,6 +66,10 @@ class Observable(abc.ABC):
     def measurement(self, n: int) -> list[Setting]:
         """The experiments that estimate the values: add up each one's mean outcome."""
 
+    def on_symmetric_states(self, qubits: Sequence[cirq.Qid]) -> list[cirq.PauliSum] | None:
+        """Pauli sums that have the same values on all symmetric states, if there are any."""
+        return None
+
     def _json_dict_(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
@@ -72,10 +79,13 @@ def register(n: int, copy: int, subset: Sequence[int] | None = None) -> list[cir
     return [cirq.LineQubit(copy * n + j) for j in (range(n) if subset is None else subset)]
 
 
-def bell_setting(n: int, score: Callable[[np.ndarray], np.ndarray]) -> Setting:
+def bell_setting(
+    n: int, score: Callable[[np.ndarray], np.ndarray], heads: Sequence[int] | None = None
+) -> Setting:
     """The Bell-basis experiment, which is the same for every two-copy observable.
 
     `score` maps singlets, boolean [shots, n], to outcomes. SWAP_j is -1 on a singlet, else 1.
+    `heads` is as in `Setting`, but names the pairs that are singlets.
     """
     first, second = register(n, 0), register(n, 1)
 
@@ -83,7 +93,8 @@ def bell_setting(n: int, score: Callable[[np.ndarray], np.ndarray]) -> Setting:
         singlets = np.logical_and(bits[:, :n], bits[:, n:])
         return np.reshape(score(singlets), (len(bits), -1)).astype(float)
 
-    return Setting(bell_basis(first, second), first + second, outcomes)
+    ones = heads and [j + shift for j in heads for shift in (0, n)]
+    return Setting(bell_basis(first, second), first + second, outcomes, heads=ones)
 
 
 def ancilla_setting(circuit: cirq.Circuit, output: int = 0, outputs: int = 1) -> Setting:

@@ -72,7 +72,10 @@ class Entanglement(Observable):
 
     def measurement(self, n: int) -> list[Setting]:
         formula = self._formula(n)
-        return [bell_setting(n, lambda singlets: formula.score(singlets[:, formula.subset]))]
+        heads = {_MeyerWallach: None, _Tangle: formula.subset}.get(
+            type(formula), formula.subset[:1]
+        )
+        return [bell_setting(n, lambda singlets: formula.score(singlets[:, formula.subset]), heads)]
 
     def _formula(self, n: int) -> "_Formula":
         return _MEASURES[self.measure](subsystems.resolve(self.subset, n), n)

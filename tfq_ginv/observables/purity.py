@@ -92,7 +92,7 @@ class SwapTest(Moment):
     def measurement(self, n: int) -> list[Setting]:
         subset = subsystems.resolve(self.subset, n)
         if self.method == "bell":
-            return [bell_setting(n, lambda singlets: parity_sign(singlets[:, subset]))]
+            return [bell_setting(n, lambda singlets: parity_sign(singlets[:, subset]), subset[:1])]
         if self.method == "toffoli":
             circuit = toffoli_swap_test(ANCILLA, register(n, 0, subset), register(n, 1, subset))
             return [ancilla_setting(circuit)]

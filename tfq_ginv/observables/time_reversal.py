@@ -32,7 +32,11 @@ class BellProjector(Observable):
     def measurement(self, n: int) -> list[Setting]:
         first, second = register(n, 0), register(n, 1)
         circuit = bell_basis(first, second)
-        return [Setting(circuit, first + second, lambda bits: 1.0 - bits.any(1, keepdims=True))]
+        return [
+            Setting(
+                circuit, first + second, lambda bits: 1.0 - bits.any(1, keepdims=True), heads=[0]
+            )
+        ]
 
 
 @dataclasses.dataclass(frozen=True)

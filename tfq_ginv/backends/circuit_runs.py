@@ -1,0 +1,77 @@
+"""What TFQ and samplers share: a batch as sweeps of the experiments' circuits."""
+
+import abc
+import functools
+from typing import Any, NamedTuple
+
+import cirq
+import numpy as np
+
+from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.backends.experiments import Experiments
+from tfq_ginv.backends.gradients import joined
+from tfq_ginv.backends.rotations import Rotations
+
+_CACHED_PREPARATIONS = 4096
+_NO_STATES = (
+    "This backend runs circuits, so it can neither prepare a state that is given as numbers nor "
+    "differentiate through it. Join the layer that makes the state to this one with "
+    "tfq_ginv.layers.Chain and give the backend to the Chain, or pass the data as circuits "
+    "(tfq_ginv.datasets.to_tensor)."
+)
+
+
+class Sweep(NamedTuple):
+    """One experiment on one datum, at several `values` [rows, symbols] of the blueprint."""
+
+    experiment: int
+    preparation: Any
+    values: np.ndarray
+
+
+class CircuitEstimator(abc.ABC):
+    """Estimates a blueprint's outputs by running its experiments. Equal data share a sweep."""
+
+    elementary = False
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._experiments = experiments = Experiments(blueprint)
+        names = blueprint.weights + blueprint.features
+        self._bodies = [
+            Rotations(
+                experiments.on_copies(blueprint.circuit, one) + one.setting.circuit,
+                names,
+                elementary=self.elementary,
+            )
+            for one in experiments
+        ]
+        self._preparation = functools.lru_cache(_CACHED_PREPARATIONS)(self._prepare)
+
+    @abc.abstractmethod
+    def _compile_preparation(self, circuit: cirq.Circuit) -> Any:
+        """What a `Sweep` holds of the gates that come before the blueprint's."""
+
+    @abc.abstractmethod
+    def _run(self, sweeps: list[Sweep]) -> list[np.ndarray]:
+        """For each sweep, the mean scores [rows, the experiment's columns]."""
+
+    def __call__(self, weights: Any = None, features: Any = None, **data: np.ndarray) -> np.ndarray:
+        if any(one.dtype.kind not in "OS" for one in data.values()):
+            raise ValueError(_NO_STATES)
+        sizes = {len(one) for one in (features, *data.values()) if one is not None}
+        if len(sizes) > 1:
+            raise ValueError(f"The inputs have different batch sizes: {sorted(sizes)}.")
+        values = joined(weights, features, sizes.pop())
+        samples: dict[tuple[bytes, ...], list[int]] = {}
+        for row in range(len(values)):
+            samples.setdefault(tuple(bytes(one[row]) for one in data.values()), []).append(row)
+        places = [(k, datum) for datum in samples for k in range(len(self._experiments))]
+        sweeps = [Sweep(k, self._preparation(k, one), values[samples[one]]) for k, one in places]
+        outputs = np.tile(self._experiments.offset, (len(values), 1))
+        for (k, datum), means in zip(places, self._run(sweeps) if sweeps else (), strict=True):
+            outputs[np.ix_(samples[datum], self._experiments[k].columns)] += means
+        return outputs
+
+    def _prepare(self, experiment: int, datum: tuple[bytes, ...]) -> Any:
+        circuit = self._experiments.preparation(self._experiments[experiment], datum)
+        return self._compile_preparation(circuit)
