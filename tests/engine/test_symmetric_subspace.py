@@ -227,3 +227,13 @@ def test_long_words_lose_no_digits():
     for kind in (0, 0, 200), (1, 2, 197), (100, 100, 100):
         value = np.vdot(state, word_matrix(n, kind) @ state)
         assert value == pytest.approx(np.prod(np.power(bloch, kind)), abs=1e-13)
+
+
+def test_a_deep_ansatz_on_a_hundred_qubits_has_the_slope_of_its_values():
+    circuit, rng = circuits.equivariant(groups.Symmetric(100), 3), np.random.default_rng(3)
+    names = sorted(cirq.parameter_names(circuit))
+    program = Program(circuit, cirq.Z(cirq.LineQubit(0)), weights=names)
+    weights, direction = rng.normal(size=(2, 18))
+    above, below = program.run(weights + np.outer([1e-7, -1e-7], direction))[:, 0]
+    slope = program.gradient([[1.0]], weights).weights @ direction
+    assert slope == pytest.approx((above - below) / 2e-7, rel=1e-4)

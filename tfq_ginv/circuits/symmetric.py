@@ -13,6 +13,7 @@ from tfq_ginv.groups import paulis
 from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.commutants import independent_twirls
 from tfq_ginv.groups.paulis import Terms
+from tfq_ginv.groups.permutations import Symmetric
 
 _MAX_TERMS = 5000
 
@@ -43,10 +44,11 @@ def equivariant(
     paulis.positive_integer(depth, "depth")
     chosen = _generators(group, copies, locality, generators, commuting_only)
     qubits = group.on_copies(copies).qubits
+    evolutions: list[Any] = [terms.evolution(qubits, 1.0) for terms in chosen]
     circuit = cirq.Circuit(
-        terms.evolution(qubits, sympy.Symbol(f"{prefix}_{layer}_{index}") / 2)
+        op.gate.with_time(sympy.Symbol(f"{prefix}_{layer}_{index}") / 2).on(*op.qubits)
         for layer in range(depth)
-        for index, terms in enumerate(chosen)
+        for index, op in enumerate(evolutions)
     )
     circuit.append(cirq.I.on_each(sorted(set(qubits) - circuit.all_qubits())))
     return circuit
@@ -88,7 +90,12 @@ def _generators(
             _traceless(paulis.as_terms(seed, joint.qubits, "A generator").hermitian("A generator"))
             for seed in own
         ]
-    twirls = [_traceless(terms) for terms in independent_twirls(seeds, group, copies, _MAX_TERMS)]
+    limit = _MAX_TERMS
+    if isinstance(group, Symmetric) and copies == 1 and (own is not None or locality <= 2):
+        limit = paulis.MAX_WORDS  # The engine runs these in the symmetric subspace.
+        if own is None and group.n > 2:  # XY and the like would be found redundant, slowly.
+            seeds = [seed for seed in seeds if len(set(seed.words.flat) - {0}) == 1]
+    twirls = [_traceless(terms) for terms in independent_twirls(seeds, group, copies, limit)]
     chosen = [terms.scaled(1 / abs(terms.coefficients).max()) for terms in twirls]
     commuting = [words_commute(terms.strings()) for terms in chosen]
     if commuting_only:

@@ -20,7 +20,7 @@ def dicke_state(n: int, ones: npt.ArrayLike) -> np.ndarray:
     """
     states = np.asarray(ones)[..., None] == _ones(n)
     if not states.any(axis=-1).all():
-        raise ValueError(f"ones must be whole numbers from 0 to {n}, got {ones}.")
+        raise ValueError(f"ones must be whole numbers from 0 to {n}, got {ones!r}.")
     return states.astype(complex)
 
 
@@ -65,5 +65,5 @@ def _ones(n: int) -> np.ndarray:
 def _angles(given: npt.ArrayLike, name: str) -> np.ndarray:
     angles = np.asarray(given)
     if angles.dtype.kind not in "fiu" or not np.isfinite(angles).all():
-        raise ValueError(f"{name} must be real and finite, got {given}.")
+        raise ValueError(f"{name} must be real and finite, got {given!r}.")
     return angles.astype(float)[..., None]

@@ -1,18 +1,17 @@
 """Pauli words as pairs of bit masks (x, z): X on x & ~z, Y on x & z and Z on z & ~x."""
 
 import functools
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import scipy.linalg
 
 from tfq_ginv.engine.primitives import bits
+from tfq_ginv.gates.words import LETTER
 
 Word = tuple[int, int]
 
 _NEGLIGIBLE = 1e-14
-_LETTER = re.compile("[XYZ]")
 
 
 def word(letters: Iterable[object], targets: Iterable[int]) -> Word:
@@ -27,7 +26,7 @@ def word(letters: Iterable[object], targets: Iterable[int]) -> Word:
 @functools.lru_cache(maxsize=32)
 def words(strings: tuple[str, ...], targets: tuple[int, ...]) -> list[Word]:
     """Each string's `word`."""
-    found = ([*_LETTER.finditer(string)] for string in strings)
+    found = ([*LETTER.finditer(string)] for string in strings)
     return [
         word([m[0] for m in letters], [targets[m.start()] for m in letters]) for letters in found
     ]

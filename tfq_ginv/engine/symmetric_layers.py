@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -90,7 +90,7 @@ def _layers(n: int, primitives: Iterable[Primitive], form: Callable[[int], Form]
 
     layers, waiting, shortcuts = list[Layer](), list[Primitive](), True
     for slot, group in itertools.groupby(primitives, lambda one: getattr(one, "slot", None)):
-        run = list(group)
+        run: list[Any] = list(group)
         is_long = shortcuts and slot is not None and len(run) >= n
         if is_long and (found := alone(tuple(one[:2] for one in run))):
             try:
@@ -98,8 +98,9 @@ def _layers(n: int, primitives: Iterable[Primitive], form: Callable[[int], Form]
             except AsymmetricError:
                 shortcuts = False  # The gates before it may yet be completed by those after it.
             else:
+                angle = form(run[0].slot)
                 for layer in found:
-                    layers.append({k: combine((f[0, 0], form(slot))) for k, f in layer.items()})
+                    layers.append({k: combine((f[0, 0], angle)) for k, f in layer.items()})
                 waiting, run = [], []
         waiting += run
     return layers + _sorted(n, _generators(n, waiting, form))

@@ -48,7 +48,7 @@ class Flow(NamedTuple):
         kets, bras = (half * _applied(inverses, part) for part in (states, adjoints))
         blur = np.sinc((energies[:, :, None] - energies[:, None]) / (2 * np.pi))
         pairs = bases @ (kets[:, :, None] * blur * bras[:, None].conj()) @ inverses
-        slopes[:, self.columns] += np.tensordot(pairs, self.generators, [(2, 1), (1, 2)]).imag
+        slopes[:, self.columns] += np.tensordot(pairs, self.generators, ((2, 1), (1, 2))).imag
         return _applied(bases, half * kets), _applied(bases, half * bras)
 
     def _diagonalised(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -65,6 +65,12 @@ class PauliEvolution(ValueGate):
         """Whether the gate is exactly a product of one rotation for each word."""
         return words_commute(word for word, _ in self._terms)
 
+    def with_time(self, time: Real) -> "PauliEvolution":
+        """The same sum for another time. The terms are shared, and not checked again."""
+        gate = PauliEvolution(self.words[:1], [0.0], time)
+        gate.words, gate.coefficients = self.words, self.coefficients
+        return gate
+
     def trotterized(self, steps: int, order: int = 2) -> "ProductFormula":
         """The Trotter-Suzuki approximation of order 1, 2, 4, 6 or 8, which decomposes fully."""
         from .product_formula import ProductFormula
@@ -89,7 +95,7 @@ class PauliEvolution(ValueGate):
         return len(self.words[0])
 
     def _parameter_names_(self) -> Set[str]:
-        return cirq.parameter_names((*self.coefficients, self.time))
+        return cirq.parameter_names((*set(self.coefficients), self.time))
 
     def _resolve_parameters_(
         self, resolver: cirq.ParamResolver, recursive: bool
@@ -100,7 +106,7 @@ class PauliEvolution(ValueGate):
     def __pow__(self, exponent: Any) -> "PauliEvolution":
         if not isinstance(exponent, numbers.Real | sympy.Expr):
             return NotImplemented
-        return PauliEvolution(self.words, self.coefficients, self.time * exponent)
+        return self.with_time(self.time * exponent)
 
     def _decompose_(self, qubits: Sequence[cirq.Qid]) -> list[cirq.Operation] | None:
         if not self.terms_commute:

@@ -1,8 +1,10 @@
 """Pauli sums as words over "IXYZ" with real coefficients."""
 
 import cmath
-import itertools
+import functools
 import numbers
+import operator
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -13,11 +15,15 @@ import sympy
 
 Real: TypeAlias = float | sympy.Expr
 
+LETTER = re.compile("[XYZ]")
+
 _ROUNDING = 1e-12
 
 
 def as_real(value: Any, role: str) -> Real:
     """A finite float, or a sympy expression that is real when its symbols are."""
+    if type(value) is float and cmath.isfinite(value):
+        return value
     if isinstance(value, sympy.Expr) and value.free_symbols:
         if value.has(sympy.I):
             real_symbols = {symbol: sympy.Dummy(real=True) for symbol in value.free_symbols}
@@ -42,7 +48,7 @@ def as_words(words: Iterable[str]) -> tuple[str, ...]:
     if not words:
         raise ValueError("At least one Pauli word is needed, to fix the number of qubits.")
     for word in words:
-        if not isinstance(word, str) or not set(word) <= set("IXYZ"):
+        if not isinstance(word, str) or word.strip("IXYZ"):
             raise ValueError(f"A Pauli word is a string over 'IXYZ', got {word!r}.")
         if len(word) != len(words[0]):
             raise ValueError(f"Pauli words must have one length, got {words[0]!r} and {word!r}.")
@@ -71,10 +77,17 @@ def pauli_terms(
 
 def words_commute(words: Iterable[str]) -> bool:
     """Whether every two of these words commute."""
-    masks = [_flip_and_sign_masks(word) for word in words]
+    return _commute(tuple(words))
+
+
+@functools.lru_cache(maxsize=32)
+def _commute(words: tuple[str, ...]) -> bool:
+    """Holds a word against all others at once, with a bit for each of them on each qubit."""
+    columns = (_flip_and_sign_masks("".join(letters)) for letters in zip(*words, strict=True))
+    clashes = [{"X": signs, "Y": flips ^ signs, "Z": flips} for flips, signs in columns]
     return not any(
-        ((flips & other_signs) ^ (signs & other_flips)).bit_count() % 2
-        for (flips, signs), (other_flips, other_signs) in itertools.combinations(masks, 2)
+        functools.reduce(operator.xor, (clashes[m.start()][m[0]] for m in LETTER.finditer(word)), 0)
+        for word in words
     )
 
 

@@ -79,7 +79,9 @@ class Terms(NamedTuple):
         return pauli_combination(coefficients)
 
     def strings(self) -> tuple[str, ...]:
-        return tuple("".join("IXYZ"[letter] for letter in word) for word in self.words.tolist())
+        return tuple(
+            word.tobytes().decode() for word in np.frombuffer(b"IXYZ", np.uint8)[self.words]
+        )
 
     def norm(self) -> float:
         """The Hilbert-Schmidt norm, scaled so that a word has norm 1."""
