@@ -1,5 +1,7 @@
 """Exact values and gradients of a blueprint, on the engine."""
 
+import dataclasses
+import functools
 from typing import Any
 
 import cirq
@@ -63,6 +65,8 @@ class NativeEvaluator:
     def forward(
         self, weights: Any = None, features: Any = None, data: Any = None, dicke: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
+        if data is None and self._in_subspace:
+            return self._in_subspace.forward(weights, features, dicke=dicke)
         if dicke is not None:
             if self._stays_symmetric:
                 return self._program.forward(weights, features, self._dicke(dicke), self._dtype)
@@ -88,6 +92,8 @@ class NativeEvaluator:
         data: Any = None,
         dicke: Any = None,
     ) -> dict[str, Any]:
+        if data is None and self._in_subspace:
+            return self._in_subspace.backward(upstream, kept, weights, features, dicke=dicke)
         if dicke is None:
             is_array = data is not None and data.dtype.kind == "c"
             states = data.astype(self._dtype, copy=False) if is_array else self._states(data)
@@ -119,10 +125,28 @@ class NativeEvaluator:
         return {"weights": for_weights, "features": for_features, "data": found.states}
 
     def cost(self, features: Any = None, data: Any = None, dicke: Any = None) -> Cost:
+        if data is None and self._in_subspace:
+            return self._in_subspace.cost(features, dicke=dicke)
         batch = len(next(part for part in (features, data, dicke) if part is not None))
         if dicke is None:
             return self._program.cost(batch, data)
         return self._program.cost(batch, Dicke(dicke) if self._stays_symmetric else dicke)
+
+    @functools.cached_property
+    def _in_subspace(self) -> "NativeEvaluator | None":
+        """An equal of this one from symmetric states, with Pauli sums for its observables."""
+        if not self._observables or type(self) is not NativeEvaluator:
+            return None
+        sums = [
+            item.on_symmetric_states(self._blueprint.qubits)
+            if isinstance(item, Observable)
+            else [item]
+            for item in self._blueprint.readout or ()
+        ]
+        if not all(sums) or not self._program.is_symmetric:
+            return None
+        readout = [one for part in sums for one in part or ()]
+        return NativeEvaluator(dataclasses.replace(self._blueprint, readout=readout), self._dtype)
 
     @property
     def _stays_symmetric(self) -> bool:

@@ -21,7 +21,7 @@ def _is_pair(structure: Any) -> bool:
     return several and not (structure[0] is None or isinstance(structure[0], int | float))
 
 
-def _is_dicke(inputs: Any) -> bool:
+def is_dicke(inputs: Any) -> bool:
     return isinstance(inputs[0] if _is_pair(inputs) else inputs, Mapping)
 
 
@@ -78,7 +78,7 @@ class Feed:
             )
         if data is None:
             return declared
-        if _is_dicke(shapes):
+        if is_dicke(shapes):
             if len(data) != 2 or (data[1] or 0) < 2:
                 raise ValueError(f"Dicke amplitudes must be [batch, n + 1], but are {list(data)}.")
         elif len(data) == 1:
@@ -88,7 +88,7 @@ class Feed:
                     "batch axis."
                 )
             return declared
-        count = data[1] - 1 if _is_dicke(shapes) else qubit_count(tuple(data))
+        count = data[1] - 1 if is_dicke(shapes) else qubit_count(tuple(data))
         if declared not in (None, count):
             raise ValueError(
                 f"The data have the shape {list(data)}, which is {count} qubits, but the layer is "
@@ -98,7 +98,7 @@ class Feed:
 
     def operands(self, inputs: Any) -> dict[str, tf.Tensor]:
         data, features = self.split(inputs)
-        name = "dicke" if _is_dicke(inputs) else "data"
+        name = "dicke" if is_dicke(inputs) else "data"
         operands = {} if data is None else {name: tf.convert_to_tensor(data)}
         if features is not None:
             operands["features"] = _real(features, "Features")

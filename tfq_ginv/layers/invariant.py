@@ -12,6 +12,7 @@ from tfq_ginv.groups.base import check_group
 from tfq_ginv.groups.paulis import positive_integer
 from tfq_ginv.groups.spaces import Basis
 from tfq_ginv.layers.base import QuantumLayer, keras
+from tfq_ginv.layers.feeds import is_dicke
 from tfq_ginv.observables.invariants import commutant_readout
 
 
@@ -27,7 +28,7 @@ class GroupLayer(QuantumLayer):
 
     def _check_shapes(self, shapes: Any) -> int | None:
         shape = self._feed.split(shapes)[0]
-        if len(shape) > 1 and shape[-1] != 2**self.group.n:
+        if len(shape) > 1 and shape[-1] != 2**self.group.n and not is_dicke(shapes):
             raise ValueError(
                 f"{self.group!r} acts on {self.group.n} qubits, so states must have "
                 f"{2**self.group.n} amplitudes, but the data have the shape {list(shape)}."

@@ -7,6 +7,7 @@ small matrix for each spin, repeated for each way in which that spin arises.
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 
 import cirq
 import numpy as np
@@ -58,6 +59,15 @@ class CollectiveMoments(Observable):
             result = _uncouple(blocks, n).reshape(2**n, len(part), columns)
             gradient[chunk] = result.swapaxes(0, 1).reshape(part.shape)
         return gradient
+
+    def on_symmetric_states(self, qubits: Sequence[cirq.Qid]) -> list[cirq.PauliSum]:
+        """There one word stands for the mean of all that are like it."""
+        words = (
+            "X" * x + "Y" * y + "Z" * z for x, y, z in _counts(min(self.locality, len(qubits)))
+        )
+        return [
+            cirq.PauliSum.wrap(cirq.PauliString(dict(zip(qubits, w, strict=False)))) for w in words
+        ]
 
     def measurement(self, n: int) -> list[Setting]:
         """Measures all qubits along one axis. Its moments are polynomials in the axis."""
