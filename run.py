@@ -34,7 +34,8 @@ class Stack:
             self.run("python", "-m", "pip", "install", "-q", "--disable-pip-version-check", "uv")
         wanted = ",".join(["tfq", *extras] if tfq else extras)
         target = f".[{wanted}]" if wanted else "."
-        self.run("uv", "pip", "install", "-q", "-e", target, VIRTUAL_ENV=str(folder))
+        install = "pip", "install", "-q", "--compile-bytecode", "-e", target
+        self.run("uv", *install, VIRTUAL_ENV=str(folder))
 
     def run(self, program: str, *arguments: str, **variables: str) -> None:
         """Runs one of the environment's programs, and exits if it fails."""
