@@ -34,6 +34,14 @@ def test_values_and_gradients_match_the_closed_form(trajectories):
     np.testing.assert_allclose([one.numpy().item() for one in found], wanted, atol=tolerance)
 
 
+def test_shots_of_a_noisy_swap_test_agree_with_its_mean():
+    noise = cirq.depolarize(0.1)
+    mean = tg.layers.SwapTest(noise=noise)(STATES).numpy()
+    shots = tg.layers.SwapTest(noise=noise, repetitions=10_000, seed=0)(STATES).numpy()
+    assert mean.min() < 0.9
+    assert 0 < abs(shots - mean).max() < 0.04
+
+
 def test_a_noisy_state_is_a_density_matrix_for_the_next_layer():
     first = tg.layers.State(cirq.Circuit(cirq.rx(X)(A), cirq.depolarize(0.3)(A)), features=[X])
     states = first(np.ones((3, 1), np.float32))

@@ -93,6 +93,10 @@ class NoisyProgram(Program):
             raise ValueError("A trajectory starts from a state vector, not a density matrix.")
         return self._single.forward(values, start, _real_type(np.dtype(dtype)), False)[0]
 
+    @property
+    def is_symmetric(self) -> bool:
+        return False
+
     def _output_shape(self, start: np.ndarray | None) -> tuple[int, ...]:
         return (self._readouts.count,) if self._readouts.count else (1 << len(self.qubits),) * 2
 
