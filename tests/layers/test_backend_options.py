@@ -115,6 +115,11 @@ def test_bad_options_are_refused(options, message):
         pqc(**options)
 
 
+def test_qubits_must_be_qubits():
+    with pytest.raises(TypeError, match="Cirq's qubits"):
+        tg.layers.SwapTest(qubits=[3])
+
+
 def test_a_chain_does_not_ignore_the_options_of_its_layers():
     with pytest.raises(ValueError, match="Give them to the Chain"):
         tg.layers.Chain([pqc(repetitions=10)])

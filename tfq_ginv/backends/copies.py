@@ -3,7 +3,7 @@
 import abc
 import functools
 import itertools
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -34,6 +34,13 @@ class JointEvaluator(NativeEvaluator, abc.ABC):
     def _states(self, data: Any) -> Any:
         return None if data is None else self._joint(self._read(data))
 
+    def _dicke(self, amplitudes: np.ndarray) -> NoReturn:
+        raise ValueError("A circuit on several copies needs all 2^n amplitudes, not Dicke states.")
+
+    @property
+    def _stays_symmetric(self) -> bool:
+        return False
+
     def backward(
         self,
         upstream: np.ndarray,
@@ -41,6 +48,7 @@ class JointEvaluator(NativeEvaluator, abc.ABC):
         weights: Any = None,
         features: Any = None,
         data: Any = None,
+        dicke: Any = None,
     ) -> dict[str, Any]:
         if data is None:
             return super().backward(upstream, kept, weights, features)

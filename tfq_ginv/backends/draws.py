@@ -18,6 +18,7 @@ from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import ANCILLA, register
 
 _TABLE_ELEMENTS = 1 << 22
+_SHOTS_AN_OUTCOME = 6  # Past this, a binomial draw for each outcome beats a draw for each shot.
 
 
 class Tally:
@@ -33,22 +34,42 @@ class Tally:
     def from_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
         shares = np.maximum(probabilities, 0, dtype=float)
         shares /= shares.sum(axis=1, keepdims=True)
-        if self.repetitions:
+        if self.repetitions and self.repetitions <= _SHOTS_AN_OUTCOME * shares.shape[1]:
+            gaps = self.rng.standard_exponential((len(shares), self.repetitions + 1))
+            shares = _frequencies(np.ascontiguousarray(shares), gaps)
+        elif self.repetitions:
             shares = self.rng.multinomial(self.repetitions, shares) / self.repetitions
         if shares.shape[1] <= self._rows:
             return shares @ self._table
         seen = np.flatnonzero(shares.any(axis=0))
         parts = np.array_split(seen, 1 + len(seen) // self._rows)
-        return sum(shares[:, k] @ self.experiment.scores(bits_of(k, self._width)) for k in parts)
+        scores = self.experiment.scores
+        return np.sum([shares[:, k] @ scores(bits_of(k, self._width)) for k in parts], axis=0)
 
     def from_bits(self, bits: np.ndarray) -> np.ndarray:
         """For one sample's [shots, measured]."""
         parts = np.array_split(bits, 1 + len(bits) // self._rows)
-        return sum(self.experiment.scores(part).sum(axis=0) for part in parts) / len(bits)
+        return np.sum([self.experiment.scores(part).sum(0) for part in parts], axis=0) / len(bits)
 
     @functools.cached_property
     def _table(self) -> np.ndarray:
         return self.experiment.scores(bits_of(np.arange(1 << self._width), self._width))
+
+
+@numba.njit(cache=True, nogil=True)
+def _frequencies(probabilities: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """A multinomial draw in one walk: running sums of exponential `gaps` are sorted uniforms."""
+    shares, shots = np.zeros_like(probabilities), gaps.shape[1] - 1
+    for row in range(len(gaps)):
+        total, point, outcome = gaps[row].sum(), 0.0, 0
+        edge = total * probabilities[row, 0]
+        for shot in range(shots):
+            point += gaps[row, shot]
+            while point >= edge and outcome + 1 < shares.shape[1]:
+                outcome += 1
+                edge += total * probabilities[row, outcome]
+            shares[row, outcome] += 1
+    return shares / shots
 
 
 def marginal(

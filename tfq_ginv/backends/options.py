@@ -142,7 +142,7 @@ class Options:
         return lambda **operands: evaluator.forward(**operands)[0]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Estimated:
     """An evaluator whose gradients cost runs, so it finds the weights' or the inputs', not both.
 
@@ -156,6 +156,10 @@ class Estimated:
     native: Evaluator | None
     hazards: dict[str, str]
     for_inputs: bool = False
+
+    def toward_inputs(self) -> "Estimated":
+        """The same, with the inputs' gradient in place of the weights'."""
+        return dataclasses.replace(self, for_inputs=True)
 
     def forward(self, **operands: Any) -> tuple[np.ndarray, np.ndarray]:
         return self.estimate(**operands), _NOTHING_KEPT

@@ -73,10 +73,11 @@ class _WordShots:
 
     def __init__(self, blueprint: Any, exact: Any, repetitions: int, rng: Any) -> None:
         words: dict[cirq.PauliString, int] = {}
+        zero: cirq.PauliString = cirq.PauliString(coefficient=0)  # So that no column is empty.
         entries = [
             (words.setdefault(term.with_coefficient(1), len(words)), column, term.coefficient.real)
             for column, total in enumerate(blueprint.readout)
-            for term in [*total, cirq.PauliString(coefficient=0)]
+            for term in [*total, zero]
         ]
         rows, columns, weights = zip(*entries, strict=True)
         self._weights = scipy.sparse.csr_array((weights, (rows, columns)))

@@ -1,6 +1,5 @@
 """What all quantum layers share: inputs, weights, the backend and saving."""
 
-import dataclasses
 import functools
 import inspect
 import json
@@ -97,6 +96,8 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         if isinstance(qubits, int | np.integer):
             qubits = cirq.LineQubit.range(qubits)
         self.qubits = None if qubits is None else tuple(qubits)
+        if not all(isinstance(qubit, cirq.Qid) for qubit in self.qubits or ()):
+            raise TypeError(f"`qubits` must be a number or Cirq's qubits, but is {qubits!r}.")
         self.mixed, self.seed = mixed, None if seed is None else operator.index(seed)
         self.initializer = initializer and keras.initializers.get(initializer)
         self.regularizer = keras.regularizers.get(regularizer)
@@ -108,6 +109,7 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         self._evaluator: Evaluator | None = None
         self._input_evaluator: Evaluator | None = None
         self._options = Options(backend, repetitions, noise, trajectories, differentiator)
+        self._mixes = self._draws = False
         self._randomness = Randomness(self.seed)
 
     backend = property(operator.attrgetter("_options.backend"))
@@ -201,13 +203,10 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
 
     def _connect(self) -> None:
         """Makes the evaluators for the present options."""
-        sized = functools.cache(self._compile)
+        sized: Any = functools.cache(self._compile)
         first, inputs = sized(self._size), None
         if isinstance(first, Estimated):
-            inputs = self._feed.evaluator(
-                lambda n: dataclasses.replace(sized(n), for_inputs=True),
-                self._size,  # type: ignore[type-var]
-            )
+            inputs = self._feed.evaluator(lambda n: sized(n).toward_inputs(), self._size)
         self._evaluator, self._input_evaluator = self._feed.evaluator(sized, self._size), inputs
         # Channels make output states mixed, and on a large register they are sampled.
         blueprint, is_large = self.blueprint, len(self.blueprint.qubits) > EXACT_QUBITS
