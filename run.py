@@ -2,7 +2,8 @@
 
 python run.py demo [ARGS]    train a graph-invariant model
 python run.py test           lint, type-check and test on every stack that this machine can run
-python run.py release        run the tests that are marked slow
+python run.py release [ARGS] run the notebooks in full, and the packaging and stress tests
+python run.py docs           build the manual and the API reference in site/
 python run.py bench [ARGS]   time the engine beside TensorFlow Quantum
 """
 
@@ -18,7 +19,8 @@ PYTHON = sys.version_info[:2]
 TFQ_HAS_WHEELS = sys.platform == "linux" and platform.machine() == "x86_64" and PYTHON <= (3, 12)
 PYTEST = ("python", "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal")
 CURRENT_STACK_TESTS = [
-    f"tests/{name}" for name in ("layers", "engine", "gates", "serialization", "datasets")
+    f"tests/{name}"
+    for name in ("layers", "engine", "gates", "serialization", "datasets", "fixtures")
 ]
 
 
@@ -73,6 +75,8 @@ def main() -> None:
         test()
     elif task == ["release"]:
         Stack(TFQ_HAS_WHEELS, "test").pytest("-m", "slow", *arguments)
+    elif task == ["docs"] and not arguments:
+        Stack(False, "docs").run("mkdocs", "build", "--strict")
     elif task == ["bench"]:
         if not TFQ_HAS_WHEELS:
             sys.exit("The benchmarks need TensorFlow Quantum: Python 3.10-3.12 on Linux x86-64.")
