@@ -1,0 +1,55 @@
+import cirq
+import numpy as np
+import pytest
+
+from tfq_ginv import observables
+from tfq_ginv.backends import Shadow
+
+PURE = cirq.testing.random_superposition(8, random_state=3)
+MIXED = 0.7 * np.outer(PURE, PURE.conj()) + 0.3 * np.eye(8) / 8
+
+
+@pytest.mark.parametrize("state", [PURE, MIXED])
+def test_estimates_from_few_shots_are_unbiased(state):
+    whole = Shadow.measure(state, 300 * 20, 4, seed=0)
+    parts = list(map(Shadow, whole.bases.reshape(300, 20, 3), whole.bits.reshape(300, 20, 4, 3)))
+
+    def check(draws, observable):
+        error = np.std(draws) / len(draws) ** 0.5
+        assert abs(np.mean(draws) - observable.value(state[None]).item()) < 4 * error < 0.25
+
+    for method in ("shadow", "randomized"):
+        check([one.purity(method=method) for one in parts], observables.SwapTest())
+        for measure in ("impurity", "meyer_wallach", "concentratable", "n_tangle"):
+            draws = [one.entanglement(measure, [0, 2], method) for one in parts]
+            check(draws, observables.Entanglement(measure, [0, 2], allow_mixed=True))
+
+
+@pytest.mark.parametrize("sampler", [None, cirq.Simulator(seed=0)])
+def test_a_circuit_with_an_ancilla(sampler):
+    a, b, ancilla = cirq.LineQubit.range(3)
+    circuit = cirq.Circuit(cirq.H(a), cirq.S(a), cirq.H(b), cirq.CNOT(b, ancilla))
+    shadow = Shadow.measure(circuit, 3000, 2, qubits=[a, b], sampler=sampler, seed=0)
+    assert shadow.copies == 6000
+    assert not shadow.bits[shadow.bases[:, 0] == 1, :, 0].any()
+    assert [shadow.purity([0]), shadow.purity([1])] == pytest.approx([1, 0.5], abs=0.1)
+
+
+def test_one_copy_at_a_time_needs_more_copies_as_qubits_are_added():
+    def spread(n):
+        state = np.eye(2**n) / 2**n
+        return np.std([Shadow.measure(state, 50, seed=k).purity() for k in range(20)])
+
+    # A swap test on the same 50 copies has a spread of at most 25 ** -0.5 for any n.
+    assert spread(1) < 25**-0.5 < spread(5) / 2
+
+
+def test_bad_input_is_refused():
+    shadow = Shadow.measure(PURE, 1, seed=0)
+    for method, cause in [("shadow", "settings"), ("randomized", "shots"), ("x", "method")]:
+        with pytest.raises(ValueError, match=cause):
+            shadow.purity(method=method)
+    with pytest.raises(ValueError, match="pass a circuit"):
+        Shadow.measure(PURE, 2, sampler=cirq.Simulator())
+    with pytest.raises(ValueError, match="normalised"):
+        Shadow.measure(2 * PURE, 2)
