@@ -195,7 +195,9 @@ BAD_INPUT = {
     "must be a Pauli": lambda: pqc(readout=cirq.H(Q[0])),
     "`readout` is empty": lambda: pqc(readout=[]),
     r"Unknown symbols \['x'\]": lambda: pqc(features=[X]),
-    "50 qubits.*memory": lambda: tg.layers.State(cirq.Circuit(cirq.rx(X).on_each(cirq.GridQubit.rect(1, 50))), [X])(FEATURES[:, :1]),
+    "50 qubits.*memory": lambda: tg.layers.State(
+        cirq.Circuit(cirq.rx(X).on_each(cirq.GridQubit.rect(1, 50))), [X]
+    )(FEATURES[:, :1]),
     "qubits=": lambda: pqc()(tg.datasets.to_tensor([cirq.Circuit(cirq.X(cirq.q(7)))])),
     r"unknown symbols \['a', 'b'\]": lambda: pqc()(tg.datasets.to_tensor([ANSATZ])),
     "must end the Chain": lambda: tg.layers.Chain([pqc(), pqc()]),

@@ -39,12 +39,11 @@ def cut(pattern: np.ndarray, reach: Reach) -> list[Pieces]:
     return _cut(np.packbits(pattern, axis=1, bitorder="little").tobytes(), len(pattern), reach)
 
 
-@cachetools.cached(
-    cachetools.LRUCache(
-        _CACHE_BYTES, getsizeof=lambda groups: sum(9 * g.owned.size + 512 for g in groups) + 512
-    ),
-    lock=threading.Lock(),
-)
+def _size(groups: list[Pieces]) -> int:
+    return sum(9 * pieces.owned.size + 512 for pieces in groups) + 512
+
+
+@cachetools.cached(cachetools.LRUCache(_CACHE_BYTES, getsizeof=_size), lock=threading.Lock())
 def _cut(packed: bytes, n: int, reach: Reach) -> list[Pieces]:
     width = len(packed) // n
     rows = (int.from_bytes(packed[v * width : (v + 1) * width], "little") for v in range(n))
@@ -53,7 +52,7 @@ def _cut(packed: bytes, n: int, reach: Reach) -> list[Pieces]:
     def ball(nodes: int, radius: int) -> int:
         frontier = nodes
         for _ in range(radius):
-            grown = functools.reduce(operator.or_, map(neighbours.get, bits(frontier)), nodes)  # type: ignore[arg-type]
+            grown = functools.reduce(operator.or_, (neighbours[v] for v in bits(frontier)), nodes)
             nodes, frontier = grown, grown & ~nodes
             if not frontier:
                 break
@@ -84,7 +83,7 @@ def _work(nodes: int) -> int:
 def _hosts(sites: list[tuple[int, int]], balls: dict[int, int]) -> dict[int, list[tuple[int, int]]]:
     """The sites' cones, without those that lie within another, and the sites that each serves."""
     served: dict[int, list[tuple[int, int]]] = {}
-    covering = collections.defaultdict(list)
+    covering: dict[int, list[int]] = collections.defaultdict(list)
     for a, b in sorted(sites, key=lambda site: -(balls[site[0]] | balls[site[1]]).bit_count()):
         cone = balls[a] | balls[b]
         host = next((other for other in covering[a] if not cone & ~other), None)

@@ -31,7 +31,7 @@ _WIDEST_CONE = 34
 
 class _Cone(NamedTuple):
     qubits: int
-    gates: int  # A mask over the circuit's primitives.
+    gates: set[int]  # Places in the circuit's primitives.
     words: list[Word]
 
 
@@ -116,21 +116,22 @@ def light_cones(lowered: Lowered, readouts: Readouts) -> Any:
     """The method, or None if some readout's cone is not much smaller than the register."""
     if lowered.qubits < _SMALLEST_REGISTER or not readouts.columns:
         return None
-    reaches = [(1 << k, *_reach(one)) for k, one in enumerate(lowered.primitives)][::-1]
-    repeats = sum(1 << k for k, one in enumerate(lowered.primitives) if isinstance(one, Repeat))
+    reaches = [(k, *_reach(one)) for k, one in enumerate(lowered.primitives)][::-1]
+    repeats = {k for k, one in enumerate(lowered.primitives) if isinstance(one, Repeat)}
     found = []
     for word in readouts.columns:
         # The word, carried backwards, is a sum of words with X parts in x and Z parts in z.
-        (x, z), gates = word, 0
+        (x, z), gates = word, set()
         for gate, gate_x, gate_z in reaches:
             if gate_x & z or gate_z & x:
-                x, z, gates = x | gate_x, z | gate_z, gates | gate
+                x, z = x | gate_x, z | gate_z
+                gates.add(gate)
         if (x | z).bit_count() > min(lowered.qubits - 2, _WIDEST_CONE) or gates & repeats:
             return None
         found.append(_Cone(x | z or 1, gates, [word]))
     cones: list[_Cone] = []
-    for cone in sorted(found, key=lambda one: (-one.qubits.bit_count(), -one.gates.bit_count())):
-        hosts = (c for c in cones if not (cone.qubits & ~c.qubits or cone.gates & ~c.gates))
+    for cone in sorted(found, key=lambda one: (-one.qubits.bit_count(), -len(one.gates))):
+        hosts = (c for c in cones if not cone.qubits & ~c.qubits and cone.gates <= c.gates)
         if host := next(hosts, None):
             host.words.extend(cone.words)
         else:
@@ -154,7 +155,7 @@ class _Cut:
         self._source, self._slots = lowered.slots, Slots()
         self._bits = {bit: 1 << k for k, bit in enumerate(bits(cone.qubits))}
         self.columns = {0: 0}
-        gates = (lowered.primitives[gate.bit_length() - 1] for gate in bits(cone.gates))
+        gates = (lowered.primitives[gate] for gate in sorted(cone.gates))
         self._primitives = [self._moved(gate) for gate in gates]
         self._words = [(self._mask(x), self._mask(z)) for x, z in cone.words]
         forms = tuple(tuple(form.items()) for form in self._slots.forms.values())

@@ -111,7 +111,7 @@ class Program:
         weights: Array = None,
         features: Array = None,
         states: Array = None,
-        dtype: npt.DTypeLike = np.complex128,
+        dtype: Any = np.complex128,
     ) -> np.ndarray:
         """The expectations [batch, readouts], or the final states.
 
@@ -128,7 +128,7 @@ class Program:
         weights: Array = None,
         features: Array = None,
         states: Array = None,
-        dtype: npt.DTypeLike = np.complex128,
+        dtype: Any = np.complex128,
         keep: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         """What `run` gives, and a flat array that makes `gradient` on the same inputs faster."""
@@ -141,7 +141,7 @@ class Program:
         weights: Array = None,
         features: Array = None,
         states: Array = None,
-        dtype: npt.DTypeLike = np.complex128,
+        dtype: Any = np.complex128,
         kept: np.ndarray = _NOTHING_KEPT,
     ) -> Gradients:
         """The gradients of a loss L, by the adjoint method.

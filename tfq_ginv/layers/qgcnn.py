@@ -54,6 +54,11 @@ class QGCNN(QuantumLayer):
     (5, 2)
     """
 
+    depth: int
+    generators: tuple[str, ...]
+    readout: Any
+    pooling: str | None
+    tied: bool
     _feed: GraphFeed
 
     def __init__(
