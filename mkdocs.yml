@@ -56,7 +56,6 @@ nav:
       - distributed.md
   - Reference:
       - papers.md
-      - performance.md
       - architecture.md
       - gates.md
       - serialization.md

@@ -80,7 +80,11 @@ def test_ctrl_c_ends_training_within_seconds(batch):
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline()
-            time.sleep(3)
+            # Tracing takes less than this, so the signal arrives while circuits run.
+            child = psutil.Process(process.pid)
+            start = child.cpu_times().user
+            while child.cpu_times().user < start + 4 and process.poll() is None:
+                time.sleep(0.1)
             process.send_signal(signal.SIGINT)
             assert process.wait(timeout=15) == 130
         finally:
