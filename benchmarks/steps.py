@@ -84,11 +84,10 @@ def engine(work):
 
     (x, w), (circuit, readout, xs, ws) = work.inputs(), cirq_model(work)
     program = Program(circuit, readout, weights=ws, features=xs)
-    upstream = np.full((len(x), 1), 1 / len(x))
 
     def step():
-        values, kept = program.forward(w, x, None, np.complex64)
-        return values.mean(), program.gradient(upstream, w, x, None, np.complex64, kept).weights
+        values, slopes, _ = program.linearised(w, x, np.complex64)
+        return values.sum() / len(x), slopes.sum(axis=0) / len(x)
 
     return step
 

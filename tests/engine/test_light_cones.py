@@ -33,6 +33,10 @@ def test_cones_agree_with_the_full_state(seed, batch):
     assert program.cost(19, zero).method == "state vector"
     np.testing.assert_allclose(program.run(*inputs), program.run(*inputs, zero), atol=1e-10)
     cones, full = (program.gradient(upstream, *inputs, states) for states in (None, zero))
+    values, slopes, _ = program.linearised(*inputs)
+    np.testing.assert_allclose(values, program.run(*inputs), atol=1e-12)
+    summed = program.gradient(np.ones((batch, 3)), *inputs, zero)
+    np.testing.assert_allclose(slopes.sum(0), summed.weights, atol=1e-9)
     np.testing.assert_allclose(cones.weights, full.weights, atol=1e-9)
     np.testing.assert_allclose(cones.features, full.features, atol=1e-9)
 

@@ -101,16 +101,28 @@ def test_any_kind_of_qubit_in_sorted_order():
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex64, 1e-6), (np.complex128, 1e-9)])
-def test_every_angle(dtype, tolerance):
+@pytest.mark.parametrize("batches", [1, 24], ids=["samples in lanes", "qubits in lanes"])
+@pytest.mark.parametrize("turn", [cirq.rx, cirq.ry])
+def test_every_angle(dtype, tolerance, batches, turn):
     angles = np.concatenate(
         [np.pi / 2 * np.arange(-9, 10), [1e-20, 1e-4, np.pi - 1e-7, 12345.678, 1e6]]
     )
-    circuit = cirq.Circuit(cirq.rx(X).on_each(A, B))
-    program = Program(circuit, cirq.Z(A), features=[X])
-    values = program.run(features=angles[:, None], dtype=dtype)
-    slopes = program.gradient(np.ones_like(values), features=angles[:, None], dtype=dtype).features
-    np.testing.assert_allclose(values[:, 0], np.cos(angles), atol=tolerance)
-    np.testing.assert_allclose(slopes[:, 0], -np.sin(angles), atol=tolerance)
+    qubits = cirq.LineQubit.range(8)
+    parity = cirq.PauliString(dict.fromkeys(qubits, cirq.Z))
+    program = Program(cirq.Circuit(turn(X).on_each(qubits)), parity, features=[X])
+    zero = np.eye(1, 256)  # As an input, it keeps to the state vector.
+    batches = [(part[:, None], zero.repeat(len(part), 0)) for part in np.split(angles, batches)]
+    values = np.vstack([program.run(None, *batch, dtype) for batch in batches])
+    slopes = np.vstack(
+        [
+            program.gradient(np.ones_like(batch[0]), None, *batch, dtype).features
+            for batch in batches
+        ]
+    )
+    np.testing.assert_allclose(values[:, 0], np.cos(angles) ** 8, atol=16 * tolerance)
+    np.testing.assert_allclose(
+        slopes[:, 0], -8 * np.sin(angles) * np.cos(angles) ** 7, atol=16 * tolerance
+    )
 
 
 EXPRESSIONS = [

@@ -44,14 +44,15 @@ def test_pqc_matches_cirq(data, dtype, tolerance):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_gradients_pass_through_classical_and_quantum_layers(compiled):
+@pytest.mark.parametrize("readouts", [1, 2])
+def test_gradients_pass_through_classical_and_quantum_layers(compiled, readouts):
     options = {"dtype": "float64", "seed": 2}
     layers = [
         keras.layers.Dense(2, dtype="float64"),
         tg.layers.State(ENCODE, [X, Y], **options),
         tg.layers.PQC(ANSATZ, [*READOUT, tg.observables.SwapTest([2])], **options),
         keras.layers.Dense(2, "tanh", dtype="float64"),
-        tg.layers.PQC(ENCODE, READOUT, [X, Y], **options),
+        tg.layers.PQC(ENCODE, READOUT[-readouts:], [X, Y], **options),
     ]
     model = keras.Sequential([keras.Input((2,), dtype="float64"), *layers])
 
@@ -153,8 +154,9 @@ def test_a_missing_derivative_is_an_error_only_when_asked_for():
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, tf.function])
-def test_second_derivatives_are_an_error_not_zero(wrap):
-    layer = tg.layers.PQC(ENCODE, READOUT, [X, Y])
+@pytest.mark.parametrize("readouts", [1, 2])
+def test_second_derivatives_are_an_error_not_zero(wrap, readouts):
+    layer = tg.layers.PQC(ENCODE, READOUT[-readouts:], [X, Y])
 
     def curvature(x):
         with tf.GradientTape() as outer:

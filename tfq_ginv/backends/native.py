@@ -124,6 +124,16 @@ class NativeEvaluator:
         for_weights, for_features = found.unchecked()
         return {"weights": for_weights, "features": for_features, "data": found.states}
 
+    @property
+    def is_one_expectation(self) -> bool:
+        """Whether `linearised` applies. Subclasses change the states or the circuit."""
+        plain = type(self) is NativeEvaluator and not self._observables
+        return plain and self._blueprint.widths == (1,)
+
+    def linearised(self, features: Any, weights: Any = None) -> tuple[np.ndarray, ...]:
+        """The output, and each sample's gradient for the weights and for its features."""
+        return self._program.linearised(weights, features, self._dtype)
+
     def cost(self, features: Any = None, data: Any = None, dicke: Any = None) -> Cost:
         if data is None and self._in_subspace:
             return self._in_subspace.cost(features, dicke=dicke)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.engine.methods import Cost, Lowered
+from tfq_ginv.engine.methods import Cost, Lowered, Method
 from tfq_ginv.engine.paulis import Word
 from tfq_ginv.engine.primitives import (
     Evolution,
@@ -43,7 +43,7 @@ class _Shape(NamedTuple):
     words: list[Word]
 
 
-class LightCones:
+class LightCones(Method):
     """See `Method`. It starts from |0...0> and gives expectations."""
 
     def __init__(self, lowered: Lowered, readouts: Readouts, cones: Sequence[_Cone]) -> None:
@@ -81,31 +81,38 @@ class LightCones:
         return Cost("light cones", widest, sum(cost.operations for cost in costs))
 
     def forward(
-        self, values: np.ndarray, states: None, real: np.dtype, keep: bool
+        self, values: np.ndarray, states: Any, real: np.dtype, keep: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         # The cones' states are small, and cost less to compute again than to store.
         results = [
-            method.forward(_rows(values, columns), None, real, keep=False)
+            method.forward(_rows(values, columns), None, real, keep=False)[0]
             for method, columns in zip(self._methods, self._columns, strict=True)
         ]
-        widths = np.diff(self._ends, prepend=0)
-        words = np.hstack(
-            [out.reshape(len(values), w) for (out, _), w in zip(results, widths, strict=True)]
-        )
-        return (self._to_readouts @ words.T).T.astype(real), np.empty(0)
+        return self._outputs(results, len(values)).astype(real), np.empty(0)
 
     def backward(
-        self, values: np.ndarray, states: None, real: np.dtype, kept: np.ndarray, upstream: Any
+        self, values: np.ndarray, states: Any, real: np.dtype, kept: np.ndarray, upstream: Any
     ) -> tuple[np.ndarray, None]:
-        batch, parts = len(values), []
+        return self.both_ways(values, real, upstream)[1], None
+
+    def both_ways(
+        self, values: np.ndarray, real: np.dtype, upstream: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        batch, results, parts = len(values), [], []
         shares = np.split((self._to_words @ upstream.T).T, self._ends[:-1], axis=1)
         for method, columns, share in zip(self._methods, self._columns, shares, strict=True):
             rows = share.reshape(batch * len(columns), share.shape[1] // len(columns))
-            found, _ = method.backward(_rows(values, columns), None, real, kept, rows)
+            words, found = method.both_ways(_rows(values, columns), real, rows)
+            results.append(words)
             parts.append(found.reshape(batch, columns.size))
         totals = np.zeros(values.shape)
         totals[:, : self._to_values.shape[0]] = (self._to_values @ np.hstack(parts).T).T
-        return totals, None
+        return self._outputs(results, batch), totals
+
+    def _outputs(self, results: list[np.ndarray], batch: int) -> np.ndarray:
+        shapes = zip(results, self._columns, strict=True)
+        words = [out.reshape(batch, out.shape[1] * len(columns)) for out, columns in shapes]
+        return (self._to_readouts @ np.hstack(words).T).T
 
 
 def _rows(values: np.ndarray, columns: np.ndarray) -> np.ndarray:

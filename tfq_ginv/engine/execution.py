@@ -13,8 +13,13 @@ from tfq_ginv.engine.plan import BLOCK_BITS, Forms, Plan
 
 # Final states are kept for the backward pass up to this size, and computed again beyond it.
 KEPT_BYTES = 1 << 27
-# With samples in all the lanes, a state of more qubits than this would leave the fastest caches.
-_SAMPLE_LANE_QUBITS = 9
+# With samples in all the lanes, a state of more qubits than this would outgrow a tile.
+_SAMPLE_LANE_QUBITS = 12
+_NO_TOTALS = np.empty((0, 0))
+_BOTH_WAYS = (
+    *(steps.SET_ANGLES, steps.START, steps.ADVANCE, steps.MEASURE, steps.GET_EXPECTATIONS),
+    *(steps.SET_UPSTREAM, steps.SEED_FROM_READOUTS, steps.REWIND, steps.GET_GRADIENTS),
+)
 
 
 def lane_bits(qubits: int, widest_matrix: int, batch: int, real: np.dtype) -> int:
@@ -60,7 +65,9 @@ class Execution:
             if keep and groups * self._runner.state_bytes <= KEPT_BYTES:
                 kept = self._allocate(groups, self._runner.state_bytes // self._real.itemsize)
                 ending += (steps.KEEP,)
-        job = Job(values, upstream, totals, self._reals(states), kept, self._nothing, out)
+        job = Job(
+            values, upstream, totals, _NO_TOTALS, self._reals(states), kept, self._nothing, out
+        )
         self._runner.run(self._listed(actions + ending), job, backwards=False)
         if self._readouts:
             return totals[:, 1:].astype(self._real), kept.ravel().view(self._complex)
@@ -94,9 +101,18 @@ class Execution:
             actions += (steps.GET_STATE_GRADIENTS,)
         totals = np.zeros(values.shape)
         start = self._reals(None if kept.size else states)
-        job = Job(values, weights, totals, start, final, cotangents, out)
+        job = Job(values, weights, _NO_TOTALS, totals, start, final, cotangents, out)
         self._runner.run(self._listed(actions), job, backwards=True)
         return totals, None if states is None else out.view(self._complex)
+
+    def both_ways(self, values: np.ndarray, upstream: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The expectations from |0...0> and the gradient for `values`, in one visit to each state."""
+        weights = np.ones((len(values), 1 + self._readouts))
+        weights[:, 1:] = upstream
+        expectations, totals = np.zeros(weights.shape), np.zeros(values.shape)
+        job = Job(values, weights, expectations, totals, *[self._nothing] * 4)
+        self._runner.run(self._listed(_BOTH_WAYS), job, backwards=True)
+        return expectations[:, 1:], totals
 
     def _allocate(self, rows: int, columns: int) -> np.ndarray:
         size = rows * columns * self._real.itemsize

@@ -1,6 +1,7 @@
 """What the engine's exact methods of simulation start from, and what each offers."""
 
-from typing import NamedTuple, Protocol
+import abc
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,20 +32,23 @@ class Cost(NamedTuple):
     operations: float
 
 
-class Method(Protocol):
+class Method(abc.ABC):
     """Runs one circuit with its readouts, if any, on batches.
 
     `values` is float64 [batch, columns], as in `expressions.py`. `states` is None for |0...0>.
     `real` is float32 or float64. Outputs are expectations [batch, readouts], or else the states.
     """
 
+    @abc.abstractmethod
     def cost(self, batch: int) -> Cost: ...
 
+    @abc.abstractmethod
     def forward(
         self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """The outputs, and a flat complex array, possibly empty, to hand to `backward`."""
 
+    @abc.abstractmethod
     def backward(
         self,
         values: np.ndarray,
@@ -54,3 +58,10 @@ class Method(Protocol):
         upstream: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The gradients for `values` and for `states`. `kept` may also be empty."""
+
+    def both_ways(
+        self, values: np.ndarray, real: np.dtype, upstream: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The expectations from |0...0> and the gradient for `values`, when `upstream` is known."""
+        outputs, kept = self.forward(values, None, real, True)
+        return outputs, self.backward(values, None, real, kept, upstream)[0]

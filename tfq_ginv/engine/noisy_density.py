@@ -11,7 +11,7 @@ from tfq_ginv.engine.execution import Execution, lane_bits
 from tfq_ginv.engine.fusion import optimise
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.methods import Cost
+from tfq_ginv.engine.methods import Cost, Method
 from tfq_ginv.engine.noisy_circuits import Channel, Step, stages
 from tfq_ginv.engine.noisy_stages import NOTHING_KEPT, chunks, rewind
 from tfq_ginv.engine.noisy_tail import without_tail
@@ -22,7 +22,7 @@ from tfq_ginv.engine.slots import Slots
 _BARRIER = Repeat((), 1, 0)  # The scheduler moves nothing across a Repeat.
 
 
-class DensityMatrices:
+class DensityMatrices(Method):
     """See `Method`. States are vectors or density matrices; without readouts, so are outputs.
 
     Args:

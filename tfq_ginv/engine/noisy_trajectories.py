@@ -17,7 +17,7 @@ import scipy.sparse
 from tfq_ginv.engine import paulis
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.methods import Cost, Lowered
+from tfq_ginv.engine.methods import Cost, Lowered, Method
 from tfq_ginv.engine.noisy_circuits import Channel, Step, reshuffled, stages
 from tfq_ginv.engine.noisy_jumps import NEGLIGIBLE, Jumps
 from tfq_ginv.engine.noisy_stages import NOTHING_KEPT, Probabilities, advance, chunks, rewind
@@ -33,7 +33,7 @@ class _PauliChannel(NamedTuple):
     errors: dict[paulis.Word, float]  # The probability of each word but the identity.
 
 
-class Trajectories:
+class Trajectories(Method):
     """See `Method`. Every call draws anew, so a gradient is independent of the outputs.
 
     Args:

@@ -16,9 +16,10 @@ import numpy as np
 LANE_FIELD = 4
 LANE_MASK = (1 << LANE_FIELD) - 1
 BLOCK_BITS = 4
-BLOCK = 1 << BLOCK_BITS  # Sums of Pauli words are evaluated on this many vectors at once.
+BLOCK = 1 << BLOCK_BITS  # Sums of Pauli words are evaluated on this many vectors at once,
+WIDE_BLOCK = BLOCK**2  # or on this many.
 
-ROTATE, TURN_X, TURN_Y, TURN_LANES, PHASE, EVOLVE, MATRIX, FUSED, SWAP = range(9)
+ROTATE, TURN_X, TURN_Y, TURN_LANES_X, TURN_LANES_Y, PHASE, EVOLVE, MATRIX, FUSED, SWAP = range(10)
 
 # Columns of `Plan.operations`.
 KIND = 0

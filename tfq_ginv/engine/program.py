@@ -165,6 +165,20 @@ class Program:
             for_states,
         )
 
+    def linearised(
+        self, weights: Array, features: Array, dtype: Any = np.complex128
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The expectations from |0...0>, with each sample's gradient of their sum.
+
+        The gradients are [batch, weights] and [batch, features], and not finite where there is no
+        derivative. With one readout this is all that training needs, in one visit to each state.
+        """
+        values, _, method = self._bind(weights, features, None)
+        upstream, split = np.ones((len(values), self._readouts.count)), 1 + len(self.weights)
+        outputs, totals = method.both_ways(values, _real_type(dtype), upstream)
+        self._expressions.pull_back(values, totals)
+        return outputs, totals[:, 1:split], totals[:, split : split + len(self.features)]
+
     def cost(self, batch: int = 1, states: Array = None) -> Cost:
         """Which method runs a batch from |0...0>, or from `states`, and what that takes."""
         return self._method(batch, states).cost(batch)

@@ -21,9 +21,11 @@ from tfq_ginv.engine.primitives import (
     support,
 )
 
-TILE_BITS = 11  # A tile of the state and one of its cotangent fit in the second-level cache.
+TILE_BITS = 10  # Tiles stay in the second-level cache while others are gathered through it.
+_UNTILED_BITS = 2  # A state with this many more bits fits there whole.
 _CONTIGUOUS = 0b11 << p.LANE_FIELD  # In every tile, so that gathering reads whole runs of memory.
 _LOOKAHEAD = 512
+_LANE_TURNS = p.TURN_LANES_X, p.TURN_LANES_Y
 
 
 class Scheduler:
@@ -35,6 +37,8 @@ class Scheduler:
         self._qubits, self._lane_bits, self._varies = qubits, lane_bits, varies
         self._vector_bits = max(qubits - lane_bits, p.BLOCK_BITS)
         self._vectors = ((1 << self._vector_bits) - 1) << p.LANE_FIELD
+        fits = self._vector_bits <= TILE_BITS + _UNTILED_BITS
+        self._tile_bits = self._vector_bits if fits else TILE_BITS
         # Places whose qubit may have left |0>. The rest of the state is zero, and is skipped.
         self._active = 0 if from_zero else self._vectors
         self._place: dict[int, int] = {}
@@ -106,19 +110,19 @@ class Scheduler:
             while pending and len(skipped) < _LOOKAHEAD:
                 entry = primitive, qubits, moves = pending.popleft()
                 wider = tile | self._places(moves) & self._vectors
-                if qubits & blocked or (taken and wider.bit_count() > TILE_BITS):
+                if qubits & blocked or (taken and wider.bit_count() > self._tile_bits):
                     blocked |= qubits
                     skipped.append(entry)
                     continue
                 taken.append(primitive)
                 tile = wider
-                if tile.bit_count() > TILE_BITS:
+                if tile.bit_count() > self._tile_bits:
                     break
             pending.extendleft(reversed(skipped))
             dense = (len(one.targets) for one in taken if isinstance(one, Matrix | Fused))
-            size = max(TILE_BITS, *dense, 0)
+            size = max(self._tile_bits, *dense, 0)
             for place in bits(self._vectors):
-                if tile.bit_count() < size or tile.bit_count() > TILE_BITS + 4:
+                if tile.bit_count() < size or tile.bit_count() > self._tile_bits + 4:
                     tile |= place
             segments.append(self._segment(taken, tile))
         return np.array(segments, np.int64).reshape(-1, 5)
@@ -131,7 +135,7 @@ class Scheduler:
                 rows += self._out_of_lanes(primitive, primitives, k)
             self._active |= self._places(moved(primitive))
             row = self._operation(primitive)
-            if not (rows and self._pair(rows[-1], row)):
+            if not (rows and self._join(rows[-1], row)):
                 rows.append(row)
         start, mask = len(self._operations), tile >> p.LANE_FIELD
         self._operations += rows
@@ -231,18 +235,25 @@ class Scheduler:
         self._terms.append(_term(x, z, factor))
         return self._row(p.ROTATE, len(self._terms) - 1, len(self._terms), span=span)
 
-    def _pair(self, earlier: list[int], row: list[int]) -> bool:
-        """Extends `earlier` to cover `row` too, if both turn single qubits about the same axis."""
-        if not earlier[p.KIND] == row[p.KIND] == p.ROTATE:
+    def _join(self, earlier: list[int], row: list[int]) -> bool:
+        """Extends `earlier` to cover `row` too, if they turn different qubits about one axis."""
+        kind = self._turn_kind(row) if row[p.KIND] == p.ROTATE else None
+        if kind is None or kind != self._turn_kind(earlier):
             return False
-        (x, z, *_), (other_x, other_z, *_) = self._terms[earlier[p.FIRST]], self._terms[-1]
-        single = x.bit_count() == other_x.bit_count() == 1 and x != other_x
-        in_lanes = x <= p.LANE_MASK, other_x <= p.LANE_MASK
-        if not single or (z, other_z) not in ((0, 0), (x, other_x)) or in_lanes[0] != in_lanes[1]:
+        moves = [term[p.X] for term in self._terms[earlier[p.FIRST] :]]
+        if len(set(moves)) < len(moves) or (kind in (p.TURN_X, p.TURN_Y) and len(moves) > 3):
             return False
-        earlier[p.KIND] = p.TURN_LANES if in_lanes[0] else p.TURN_Y if z else p.TURN_X
-        earlier[p.SPAN], earlier[p.LAST] = row[p.SPAN], row[p.LAST]
+        earlier[p.KIND], earlier[p.SPAN], earlier[p.LAST] = kind, row[p.SPAN], row[p.LAST]
         return True
+
+    def _turn_kind(self, row: list[int]) -> int | None:
+        if row[p.KIND] != p.ROTATE:
+            return row[p.KIND]
+        x, z, _, _ = self._terms[row[p.FIRST]]
+        if x.bit_count() != 1 or z not in (0, x):
+            return None
+        about_x, about_y = (p.TURN_X, p.TURN_Y) if x > p.LANE_MASK else _LANE_TURNS
+        return about_y if z else about_x
 
 
 def _term(x: int, z: int, rotation: Rotation) -> tuple[int, int, int, int]:
@@ -252,7 +263,8 @@ def _term(x: int, z: int, rotation: Rotation) -> tuple[int, int, int, int]:
 def _term_order(term: tuple[int, int, int, int]) -> tuple[int, ...]:
     """The order that the kernels for Pauli sums rely on."""
     x, z, slot, _ = term
-    return x, (x & z).bit_count() & 1, (z >> p.LANE_FIELD) & (p.BLOCK - 1), slot
+    vectors = z >> p.LANE_FIELD
+    return x, (x & z).bit_count() & 1, vectors & (p.BLOCK - 1), vectors & (p.WIDE_BLOCK - 1), slot
 
 
 def _passes(row: list[int]) -> int:
@@ -261,4 +273,4 @@ def _passes(row: list[int]) -> int:
         return 20 * (row[p.LAST] - row[p.FIRST])
     if row[p.KIND] in (p.MATRIX, p.FUSED):
         return 1 << row[p.TARGETS].bit_count()
-    return 5 if row[p.KIND] == p.PHASE else 2
+    return 5 if row[p.KIND] == p.PHASE else 1 + row[p.LAST] - row[p.FIRST]

@@ -9,7 +9,7 @@ import numpy as np
 from tfq_ginv.engine.execution import Execution, lane_bits
 from tfq_ginv.engine.fusion import optimise
 from tfq_ginv.engine.limits import require_memory
-from tfq_ginv.engine.methods import Cost, Lowered
+from tfq_ginv.engine.methods import Cost, Lowered, Method
 from tfq_ginv.engine.primitives import Matrix, Phase, Primitive, Repeat, mirrored
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.scheduling import Scheduler
@@ -19,7 +19,7 @@ _LONG_CIRCUIT = 200  # passes
 _CALL_OVERHEAD = 500_000  # operations that take as long as the Python round one pass
 
 
-class StateVector:
+class StateVector(Method):
     """See `Method`. States are [batch, 2^n] or [batch, 2^n, 2^n]."""
 
     def __init__(self, lowered: Lowered, readouts: Readouts) -> None:
@@ -74,6 +74,15 @@ class StateVector:
         if states is None or for_states is None:
             return totals, None
         return totals, for_states.reshape(states.shape)
+
+    def both_ways(
+        self, values: np.ndarray, real: np.dtype, upstream: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        execution = self._bind(len(values), None, real)[2]
+        if not self._drifts:
+            return execution.both_ways(values, upstream)
+        outputs, totals = execution.both_ways(values, np.pad(upstream, [(0, 0), (0, 1)]))
+        return outputs[:, :-1] / outputs[:, -1:], totals
 
     def _bind(
         self, batch: int, states: np.ndarray | None, real: np.dtype

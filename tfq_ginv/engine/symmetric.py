@@ -35,7 +35,7 @@ def symmetric_method(lowered: Lowered, readouts: Readouts) -> Method | None:
     return SymmetricSubspace(lowered.qubits, layers, readouts)
 
 
-class SymmetricSubspace:
+class SymmetricSubspace(Method):
     """Runs invariant layers on Dicke amplitudes, in O(n^2) a layer and sample. See `Method`.
 
     Nothing is built until it runs, so asking for its cost is cheap.

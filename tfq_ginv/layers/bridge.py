@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from tfq_ginv.backends.blueprint import Evaluator
+from tfq_ginv.backends.native import NativeEvaluator
 
 _NO_EXPORT = (
     "A quantum layer runs Python code, which a SavedModel cannot hold: the export would fail in "
@@ -24,6 +26,15 @@ def evaluate(
     """`evaluator.forward(**operands)`, of `shape` and `dtype`, differentiable once."""
     if tf.inside_function():
         tf.compat.v1.get_default_graph().mark_as_unsaveable(_NO_EXPORT)
+    hazards = evaluator.hazards
+    operands = {k: _checked(t, hazards[k]) if k in hazards else t for k, t in operands.items()}
+    if (
+        isinstance(evaluator, NativeEvaluator)
+        and evaluator.is_one_expectation
+        and operands.keys() <= {"features", "weights"}
+        and is_watched(*operands.values())
+    ):
+        return _linearised(evaluator, [*operands.values()], shape, dtype)
     kept_type = tf.complex128 if dtype.real_dtype == tf.float64 else tf.complex64
     types = {name: tensor.dtype for name, tensor in operands.items()}
     varying = [name for name, tensor in operands.items() if _varies(tensor)]
@@ -51,8 +62,37 @@ def evaluate(
 
         return outputs, gradient
 
-    hazards = evaluator.hazards
-    return function(*(_checked(t, hazards[k]) if k in hazards else t for k, t in operands.items()))
+    return function(*operands.values())
+
+
+def is_watched(*tensors: tf.Tensor) -> bool:
+    """Whether a gradient tape follows any of the tensors. Gradients may be taken all the same."""
+    return record.should_record_backprop(tensors)
+
+
+def _linearised(
+    evaluator: NativeEvaluator, inputs: list[tf.Tensor], shape: Any, dtype: tf.DType
+) -> tf.Tensor:
+    """One output's gradient is its slope times a number, so one call into Python is enough."""
+    types = [dtype, dtype, inputs[0].dtype]
+
+    @tf.custom_gradient
+    def function(*tensors: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+        outputs, for_weights, for_features = _final(
+            lambda *arrays: _cast(evaluator.linearised(*arrays), types), [*tensors], types
+        )
+        outputs.set_shape(shape)
+        for_features.set_shape(tensors[0].shape)
+
+        def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
+            weights = [
+                tf.reshape(tf.matmul(upstream, for_weights, True), w.shape) for w in tensors[1:]
+            ]
+            return [tf.cast(upstream, types[2]) * for_features, *weights]
+
+        return outputs, gradient
+
+    return function(*inputs)
 
 
 def _cast(arrays: Sequence[Any], types: Sequence[tf.DType]) -> list[np.ndarray]:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import record
 
 from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.graph_cones import Reach
 from tfq_ginv.backends.graphs import GraphEvaluator
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.engine import qubit_count
+from tfq_ginv.layers.bridge import is_watched
 
 Shape = tuple[int | None, ...]
 
@@ -181,7 +181,7 @@ class GraphFeed(Feed):
             operands["nodes"] = _real(graph["nodes"], "Node features")
         if "mask" in graph:
             operands["mask"] = tf.cast(graph["mask"], tf.bool)
-        if record.should_record_backprop([adjacency]):
+        if is_watched(adjacency):
             operands["uncut"] = tf.constant(True)
         return operands
 

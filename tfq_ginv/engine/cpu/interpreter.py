@@ -12,7 +12,7 @@ import numpy as np
 from tfq_ginv.engine import plan as p
 from tfq_ginv.engine.cpu.matrices import apply_fused, apply_matrix, swap_with_lane
 from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, apply_phase, evolve, multiply
-from tfq_ginv.engine.cpu.rotations import rotate, turn_lanes, turn_two
+from tfq_ginv.engine.cpu.rotations import rotate, turn_lanes, turn_vectors
 from tfq_ginv.engine.cpu.simd import inlined, lane_count, matching, pack, popcount, store, zero
 from tfq_ginv.engine.cpu.transfers import contract, copy_vectors, expand, move_tile, transfer
 
@@ -39,6 +39,7 @@ Array = np.ndarray
 ) = range(15)
 
 _READOUT_CHUNK = 1024  # vectors: every readout word visits them while they are in the cache
+GAP = 19  # vectors between a state and its cotangent, so that they fall in different cache sets
 
 
 class Job(NamedTuple):
@@ -46,7 +47,8 @@ class Job(NamedTuple):
 
     values: Array
     upstream: Array  # A column of ones, and then one a readout.
-    totals: Array  # Expectations, laid out as `upstream`, or the gradient for `values`.
+    expectations: Array  # Laid out as `upstream`.
+    gradients: Array  # For `values`.
     states: Array
     kept: Array  # Final states: a row a sample, or with readouts a row a group in vector layout.
     cotangents: Array
@@ -76,11 +78,13 @@ def _apply(
     kind, span = operation[p.KIND], operation[p.SPAN]
     terms = plan.terms[operation[p.FIRST] : operation[p.LAST]]
     if kind == p.TURN_X:
-        turn_two(state, cotangent, span, terms, angles, sums, None)
+        turn_vectors(state, cotangent, span, terms, angles, sums, None)
     elif kind == p.TURN_Y:
-        turn_two(state, cotangent, span, terms, angles, sums, True)
-    elif kind == p.TURN_LANES:
-        turn_lanes(state, cotangent, span, terms, angles, sums)
+        turn_vectors(state, cotangent, span, terms, angles, sums, True)
+    elif kind == p.TURN_LANES_X:
+        turn_lanes(state, cotangent, span, terms, angles, sums, None)
+    elif kind == p.TURN_LANES_Y:
+        turn_lanes(state, cotangent, span, terms, angles, sums, True)
     elif kind == p.ROTATE:
         rotate(state, cotangent, span, base, terms[0], angles, sums)
     elif kind == p.PHASE:
@@ -110,9 +114,9 @@ def _run_segment(
     lanes, mask = lane_count(state), segment[p.TILE_MASK]
     size, in_place = 1 << popcount(mask), mask & (mask + 1) == 0
     angles, sums = angles[segment[p.SLOT_SHIFT] * lanes :], sums[segment[p.SLOT_SHIFT] * lanes :]
-    scratch = private[p.BLOCK * lanes :]
+    scratch = private[p.WIDE_BLOCK * lanes :]
     tile = scratch[2 * lanes * plan.scratch_vectors :]
-    other_tile = tile[2 * lanes * plan.tile_vectors :]
+    other_tile = tile[2 * lanes * (plan.tile_vectors + GAP) :]
     corner = 0
     for number in range(segment[p.TILES] * (part + 1) // parts):
         if number >= segment[p.TILES] * part // parts:
@@ -163,7 +167,7 @@ def _compile(fingerprint: str) -> Callable[..., None]:
         angles = shared
         coefficients = angles[lanes * len(angle_forms.periodic) :]
         state = coefficients[lanes * len(readout_forms.periodic) :]
-        cotangent = state[2 * lanes * vectors :]
+        cotangent = state[2 * lanes * (vectors + GAP) :]
         start = vectors // p.BLOCK * part // parts * p.BLOCK
         stop = vectors // p.BLOCK * (part + 1) // parts * p.BLOCK
         for group in range(first_group, last_group):
@@ -183,7 +187,8 @@ def _compile(fingerprint: str) -> Callable[..., None]:
                 elif action in (GET_EXPECTATIONS, GET_GRADIENTS):
                     forms = angle_forms if action == GET_GRADIENTS else readout_forms
                     values = job.values if action == GET_GRADIENTS else job.upstream
-                    contract(job.totals[rows], forms, values[rows], all_sums, lanes, bits)
+                    totals = job.gradients if action == GET_GRADIENTS else job.expectations
+                    contract(totals[rows], forms, values[rows], all_sums, lanes, bits)
                 elif action in (MEASURE, SEED_FROM_READOUTS):
                     words = plan.words
                     for low in range(start, stop, _READOUT_CHUNK):

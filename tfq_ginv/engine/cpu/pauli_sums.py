@@ -2,7 +2,7 @@
 
 Words that flip the same qubits differ only by a diagonal of signs. On a block of vectors those
 diagonals add up through one small Walsh-Hadamard transform, so all such words cost one pass.
-`terms` come sorted so that they stand together. `block` is room for `BLOCK` real vectors.
+`terms` come sorted so that they stand together. `block` is room for `WIDE_BLOCK` real vectors.
 """
 
 import math
@@ -29,10 +29,11 @@ from tfq_ginv.engine.cpu.simd import (
     walsh,
     zero,
 )
-from tfq_ginv.engine.plan import BLOCK, LANE_FIELD, LANE_MASK, NEGATE, SLOT, X, Z
+from tfq_ginv.engine.plan import BLOCK, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, X, Z
 
 Array = np.ndarray
 
+_MANY_TERMS = 10
 _LONGEST_EVOLUTION = 1e6
 _TOO_LONG = "An evolution under non-commuting terms has |time| * sum |coefficients| above 1e6."
 
@@ -72,8 +73,23 @@ def _sign(like: Array, terms: Array, k: int, vector: int) -> Any:
 
 
 @inlined
-def _row(terms: Array, k: int) -> int:
-    return (terms[k, Z] >> LANE_FIELD) & (BLOCK - 1)
+def _row(terms: Array, k: int, rows: int) -> int:
+    return (terms[k, Z] >> LANE_FIELD) & (rows - 1)
+
+
+@inlined
+def _block_rows(terms: Array, start: int, stop: int) -> int:
+    """Each term costs the same on a block of any size, so many terms pay for a wider transform."""
+    fits = (start | stop) & (WIDE_BLOCK - 1) == 0
+    return WIDE_BLOCK if fits and len(terms) > _MANY_TERMS else BLOCK
+
+
+@kernel
+def _transform(block: Array, rows: int) -> None:
+    for first in range(0, rows, BLOCK):
+        walsh(block, first, 1)
+    for first in range(BLOCK if rows > BLOCK else 0):
+        walsh(block, first, BLOCK)
 
 
 @inlined
@@ -94,32 +110,32 @@ def _count_alike(terms: Array, first: int) -> int:
     return last - first
 
 
-@inlined
-def _spread(block: Array, terms: Array, coefficients: Array, vector: int) -> None:
-    """Fills `block` with the terms' summed diagonal on the block that starts at `vector`."""
+@kernel
+def _spread(block: Array, rows: int, terms: Array, coefficients: Array, vector: int) -> None:
+    """Fills `block` with the terms' summed diagonal on the `rows` vectors from `vector` on."""
     total = zero(block).real
-    for row in range(BLOCK):
+    for row in range(rows):
         store(block, row, total)
-    row = _row(terms, 0)
+    row = _row(terms, 0, rows)
     for k in range(len(terms)):
-        if _row(terms, k) != row:
-            store(block, row, total)
-            row, total = _row(terms, k), zero(block).real
+        if _row(terms, k, rows) != row:
+            store(block, row, load_real(block, row) + total)
+            row, total = _row(terms, k, rows), zero(block).real
         total += _sign(block, terms, k, vector) * load_real(coefficients, terms[k, SLOT])
-    store(block, row, total)
-    walsh(block)
+    store(block, row, load_real(block, row) + total)
+    _transform(block, rows)
 
 
-@inlined
-def _collect(block: Array, terms: Array, sums: Array, vector: int) -> None:
+@kernel
+def _collect(block: Array, rows: int, terms: Array, sums: Array, vector: int) -> None:
     """The transpose of `_spread`: adds each term's signed total of `block` to its sum."""
-    walsh(block)
+    _transform(block, rows)
     slot, total = terms[0, SLOT], zero(block).real
     for k in range(len(terms)):
         if terms[k, SLOT] != slot:
             accumulate(total, sums, slot)
             slot, total = terms[k, SLOT], zero(block).real
-        total += _sign(block, terms, k, vector) * load_real(block, _row(terms, k))
+        total += _sign(block, terms, k, vector) * load_real(block, _row(terms, k, rows))
     accumulate(total, sums, slot)
 
 
@@ -143,9 +159,10 @@ def apply_phase(
     block: Array,
 ) -> None:
     """exp(-i sum angle_k Z-word_k) in place; backwards, with gradients, given a `cotangent`."""
-    for start in range(0, span, BLOCK):
-        _spread(block, terms, angles, base | start)
-        for row in range(BLOCK):
+    rows = _block_rows(terms, 0, span)
+    for start in range(0, span, rows):
+        _spread(block, rows, terms, angles, base | start)
+        for row in range(rows):
             factor, value = phasor(load_real(block, row)), load(state, start + row)
             if cotangent is None:
                 store(state, start + row, conjugate(factor) * value)
@@ -155,7 +172,7 @@ def apply_phase(
                 store(state, start + row, factor * value)
                 store(cotangent, start + row, factor * left)
         if cotangent is not None:
-            _collect(block, terms, sums, base | start)
+            _collect(block, rows, terms, sums, base | start)
 
 
 @kernel
@@ -176,11 +193,18 @@ def multiply(
     while first < len(terms):
         alike = terms[first : first + _count_alike(terms, first)]
         x, odd = terms[first, X], _is_odd(terms, first)
-        for corner in range(start, stop, BLOCK):
-            _spread(block, alike, coefficients, base | corner)
-            for row in range(BLOCK):
-                i = corner + row
-                store(out, i, load(out, i) + load_real(block, row) * _moved(state, i, x, odd))
+        if len(alike) == 1:
+            coefficient = load_real(coefficients, alike[0, SLOT])
+            for i in range(start, stop):
+                weight = _sign(out, alike, 0, base | i) * coefficient
+                store(out, i, load(out, i) + weight * _moved(state, i, x, odd))
+        else:
+            rows = _block_rows(alike, start, stop)
+            for corner in range(start, stop, rows):
+                _spread(block, rows, alike, coefficients, base | corner)
+                for i in range(corner, corner + rows):
+                    weight = load_real(block, i - corner)
+                    store(out, i, load(out, i) + weight * _moved(state, i, x, odd))
         first += len(alike)
 
 
@@ -202,12 +226,19 @@ def add_overlaps(
     while first < len(terms):
         alike = terms[first : first + _count_alike(terms, first)]
         x, odd = terms[first, X], _is_odd(terms, first)
-        for corner in range(start, stop, BLOCK):
-            for row in range(BLOCK):
-                i = corner + row
-                overlap = conjugate(load(left, i)) * _moved(state, i, x, odd)
-                store(block, row, (factor * overlap).real)
-            _collect(block, alike, sums, base | corner)
+        rows = _block_rows(alike, start, stop)
+        for corner in range(start, stop, rows):
+            total = zero(state).real
+            for i in range(corner, corner + rows):
+                overlap = (factor * (conjugate(load(left, i)) * _moved(state, i, x, odd))).real
+                if len(alike) == 1:
+                    total += _sign(state, alike, 0, base | i) * overlap
+                else:
+                    store(block, i - corner, overlap)
+            if len(alike) == 1:
+                accumulate(total, sums, alike[0, SLOT])
+            else:
+                _collect(block, rows, alike, sums, base | corner)
         first += len(alike)
 
 

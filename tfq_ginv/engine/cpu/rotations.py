@@ -10,6 +10,7 @@ import numpy as np
 
 from tfq_ginv.engine.cpu.simd import (
     accumulate,
+    away_from_zero,
     conjugate,
     exchange,
     inlined,
@@ -89,84 +90,139 @@ def rotate(
 
 
 @inlined
-def _turn(a: Any, b: Any, turn: Any, about_y: Any) -> Any:
-    """One qubit's rotation on its two amplitudes: about X if `about_y` is None."""
-    cos, sin = turn.real, turn.imag
-    if about_y is None:
-        return cos * a - sin * times_i(b), cos * b - sin * times_i(a)
-    return cos * a - sin * b, cos * b + sin * a
+def _tangent_form(angles: Array, terms: Array, k: int, backwards: int) -> Any:
+    """The cosine and tangent of term k's angle, or of 0 past the last term.
+
+    cos (1 - i tan P) takes half the arithmetic of cos - i sin P, as the qubits of a pass share
+    one multiplication by their cosines. A cosine below rounding error is raised to it.
+    """
+    if k >= len(terms):
+        return splat(angles, 1.0), zero(angles).real
+    turn = _cos_sin(angles, terms[k, SLOT], terms[k, NEGATE] + backwards)
+    cos = away_from_zero(turn.real, 1e-7 if angles.itemsize == 4 else 1e-17)
+    return cos, turn.imag / cos
 
 
 @inlined
-def _slope(left_a: Any, left_b: Any, a: Any, b: Any, about_y: Any) -> Any:
-    if about_y is None:
-        return (conjugate(left_a) * b + conjugate(left_b) * a).imag
-    return (conjugate(left_b) * a - conjugate(left_a) * b).real
+def _add_slope(slope: Any, terms: Array, k: int, sums: Array) -> None:
+    if k < len(terms):
+        accumulate(signs(slope, 0, terms[k, NEGATE]) * slope, sums, terms[k, SLOT])
 
 
 @inlined
-def _turn_four(
-    buffer: Array, i: int, low: int, high: int, first: Any, second: Any, about_y: Any
-) -> Any:
-    a, b = _turn(load(buffer, i), load(buffer, i + low), first, about_y)
-    c, d = _turn(load(buffer, i + high), load(buffer, i + high + low), first, about_y)
-    a, c = _turn(a, c, second, about_y)
-    b, d = _turn(b, d, second, about_y)
-    store(buffer, i, a)
-    store(buffer, i + low, b)
-    store(buffer, i + high, c)
-    store(buffer, i + high + low, d)
-    return a, b, c, d
+def _turn(a: Any, b: Any, tan: Any, about_y: Any) -> Any:
+    """One qubit's rotation on its two amplitudes, unscaled: about X if `about_y` is None."""
+    if about_y is None:
+        return a - tan * times_i(b), b - tan * times_i(a)
+    return a - tan * b, b + tan * a
+
+
+@inlined
+def _slope(total: Any, left: Any, right: Any, j: int, k: int, about_y: Any) -> Any:
+    """`total` plus the gradient from the amplitudes j and k, which differ in one qubit."""
+    if about_y is None:
+        return total + (conjugate(left[j]) * right[k] + conjugate(left[k]) * right[j]).imag
+    return total + (conjugate(left[k]) * right[j] - conjugate(left[j]) * right[k]).real
+
+
+@inlined
+def _turn_eight(buffer: Array, i: int, steps: Any, tans: Any, scale: Any, about_y: Any) -> Any:
+    u, v, w = steps
+    a, b = _turn(load(buffer, i), load(buffer, i + u), tans[0], about_y)
+    c, d = _turn(load(buffer, i + v), load(buffer, i + v + u), tans[0], about_y)
+    e, f = _turn(load(buffer, i + w), load(buffer, i + w + u), tans[0], about_y)
+    g, h = _turn(load(buffer, i + w + v), load(buffer, i + w + v + u), tans[0], about_y)
+    (a, c), (b, d) = _turn(a, c, tans[1], about_y), _turn(b, d, tans[1], about_y)
+    (e, g), (f, h) = _turn(e, g, tans[1], about_y), _turn(f, h, tans[1], about_y)
+    (a, e), (b, f) = _turn(a, e, tans[2], about_y), _turn(b, f, tans[2], about_y)
+    (c, g), (d, h) = _turn(c, g, tans[2], about_y), _turn(d, h, tans[2], about_y)
+    out = scale * a, scale * b, scale * c, scale * d, scale * e, scale * f, scale * g, scale * h
+    store(buffer, i, out[0])
+    store(buffer, i + u, out[1])
+    store(buffer, i + v, out[2])
+    store(buffer, i + v + u, out[3])
+    store(buffer, i + w, out[4])
+    store(buffer, i + w + u, out[5])
+    store(buffer, i + w + v, out[6])
+    store(buffer, i + w + v + u, out[7])
+    return out
 
 
 @kernel
-def turn_two(
+def turn_vectors(
     state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array, about_y: Any
 ) -> None:
-    """Rotations of two vector bits about one axis, in one pass."""
-    low, high = terms[0, X] >> LANE_FIELD, terms[1, X] >> LANE_FIELD
+    """Rotations of two or three vector bits about one axis, in one pass."""
+    u, v = terms[0, X] >> LANE_FIELD, terms[1, X] >> LANE_FIELD
+    w = terms[2, X] >> LANE_FIELD if len(terms) > 2 else ~(u | v) & ((u | v) + 1)
     backwards = 0 if cotangent is None else 1
-    first = _cos_sin(angles, terms[0, SLOT], terms[0, NEGATE] + backwards)
-    second = _cos_sin(angles, terms[1, SLOT], terms[1, NEGATE] + backwards)
-    first_slope = second_slope = zero(state).real
-    i, both = 0, low | high
+    cos_u, tan_u = _tangent_form(angles, terms, 0, backwards)
+    cos_v, tan_v = _tangent_form(angles, terms, 1, backwards)
+    cos_w, tan_w = _tangent_form(angles, terms, 2, backwards)
+    steps, tans, scale = (u, v, w), (tan_u, tan_v, tan_w), cos_u * cos_v * cos_w
+    by_u = by_v = by_w = zero(state).real
+    i, held = 0, u | v | w
     while i < span:
-        a, b, c, d = _turn_four(state, i, low, high, first, second, about_y)
+        right = _turn_eight(state, i, steps, tans, scale, about_y)
         if cotangent is not None:
-            e, f, g, h = _turn_four(cotangent, i, low, high, first, second, about_y)
-            first_slope += _slope(e, f, a, b, about_y) + _slope(g, h, c, d, about_y)
-            second_slope += _slope(e, g, a, c, about_y) + _slope(f, h, b, d, about_y)
-        i = ((i | both) + 1) & ~both
+            left = _turn_eight(cotangent, i, steps, tans, scale, about_y)
+            for k in range(4):
+                middle = k + (k & 2)
+                by_u = _slope(by_u, left, right, 2 * k, 2 * k + 1, about_y)
+                by_v = _slope(by_v, left, right, middle, middle + 2, about_y)
+                by_w = _slope(by_w, left, right, k, k + 4, about_y)
+        i = ((i | held) + 1) & ~held
     if cotangent is not None:
-        accumulate(signs(state, 0, terms[0, NEGATE]) * first_slope, sums, terms[0, SLOT])
-        accumulate(signs(state, 0, terms[1, NEGATE]) * second_slope, sums, terms[1, SLOT])
+        _add_slope(by_u, terms, 0, sums)
+        _add_slope(by_v, terms, 1, sums)
+        _add_slope(by_w, terms, 2, sums)
+
+
+@inlined
+def _lane_turn(angles: Array, terms: Array, k: int, backwards: int) -> Any:
+    """Term k's cosine, and its lane mask and signed tangent for `_turn_lane`."""
+    cos, tan = _tangent_form(angles, terms, k, backwards)
+    lanes, z = (terms[k, X], terms[k, Z]) if k < len(terms) else (0, 0)
+    return cos, (lanes, signs(angles, z, 0) * tan)
+
+
+@inlined
+def _lane_partner(value: Any, turn: Any, about_y: Any) -> Any:
+    moved = exchange(value, turn[0])
+    return times_i(moved) if about_y is None else moved
+
+
+@inlined
+def _turn_lanes(value: Any, turns: Any, scale: Any, about_y: Any) -> Any:
+    value -= turns[0][1] * _lane_partner(value, turns[0], about_y)
+    value -= turns[1][1] * _lane_partner(value, turns[1], about_y)
+    value -= turns[2][1] * _lane_partner(value, turns[2], about_y)
+    return scale * (value - turns[3][1] * _lane_partner(value, turns[3], about_y))
 
 
 @kernel
 def turn_lanes(
-    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array
+    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array, about_y: Any
 ) -> None:
-    """Two commuting rotations that stay within each vector, in one pass."""
-    lanes, other_lanes = terms[0, X], terms[1, X]
-    odd = popcount(lanes & terms[0, Z]) & 1
-    backwards = splat(state, 1.0 if cotangent is None else -1.0)
-    sign = signs(state, terms[0, Z], terms[0, NEGATE])
-    other_sign = signs(state, terms[1, Z], terms[1, NEGATE])
-    turn = phasor(backwards * sign * load_real(angles, terms[0, SLOT]))
-    other = phasor(backwards * other_sign * load_real(angles, terms[1, SLOT]))
-    slope = other_slope = zero(state).real
+    """Rotations of up to four lane bits about one axis, in one pass."""
+    backwards = 0 if cotangent is None else 1
+    cos_a, a = _lane_turn(angles, terms, 0, backwards)
+    cos_b, b = _lane_turn(angles, terms, 1, backwards)
+    cos_c, c = _lane_turn(angles, terms, 2, backwards)
+    cos_d, d = _lane_turn(angles, terms, 3, backwards)
+    scale = cos_a * cos_b * cos_c * cos_d
+    by_a = by_b = by_c = by_d = zero(state).real
     for i in range(span):
-        a = load(state, i)
-        to_a = _partner(a, lanes, odd)
-        b = turn.real * a - turn.imag * to_a
-        to_b = _partner(b, other_lanes, odd)
-        store(state, i, other.real * b - other.imag * to_b)
+        right = _turn_lanes(load(state, i), (a, b, c, d), scale, about_y)
+        store(state, i, right)
         if cotangent is not None:
-            c = load(cotangent, i)
-            d = turn.real * c - turn.imag * _partner(c, lanes, odd)
-            store(cotangent, i, other.real * d - other.imag * _partner(d, other_lanes, odd))
-            slope -= (conjugate(c) * to_a).real
-            other_slope -= (conjugate(d) * to_b).real
+            left = _turn_lanes(load(cotangent, i), (a, b, c, d), scale, about_y)
+            store(cotangent, i, left)
+            by_a -= (conjugate(left) * _lane_partner(right, a, about_y)).real
+            by_b -= (conjugate(left) * _lane_partner(right, b, about_y)).real
+            by_c -= (conjugate(left) * _lane_partner(right, c, about_y)).real
+            by_d -= (conjugate(left) * _lane_partner(right, d, about_y)).real
     if cotangent is not None:
-        accumulate(sign * slope, sums, terms[0, SLOT])
-        accumulate(other_sign * other_slope, sums, terms[1, SLOT])
+        slopes = by_a, by_b, by_c, by_d
+        for k in range(len(terms)):
+            _add_slope(signs(state, terms[k, Z], 0) * slopes[k], terms, k, sums)

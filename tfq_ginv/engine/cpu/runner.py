@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numba
 import numpy as np
 
-from tfq_ginv.engine.cpu.interpreter import START, Job, Memory, interpret
+from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, Memory, interpret
 from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
 from tfq_ginv.engine.limits import require_memory
-from tfq_ginv.engine.plan import BLOCK, Forms, Plan
+from tfq_ginv.engine.plan import WIDE_BLOCK, Forms, Plan
 
 THREADS = numba.config.NUMBA_NUM_THREADS
 
@@ -113,9 +113,13 @@ class Runner:
 
     def _memory(self, states: int, threads: int, backwards: bool) -> Memory:
         plan, (angles, readouts) = self.plan, (len(forms.periodic) for forms in self._forms)
-        shared = VECTOR_BYTES * (angles + readouts) + self.state_bytes * (2 if backwards else 1)
-        private = VECTOR_BYTES * (BLOCK + 2 * plan.scratch_vectors + 4 * plan.tile_vectors)
-        sums = 8 * self._lanes * max(angles if backwards else readouts, 1)
+        shared = VECTOR_BYTES * (angles + readouts + 2 * GAP) + self.state_bytes * (
+            2 if backwards else 1
+        )
+        private = VECTOR_BYTES * (
+            WIDE_BLOCK + 2 * (plan.scratch_vectors + GAP) + 4 * plan.tile_vectors
+        )
+        sums = 8 * self._lanes * max(angles * backwards, readouts, 1)
         arena = _arena(states * shared + threads * (private + sums))
         memory = Memory(
             np.ndarray((states, shared // self._real.itemsize), self._real, arena),

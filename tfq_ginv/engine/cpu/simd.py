@@ -85,9 +85,9 @@ class _Emitter:
 
     def __init__(self, builder: ir.IRBuilder, lanes: Lanes) -> None:
         self.builder, self.lanes = builder, lanes
-        self.add, self.sub, self.mul = (
+        self.add, self.sub, self.mul, self.truediv = (
             functools.partial(method, flags=_FLAGS)
-            for method in (builder.fadd, builder.fsub, builder.fmul)
+            for method in (builder.fadd, builder.fsub, builder.fmul, builder.fdiv)
         )
 
     def at(self, buffer: Any, index: Any, stride: int = 1, part: int = 0) -> Any:
@@ -178,13 +178,14 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 
 
 def _define_operator(name: str, function: Any) -> None:
-    operands = [(Lanes, Lanes), (Pack, Pack)] + ([(Lanes, Pack)] if name == "mul" else [])
+    complex_operands = {"mul": [(Pack, Pack), (Lanes, Pack)], "truediv": []}
+    operands = [(Lanes, Lanes), *complex_operands.get(name, [(Pack, Pack)])]
     type_callable(function)(lambda _: lambda a, b: b if (type(a), type(b)) in operands else None)
     for pair in operands:
         lower_builtin(function, *pair)(_arithmetic(name))
 
 
-for _name in ("add", "sub", "mul"):
+for _name in ("add", "sub", "mul", "truediv"):
     _define_operator(_name, getattr(operator, _name))
     _define_operator(_name, getattr(operator, "i" + _name))
 
@@ -233,6 +234,14 @@ def pack(e: _Emitter, real: Any, imag: Any) -> Any:
 @_operation(Pack)
 def zero(e: _Emitter, like: Any) -> Any:
     return e.constant(0), e.constant(0)
+
+
+@_operation(Lanes)
+def away_from_zero(e: _Emitter, value: Any, least: Any) -> Any:
+    """`value`, or `least` in the lanes where that is larger in size."""
+    least = e.broadcast(least, e.lanes.count)
+    is_small = e.builder.fcmp_ordered("<", e.mul(value, value), e.mul(least, least))
+    return e.builder.select(is_small, least, value)
 
 
 @_operation(Pack)
@@ -312,9 +321,10 @@ def phasor(e: _Emitter, turns: Any) -> Any:
 
 
 @_operation(_nothing)
-def walsh(e: _Emitter, block: Any) -> None:
+def walsh(e: _Emitter, block: Any, first: Any, stride: Any) -> None:
     """The Walsh-Hadamard transform of `BLOCK` real vectors, in place."""
-    addresses = [e.at(block, _INT32(row)) for row in range(BLOCK)]
+    corner = e.at(block, first)
+    addresses = [e.at(corner, stride, row) for row in range(BLOCK)]
     rows = [e.load(address) for address in addresses]
     for bit in (1 << k for k in range(BLOCK.bit_length() - 1)):
         rows = [
