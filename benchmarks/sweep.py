@@ -3,6 +3,7 @@
 All figures are milliseconds. Steps are value and gradient, at batches of 1, 13 and 1,000.
 """
 
+import functools
 import sys
 import tempfile
 import time
@@ -93,13 +94,14 @@ def row(make, kind, n):
     model = keras.Model(start, keras.layers.Dense(1)(layer(start)))
     model.compile("adam", "mse")
     batches = tf.data.Dataset.from_tensor_slices((data, np.zeros(len(data)))).batch(32)
-    model.fit(batches.take(1), verbose=0)
+    fit = functools.partial(model.fit, shuffle=False)
+    fit(batches.take(1), verbose=0)
     model.predict(batches.take(1), verbose=0)
-    fit, predict = (timed(run, batches, verbose=0)[1] for run in (model.fit, model.predict))
+    epoch, predict = (timed(run, batches, verbose=0)[1] for run in (fit, model.predict))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.keras"
         stored = timed(model.save, path)[1] + timed(tg.load_model, path)[1]
-    return [build, first, *steps, double, fit, predict, stored]
+    return [build, first, *steps, double, epoch, predict, stored]
 
 
 def main():
@@ -107,7 +109,7 @@ def main():
         "build, first call, step of 1, 13, 1000, 1000 in double, fit 1000, predict, save and load"
     )
     print("| layer | qubits | " + titles.replace(", ", " | ") + " |\n|---|" + "--:|" * 10)
-    for n in map(int, sys.argv[1:] or (5, 13)):
+    for n in map(int, sys.argv[1:] or (5, 11)):
         for name, kind, make in cases(n):
             cells = (
                 f"{t:,.0f}" if t >= 10 else f"{t:.1f}" for t in 1e3 * np.array(row(make, kind, n))

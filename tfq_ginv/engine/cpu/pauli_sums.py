@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tfq_ginv.engine.cpu import series
 from tfq_ginv.engine.cpu.simd import (
     accumulate,
     conjugate,
@@ -36,34 +37,6 @@ Array = np.ndarray
 _MANY_TERMS = 10
 _LONGEST_EVOLUTION = 1e6
 _TOO_LONG = "An evolution under non-commuting terms has |time| * sum |coefficients| above 1e6."
-
-# An evolution is cut into pieces of at most this norm. The orders and node counts below reach
-# rounding error on one piece.
-_PIECE_NORM = 2.0
-_HIGHEST_ORDER = 24
-_NODES_SINGLE, _NODES_DOUBLE = 5, 9
-
-
-def _taylor_factors() -> Array:
-    """Row n holds the f_k with prod_k (1 + f_k z) = sum_{k <= n} z^k / k!."""
-    table = np.zeros((_HIGHEST_ORDER + 1, _HIGHEST_ORDER), complex)
-    for order in range(1, _HIGHEST_ORDER + 1):
-        scaled = [float(order) ** k / math.factorial(k) for k in range(order + 1)]
-        table[order, :order] = -np.roots(scaled) / order
-    return table
-
-
-def _quadrature_rules() -> Array:
-    """Row n holds the n Gauss-Legendre nodes on [0, 1] and their weights."""
-    table = np.zeros((_NODES_DOUBLE + 1, 2, _NODES_DOUBLE))
-    for count in (1, _NODES_SINGLE, _NODES_DOUBLE):
-        nodes, weights = np.polynomial.legendre.leggauss(count)
-        table[count, :, :count] = (nodes + 1) / 2, weights / 2
-    return table
-
-
-_TAYLOR_FACTORS = _taylor_factors()
-_QUADRATURE = _quadrature_rules()
 
 
 @inlined
@@ -266,17 +239,16 @@ def _advance(
     block: Array,
     scratch: Array,
 ) -> None:
-    """exp(-i time H) by its Taylor polynomial, factor by factor, which needs one spare state."""
+    """exp(-i time H) as a polynomial in H, factor by factor, which needs only one spare state."""
     norm = abs(time) * _norm_bound(terms, angles)
-    pieces = int(norm / _PIECE_NORM) + 1
-    tolerance = 2e-8 if state.itemsize == 4 else 1e-16
-    order, error = 1, (norm / pieces) ** 2 / 2
-    while error > tolerance:
-        order += 1
-        error *= norm / pieces / (order + 1)
+    pieces, size = int(norm / series.NORMS[-1]) + 1, 0
+    while series.NORMS[size] < norm / pieces:
+        size += 1
     for _ in range(pieces):
-        for k in range(order):
-            step = -2j * math.pi * time / pieces * _TAYLOR_FACTORS[order, k]
+        for k in range(series.FACTORS.shape[2]):
+            step = 2 * math.pi * time / pieces * series.FACTORS[state.itemsize // 8, size, k]
+            if step == 0:
+                break
             factor = pack(splat(state, step.real), splat(state, step.imag))
             multiply(scratch, state, 0, span, base, terms, angles, block)
             for i in range(span):
@@ -306,15 +278,15 @@ def evolve(
         return
     pieces = nodes = 1
     if ratios_vary:
-        pieces = int(_norm_bound(terms, angles) / _PIECE_NORM) + 1
-        nodes = _NODES_SINGLE if state.itemsize == 4 else _NODES_DOUBLE
+        pieces = int(_norm_bound(terms, angles) / series.QUADRATURE_NORM) + 1
+        nodes = series.NODES_SINGLE if state.itemsize == 4 else series.NODES_DOUBLE
     reached = 0.0
     for point in range(pieces * nodes + 1):
         piece, node = point // nodes, point % nodes
-        time = min(1.0, (piece + _QUADRATURE[nodes, 0, node]) / pieces)
+        time = min(1.0, (piece + series.QUADRATURE[nodes, 0, node]) / pieces)
         _advance(state, reached - time, span, base, terms, angles, block, scratch)
         _advance(cotangent, reached - time, span, base, terms, angles, block, scratch)
         reached = time
         if piece < pieces:
-            weight = -1j * _QUADRATURE[nodes, 1, node] / pieces
+            weight = -1j * series.QUADRATURE[nodes, 1, node] / pieces
             add_overlaps(cotangent, state, weight, 0, span, base, terms, sums, block)
