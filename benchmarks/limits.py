@@ -46,8 +46,11 @@ def symmetric():
     states = {"dicke": amplitudes.astype(np.complex64)}
     layer(states)
     built = time.perf_counter() - start
-    ours = steps.median_seconds(steps.tensorflow_step(layer, states, layer.trainable_weights))
-    theirs = steps.median_seconds(steps.tfq(workloads.workload("qgcnn-12")))
+    step = steps.tensorflow_step(layer, states, layer.trainable_weights)
+    peer = steps.tfq(workloads.workload("qgcnn-12"))
+    step()
+    peer()
+    ours, theirs = steps.median_seconds(step), steps.median_seconds(peer)
     print(
         f"{1e3 * ours:.1f} ms, built in {built:.1f} s; TFQ's qgcnn-12 takes {1e3 * theirs:.0f} ms"
     )

@@ -106,7 +106,7 @@ class Execution:
         return totals, None if states is None else out.view(self._complex)
 
     def both_ways(self, values: np.ndarray, upstream: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The expectations from |0...0> and the gradient for `values`, in one visit to each state."""
+        """Expectations from |0...0> and the gradient for `values`, in one visit to each state."""
         weights = np.ones((len(values), 1 + self._readouts))
         weights[:, 1:] = upstream
         expectations, totals = np.zeros(weights.shape), np.zeros(values.shape)

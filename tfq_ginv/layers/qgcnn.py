@@ -151,8 +151,10 @@ class QGCNN(QuantumLayer):
             adjacency /= 2
         types, nodes, edges = self._feed.edge_types, len(self._words(1)), len(self._words(2))
         weights = tf.concat([node_weights] * nodes + [adjacency] * edges, axis=-1)
-        channels = [*range(nodes), *(channel for channel in range(edges) for _ in range(types))]
-        return tf.reduce_sum(tf.gather(outputs, channels, axis=3) * weights, axes)
+        if self._channels() > 1:  # One channel broadcasts, which is cheaper.
+            channels = [*range(nodes), *(k for k in range(edges) for _ in range(types))]
+            outputs = tf.gather(outputs, channels, axis=3)
+        return tf.reduce_sum(outputs * weights, axes)
 
 
 def _sums(texts: Any, argument: str) -> tuple[str, ...]:
