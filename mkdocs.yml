@@ -56,6 +56,7 @@ nav:
       - distributed.md
   - Reference:
       - papers.md
+      - performance.md
       - architecture.md
       - gates.md
       - serialization.md

@@ -44,7 +44,7 @@ def kernels(n):
     bricks = [dense.on(*qubits[q : q + 2]) for k in range(LAYERS) for q in range(k % 2, n - 1, 2)]
     turns = repeated([f"{'I' * q}X".ljust(n, "I") for q in range(n)])
     bonds = repeated([f"{'I' * q}ZZ".ljust(n, "I") for q in range(n - 1)])
-    yield "one-qubit rotations", turns.on(*qubits), 4 * n * LAYERS
+    yield "one-qubit rotations", turns.on(*qubits), 8 / 3 * n * LAYERS
     yield "diagonal", bonds.on(*qubits), 22 * LAYERS
     yield "two-qubit matrices", bricks, 16 * len(bricks)
 
