@@ -66,7 +66,7 @@ def test_gradients_pass_through_classical_and_quantum_layers(compiled, readouts)
 
     step = tf.function(loss_and_gradients) if compiled else loss_and_gradients
     start = model.get_weights()
-    ways = [RNG.normal(size=weight.shape) for weight in start]
+    ways = [np.random.default_rng(1).normal(size=weight.shape) for weight in start]
     slope = sum(np.vdot(g, way) for g, way in zip(step()[1], ways, strict=True))
     losses = []
     for shift in (1e-6, -1e-6):

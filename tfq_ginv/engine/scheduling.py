@@ -21,8 +21,8 @@ from tfq_ginv.engine.primitives import (
     support,
 )
 
-TILE_BITS = 10  # Tiles stay in the second-level cache while others are gathered through it.
-_UNTILED_BITS = 2  # A state with this many more bits fits there whole.
+TILE_BITS = 11  # Tiles stay in the second-level cache while others are gathered through it.
+_UNTILED_BITS = 1  # A state with this many more bits fits there whole.
 _CONTIGUOUS = 0b11 << p.LANE_FIELD  # In every tile, so that gathering reads whole runs of memory.
 _LOOKAHEAD = 512
 _LANE_TURNS = p.TURN_LANES_X, p.TURN_LANES_Y
