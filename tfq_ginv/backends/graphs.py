@@ -10,9 +10,8 @@ import numpy as np
 
 from tfq_ginv.backends import graph_cones
 from tfq_ginv.backends.blueprint import Evaluator
-from tfq_ginv.engine.methods import Cost
+from tfq_ginv.engine.methods import NOTHING_KEPT, Cost
 
-_NOTHING_KEPT = np.empty(0)
 _SMALLEST_CUT = 13  # nodes; smaller graphs cost less to simulate than to cut
 _NO_EDGE_GRADIENT = (
     "The gradient for the adjacency is not finite. Large sparse graphs run on light cones, which "
@@ -76,7 +75,7 @@ class GraphEvaluator:
             if owned is None:
                 return table, kept
             outputs[tuple(axis[owned] for axis in np.broadcast_arrays(*pairs))] = table[owned]
-        return outputs, _NOTHING_KEPT
+        return outputs, NOTHING_KEPT
 
     def backward(
         self,

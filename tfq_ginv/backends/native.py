@@ -10,10 +10,8 @@ import numpy as np
 from tfq_ginv.backends import quantum_data
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.engine import Dicke, Program
-from tfq_ginv.engine.methods import Cost
+from tfq_ginv.engine.methods import NOTHING_KEPT, Cost
 from tfq_ginv.observables.base import Observable
-
-_NOTHING_KEPT = np.empty(0)
 
 
 class _PauliReadouts:
@@ -73,7 +71,7 @@ class NativeEvaluator:
             data = self._dicke(dicke).expanded()
         states = self._states(data)
         if self._reads_data_directly and states is not None:
-            outputs, kept = states, _NOTHING_KEPT
+            outputs, kept = states, NOTHING_KEPT
         else:
             outputs, kept = self._program.forward(weights, features, states, self._dtype)
         if not self._observables:

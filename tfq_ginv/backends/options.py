@@ -19,11 +19,11 @@ from tfq_ginv.backends.rotations import Rotations
 from tfq_ginv.backends.samplers import SamplerEstimator
 from tfq_ginv.backends.shots import shot_evaluator
 from tfq_ginv.backends.tfq_ops import TfqEstimator
+from tfq_ginv.engine.methods import NOTHING_KEPT
 from tfq_ginv.engine.noisy import check_trajectories
 
 Exact = Callable[[Blueprint], Evaluator]
 
-_NOTHING_KEPT = np.empty(0)
 _DIFFERENTIATORS = ("adjoint", "parameter_shift", "spsa")
 
 
@@ -162,7 +162,7 @@ class Estimated:
         return dataclasses.replace(self, for_inputs=True)
 
     def forward(self, **operands: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self.estimate(**operands), _NOTHING_KEPT
+        return self.estimate(**operands), NOTHING_KEPT
 
     def backward(self, upstream: np.ndarray, kept: np.ndarray, **operands: Any) -> dict[str, Any]:
         found = {name: np.zeros_like(operand) for name, operand in operands.items()}

@@ -11,11 +11,11 @@ import scipy.sparse
 from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.draws import Tally, drawer
 from tfq_ginv.backends.experiments import Experiment, Experiments
+from tfq_ginv.engine.methods import NOTHING_KEPT
 from tfq_ginv.engine.noisy import EXACT_QUBITS
 from tfq_ginv.engine.noisy_circuits import holds_channels
 from tfq_ginv.observables.base import Observable
 
-_NOTHING_KEPT = np.empty(0)
 _MOST_DRAWN_QUBITS = 24
 
 
@@ -122,7 +122,7 @@ class _Shots:
         self._runs_exact = bool(self._coins) or has_observables or not rest
 
     def forward(self, **operands: Any) -> tuple[np.ndarray, np.ndarray]:
-        values, kept = self._offset, _NOTHING_KEPT
+        values, kept = self._offset, NOTHING_KEPT
         if self._runs_exact:
             exact, kept = self._exact.forward(**operands)
             values = np.tile(values, (len(exact), 1))

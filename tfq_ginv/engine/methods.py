@@ -8,6 +8,8 @@ import numpy as np
 from tfq_ginv.engine.primitives import Primitive, Rotation
 from tfq_ginv.engine.slots import Slots
 
+NOTHING_KEPT = np.empty(0)  # What a forward pass hands on when it keeps no state.
+
 
 class Lowered(NamedTuple):
     """A circuit as primitives, in circuit order and not yet fused."""

@@ -14,7 +14,7 @@ import sympy
 from tfq_ginv.engine.cones import light_cones
 from tfq_ginv.engine.expressions import Expressions
 from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.methods import Cost, Lowered, Method
+from tfq_ginv.engine.methods import NOTHING_KEPT, Cost, Lowered, Method
 from tfq_ginv.engine.readouts import Readouts, pauli_sums
 from tfq_ginv.engine.state_vector import StateVector
 from tfq_ginv.engine.states import Dicke, qubit_count
@@ -22,7 +22,6 @@ from tfq_ginv.engine.symmetric import symmetric_method
 
 Array = Any  # What np.asarray takes, or None.
 
-_NOTHING_KEPT = np.empty(0)
 _PLAINLY_LARGE = 20  # qubits
 
 
@@ -142,7 +141,7 @@ class Program:
         features: Array = None,
         states: Array = None,
         dtype: Any = np.complex128,
-        kept: np.ndarray = _NOTHING_KEPT,
+        kept: np.ndarray = NOTHING_KEPT,
     ) -> Gradients:
         """The gradients of a loss L, by the adjoint method.
 
