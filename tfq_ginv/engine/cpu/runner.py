@@ -34,7 +34,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(1, THREADS - 1), thread_name_prefix="tfq_ginv")
 
 
-def _in_threads(task: Callable[[int], None], threads: int) -> None:
+def in_threads(task: Callable[[int], None], threads: int) -> None:
     """Runs task(0) here and the others on the pool, and returns only when all have ended."""
     if threads == 1:
         return task(0)
@@ -99,7 +99,7 @@ class Runner:
         if share:
             for group, k in itertools.product(range(groups), range(len(steps))):
                 task = functools.partial(call, steps[k : k + 1], group, group + 1, parts=threads)
-                task(0) if steps[k, 0] < START else _in_threads(task, threads)
+                task(0) if steps[k, 0] < START else in_threads(task, threads)
             return
         at_once = threads * max(1, _WORK_BETWEEN_INTERRUPTS // work)
         for first in range(0, groups, at_once):
@@ -109,7 +109,7 @@ class Runner:
                 bounds = first + count * thread // threads, first + count * (thread + 1) // threads
                 call(steps, *bounds, thread, 1)
 
-            _in_threads(own_groups, threads)
+            in_threads(own_groups, threads)
 
     def _memory(self, states: int, threads: int, backwards: bool) -> Memory:
         plan, (angles, readouts) = self.plan, (len(forms.periodic) for forms in self._forms)
