@@ -13,6 +13,8 @@ from scipy.stats import ortho_group, unitary_group
 
 from tfq_ginv import observables as obs
 from tfq_ginv import serialization
+from tfq_ginv.engine.cpu import runner
+from tfq_ginv.observables.collective import CollectiveMoments
 
 N = 3
 E, S = (0, 1), (1, 0)
@@ -149,6 +151,42 @@ def test_single_precision_stays_single_and_input_is_untouched(observable, mixed)
     assert observable.value(single[:0]).shape == (0, observable.outputs(N))
 
 
+@pytest.mark.parametrize("observable", [*CASES, CollectiveMoments(3)], ids=repr)
+@each_form
+def test_chunks_on_threads_give_what_the_whole_batch_does(observable, mixed, monkeypatch):
+    states = random_states(N, mixed, batch=7)
+    upstream = np.random.default_rng(0).normal(size=(7, observable.outputs(N)))
+    value, gradient = observable.value(states), observable.gradient(states, upstream)
+    monkeypatch.setattr(runner, "THREADS", max(runner.THREADS, 2))
+    monkeypatch.setattr(type(observable), "_chunk_elements", 2 * states[0].size)
+    np.testing.assert_allclose(observable.value(states), value, atol=1e-12)
+    np.testing.assert_allclose(observable.gradient(states, upstream), gradient, atol=1e-12)
+
+
+def test_meyer_wallach_on_states_of_several_tiles():
+    states, subset = random_states(12, mixed=False), [0, 1, 2, 7, 11]
+    states[:, 1:] *= np.random.default_rng(0).random(4095) < 0.01
+    observable, upstream = obs.Entanglement("meyer_wallach", subset), np.array([[1.0], [-2.0]])
+    parts = [obs.Entanglement("impurity", [j]) for j in subset]
+    value = np.mean([part.value(states) for part in parts], axis=0)
+    gradient = np.mean([part.gradient(states, upstream) for part in parts], axis=0)
+    np.testing.assert_allclose(observable.value(states), value, atol=1e-15, rtol=1e-14)
+    np.testing.assert_allclose(observable.gradient(states, upstream), gradient, atol=1e-15)
+
+
+@pytest.mark.parametrize(("n", "mixed"), [(4, True), (5, False), (18, False)])
+def test_collective_moments_of_copies_of_one_qubit(n, mixed):
+    qubit = random_states(1, mixed, batch=1)[0]
+    states, observable = functools.reduce(np.kron, [qubit] * n)[None], CollectiveMoments(3)
+    bloch = {p: np.trace(cirq.unitary(p) @ density(qubit)).real for p in (cirq.X, cirq.Y, cirq.Z)}
+    words = observable.on_symmetric_states(cirq.LineQubit.range(n))
+    expected = [np.prod([bloch[p] for p in word.values()]) for (word,) in words]
+    np.testing.assert_allclose(observable.value(states)[0], expected, atol=1e-12)
+    single = observable.value(states.astype(np.complex64))
+    np.testing.assert_allclose(single[0], expected, atol=1e-5)
+    assert_gradient(observable, random_states(n, mixed))
+
+
 @each_observable
 def test_survives_serialization(observable):
     assert serialization.decode(serialization.encode(observable)) == observable
@@ -257,6 +295,7 @@ def test_twenty_two_qubits_need_a_few_copies_of_one_state(observable, expected):
         (lambda: obs.SwapTest([]), "at least one"),
         (lambda: obs.SwapTest(method="fast"), "method must be"),
         (lambda: obs.SwapTest().value(np.ones((1, 6))), "must have the shape"),
+        (lambda: obs.SwapTest().gradient(np.eye(2), np.ones((1, 1))), "values' shape"),
         (lambda: obs.Moment(1), "at least 2"),
         (lambda: obs.Entanglement("entropy"), "measure must be"),
         (lambda: obs.Entanglement("concurrence"), "needs a subset"),

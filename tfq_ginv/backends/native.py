@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from typing import Any
 
-import cirq
 import numpy as np
 
 from tfq_ginv.backends import quantum_data
@@ -12,19 +11,7 @@ from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.engine import Dicke, Program
 from tfq_ginv.engine.methods import NOTHING_KEPT, Cost
 from tfq_ginv.observables.base import Observable
-
-
-class _PauliReadouts:
-    """Pauli sums, read from states as an `Observable` is."""
-
-    def __init__(self, sums: list[cirq.PauliSum], qubits: tuple[cirq.Qid, ...]) -> None:
-        self._program = Program(cirq.Circuit(), sums, qubits=qubits)
-
-    def value(self, states: np.ndarray) -> np.ndarray:
-        return self._program.run(states=states, dtype=states.dtype)
-
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> Any:
-        return self._program.gradient(upstream, states=states, dtype=states.dtype).states
+from tfq_ginv.observables.pauli_products import PauliSums
 
 
 class NativeEvaluator:
@@ -46,7 +33,7 @@ class NativeEvaluator:
         ]
         if self._observables and sums:
             rest = ~np.any([columns for _, columns in self._observables], axis=0)
-            self._observables.append((_PauliReadouts(sums, blueprint.qubits), rest))
+            self._observables.append((PauliSums(sums, blueprint.qubits), rest))
         self._program = Program(
             blueprint.circuit,
             sums if sums and not self._observables else None,

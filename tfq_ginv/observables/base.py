@@ -43,9 +43,12 @@ class Observable(abc.ABC):
 
     Attributes:
         copies: k, the number of copies that a measurement consumes. Simulation needs only one.
+        needs_pure_states: Whether the values mean nothing on a mixed state, so that every backend
+            refuses one.
     """
 
     copies: int = 1
+    needs_pure_states: bool = False
 
     def outputs(self, n: int) -> int:
         """The number of values for a state of `n` qubits. Raises if `n` does not fit."""

@@ -7,21 +7,22 @@ small matrix for each spin, repeated for each way in which that spin arises.
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cirq
 import numpy as np
 
 from tfq_ginv.groups import counting, paulis
-from tfq_ginv.observables import subsystems
-from tfq_ginv.observables.base import Observable, Setting
+from tfq_ginv.observables import kernels, subsystems
+from tfq_ginv.observables.base import Setting
+from tfq_ginv.observables.batches import ChunkedObservable
 
-Blocks = dict[int, np.ndarray]
-"""For each size 2j + 1 of a spin, amplitudes [size, uncoupled qubits, multiplicity, batch]."""
+Spins = dict[int, np.ndarray]
+"""An array for each size 2j + 1 of a spin."""
 
 
 @dataclasses.dataclass(frozen=True)
-class CollectiveMoments(Observable):
+class CollectiveMoments(ChunkedObservable):
     """The expectations of `commutant(Symmetric(n), locality=locality)`, in its order.
 
     Each is the mean of all words with given numbers of X, Y and Z. All of them together take time
@@ -33,32 +34,29 @@ class CollectiveMoments(Observable):
     def outputs(self, n: int) -> int:
         return len(_counts(min(self.locality, n)))
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        values = np.zeros((len(states), self.outputs(n)), states.real.dtype)
-        for chunk in subsystems.chunks(len(states), states[0].size):
-            kets, bras = _coupled_columns(states[chunk], n)
-            for size, table in _tables(n, self.locality).items():
-                reduced = kets[size] @ subsystems.dagger(bras[size])
-                flat = reduced.reshape(len(reduced), -1)
-                values[chunk] += (flat.conj() @ table.reshape(len(table), -1).T).real
-        return values
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
+        kets = _by_spin(states, n)
+        bras = kets if states.ndim == 2 else _by_spin(_identity(states), n)
+        reduced = [
+            subsystems.long_product(kets[size], subsystems.dagger(bras[size])) for size in kets
+        ]
+        flat = np.hstack([one.reshape(len(states), -1) for one in reduced])
+        return flat.view(states.real.dtype) @ _table(n, self.locality, states.dtype).T
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        gradient = np.empty_like(states)
-        for chunk in subsystems.chunks(len(states), states[0].size):
-            # The gradient is the weighted observable, applied to 2 psi or to the identity.
-            part, columns = states[chunk], states[0].size >> n
-            start = 2 * part if states.ndim == 2 else np.broadcast_to(np.eye(2**n), part.shape)
-            blocks = _by_sample(start, n)
-            for size, table in _tables(n, self.locality).items():
-                applied = np.tensordot(upstream[chunk], table, 1) @ blocks[size]
-                split = applied.reshape(len(part), size, -1, columns).transpose(1, 2, 0, 3)
-                blocks[size] = split.reshape(size, 1, -1, len(part) * columns)
-            result = _uncouple(blocks, n).reshape(2**n, len(part), columns)
-            gradient[chunk] = result.swapaxes(0, 1).reshape(part.shape)
-        return gradient
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
+        # The gradient is the weighted observable, applied to 2 psi or to the identity.
+        start, factor = (states, 2) if states.ndim == 2 else (_identity(states), 1)
+        batch, rows = len(states), _spin_rows(n)
+        flat = (factor * upstream @ _table(n, self.locality, states.dtype)).view(states.dtype)
+        matrices = np.split(flat, np.cumsum([size**2 for size in rows])[:-1], axis=1)
+        coupled = np.empty((2**n, batch, *states.shape[2:]), states.dtype)
+        for (size, block), matrix in zip(_by_spin(start, n).items(), matrices, strict=True):
+            applied = matrix.reshape(batch, size, size) @ block
+            coupled[rows[size].ravel()] = applied.reshape(batch, -1, *states.shape[2:]).swapaxes(
+                0, 1
+            )
+        _change_basis_in_place(coupled, reversed(range(n)))
+        return np.ascontiguousarray(coupled.swapaxes(0, 1))
 
     def on_symmetric_states(self, qubits: Sequence[cirq.Qid]) -> list[cirq.PauliSum]:
         """There one word stands for the mean of all that are like it."""
@@ -101,7 +99,6 @@ def _counts(largest: int) -> list[tuple[int, ...]]:
     return [tuple(letters.count(letter) for letter in (1, 2, 3)) for letters in multisets]
 
 
-@functools.cache
 def _clebsch_gordan(size: int, new: int) -> np.ndarray:
     """[new, size, 2], for adding a qubit to a spin. An index counts ones."""
     k, matrix = np.arange(min(size, new)), np.zeros((new, size, 2))
@@ -121,64 +118,47 @@ def _parents(new: int, qubits: int) -> list[int]:
     return [size for size in (new - 1, new + 1) if size in _sizes(qubits)]
 
 
-def _couple(columns: np.ndarray, n: int) -> Blocks:
-    """Changes [2^n, batch] to the basis of total spin."""
-    blocks, batch = {1: columns}, columns.shape[1]
-    for done in range(n):
-        blocks = {
-            new: np.concatenate(
-                [
-                    (
-                        _clebsch_gordan(size, new).reshape(new, -1)
-                        @ blocks[size].reshape(2 * size, -1)
-                    ).reshape(new, 2 ** (n - done - 1), -1, batch)
-                    for size in _parents(new, done)
-                ],
-                axis=2,
-            )
-            for new in _sizes(done + 1)
-        }
-    return blocks
+@functools.cache
+def _spin_rows(n: int) -> Spins:
+    """Where the basis of total spin has each spin's levels: indices [size, multiplicity]."""
+    if n == 0:
+        return {1: np.zeros((1, 1), np.int32)}
 
+    def grown(rows: np.ndarray, new: int) -> np.ndarray:
+        return np.vstack([2 * rows, 2 * rows[-1] + 1]) if new > len(rows) else 2 * rows[:-1] + 1
 
-def _uncouple(blocks: Blocks, n: int) -> np.ndarray:
-    """Undoes `_couple`."""
-    for done in reversed(range(n)):
-        earlier: Blocks = {}
-        for new, block in blocks.items():
-            start = 0
-            for size in _parents(new, done):
-                pairs = (done + 1 - size) // 2
-                ways = math.comb(done, pairs) * size // (done - pairs + 1)
-                part = block[:, :, start : (start := start + ways)].reshape(new, -1)
-                spread = _clebsch_gordan(size, new).reshape(new, -1).T @ part
-                earlier[size] = earlier.get(size, 0) + spread.reshape(
-                    size, 2 ** (n - done), ways, -1
-                )
-        blocks = earlier
-    return blocks[1]
-
-
-def _by_sample(states: np.ndarray, n: int) -> Blocks:
-    """Each sample's columns in the basis of total spin: [batch, size, multiplicity x columns]."""
-    blocks = _couple(states.swapaxes(0, 1).reshape(2**n, -1), n)
     return {
-        size: block.reshape(size, block.shape[2], len(states), -1)
-        .transpose(2, 0, 1, 3)
-        .reshape(len(states), size, -1)
-        for size, block in blocks.items()
+        new: np.hstack([grown(_spin_rows(n - 1)[size], new) for size in _parents(new, n - 1)])
+        for new in _sizes(n)
     }
 
 
-def _coupled_columns(states: np.ndarray, n: int) -> tuple[Blocks, Blocks]:
-    """K and B with rho = K B^dagger."""
-    kets = _by_sample(states, n)
-    return kets, kets if states.ndim == 2 else _by_sample(np.eye(2**n)[None], n)
+def _change_basis_in_place(columns: np.ndarray, order: Iterable[int]) -> None:
+    """Takes [2^n, ...] to the basis of total spin qubit by qubit, or back in reverse `order`."""
+    for qubit in order:
+        data = columns.reshape(2 << qubit, -1).view(columns.real.dtype)
+        for rows in _spin_rows(qubit).values():
+            kernels.couple_in_place(data, rows)
+
+
+def _by_spin(states: np.ndarray, n: int) -> Spins:
+    """Each sample's columns in the basis of total spin: [batch, size, multiplicity x columns]."""
+    columns = states.swapaxes(0, 1).copy()
+    _change_basis_in_place(columns, range(n))
+    coupled = np.ascontiguousarray(columns.swapaxes(0, 1))
+    return {
+        size: coupled.take(rows, axis=1).reshape(len(states), size, -1)
+        for size, rows in _spin_rows(n).items()
+    }
+
+
+def _identity(states: np.ndarray) -> np.ndarray:
+    return np.eye(states.shape[1], dtype=states.dtype)[None]
 
 
 @functools.lru_cache(maxsize=4)
-def _tables(n: int, locality: int) -> dict[int, np.ndarray]:
-    """Each element's matrix in each spin, [elements, size, size].
+def _table(n: int, locality: int, dtype: np.dtype) -> np.ndarray:
+    """Each element's matrix in each spin, as one row of real and imaginary parts.
 
     A mean of words is the mean, over its last letter, of a shorter mean times that letter. This
     recursion adds no cancellation, so it is accurate at any n.
@@ -198,4 +178,5 @@ def _tables(n: int, locality: int) -> dict[int, np.ndarray]:
             )
             change = _clebsch_gordan(size, new).reshape(new, -1)
             tables[new] = change @ joint.reshape(-1, 2 * size, 2 * size) @ change.T
-    return tables
+    flat = np.hstack([table.reshape(len(table), -1) for table in tables.values()]).astype(dtype)
+    return flat.view(flat.real.dtype)

@@ -8,15 +8,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from tfq_ginv.observables import kernels, subsystems
-from tfq_ginv.observables.base import Observable, Setting, bell_setting, parity_sign
+from tfq_ginv.observables.base import Setting, bell_setting, parity_sign
+from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.purity import SwapTest
 from tfq_ginv.observables.subsystem_purities import SubsystemPurities
 
-_PURITY_TOLERANCE = 1e-4
-
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
-class Entanglement(Observable):
+class Entanglement(ChunkedObservable):
     """An entanglement measure on the m qubits Q of `subset`, or on all n (Theorem 7).
 
     | measure                   | value                                   | time, pure state    |
@@ -53,44 +52,29 @@ class Entanglement(Observable):
         self.measure = measure
         self.subset = subsystems.as_subset(subset)
         self.allow_mixed = allow_mixed
+        self.needs_pure_states = not allow_mixed
 
     def outputs(self, n: int) -> int:
         self._formula(n).check_size()
         return 1
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        self.outputs(n)
-        if not self.allow_mixed:
-            require_pure(states, repr(self.measure))
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
         return self._formula(n).value(states)
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        self.outputs(n)
-        return subsystems.scale(upstream, self._formula(n).gradient(states))
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
+        return self._formula(n).gradient(states, upstream)
+
+    def _footprint(self, states: np.ndarray, n: int) -> int:
+        return self._formula(n).footprint(states)
 
     def measurement(self, n: int) -> list[Setting]:
         formula = self._formula(n)
-        heads = {_MeyerWallach: None, _Tangle: formula.subset}.get(
-            type(formula), formula.subset[:1]
-        )
-        return [bell_setting(n, lambda singlets: formula.score(singlets[:, formula.subset]), heads)]
+        return [
+            bell_setting(n, lambda bits: formula.score(bits[:, formula.subset]), formula.heads())
+        ]
 
     def _formula(self, n: int) -> "_Formula":
         return _MEASURES[self.measure](subsystems.resolve(self.subset, n), n)
-
-
-def require_pure(states: np.ndarray, measure: str) -> None:
-    """Raises if a density matrix among `states` is mixed."""
-    if states.ndim == 3:
-        purities = subsystems.inner(states, states)[:, 0]
-        for index in np.flatnonzero(purities < 1 - _PURITY_TOLERANCE):
-            raise ValueError(
-                f"{measure} measures entanglement only in pure states, but state {index} of the "
-                f"batch is mixed, with purity {purities[index]:.4g}. Pass allow_mixed=True for "
-                "the operator's expectation, which then counts classical noise too."
-            )
 
 
 @dataclasses.dataclass
@@ -101,11 +85,18 @@ class _Formula(abc.ABC):
     def check_size(self) -> None:
         return
 
+    def footprint(self, states: np.ndarray) -> int:
+        return states[0].size
+
+    def heads(self) -> subsystems.Subset | None:
+        """See `bell_setting`."""
+        return self.subset[:1]
+
     @abc.abstractmethod
     def value(self, states: np.ndarray) -> np.ndarray: ...
 
     @abc.abstractmethod
-    def gradient(self, states: np.ndarray) -> np.ndarray: ...
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray: ...
 
     @abc.abstractmethod
     def score(self, singlets: np.ndarray) -> np.ndarray:
@@ -116,56 +107,61 @@ class _Impurity(_Formula):
     def value(self, states: np.ndarray) -> np.ndarray:
         return 2 - 2 * SwapTest(self.subset).value(states)
 
-    def gradient(self, states: np.ndarray) -> np.ndarray:
-        return SwapTest(self.subset).gradient(states, np.full((len(states), 1), -2.0))
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        return SwapTest(self.subset).gradient(states, -2 * upstream)
 
     def score(self, singlets: np.ndarray) -> np.ndarray:
         return 2 - 2 * parity_sign(singlets)
 
 
 class _MeyerWallach(_Formula):
-    def value(self, states: np.ndarray) -> np.ndarray:
-        marginals = self._marginals(states)
-        return 2 - 2 / len(self.subset) * subsystems.inner(marginals, marginals)
+    """A qubit with the Bloch vector r, <I> included, has the purity |r|^2 / 2."""
 
-    def gradient(self, states: np.ndarray) -> np.ndarray:
-        slopes = -4 / len(self.subset) * self._marginals(states)
-        if states.ndim == 2:
-            return kernels.apply_qubit_sum(states, self._strides(), 2 * slopes)
-        gradient = np.zeros_like(states)
-        for column, j in enumerate(self.subset):
-            gradient += subsystems.reduce_gradient(states, [j], self.n, slopes[:, column])
-        return gradient
+    def value(self, states: np.ndarray) -> np.ndarray:
+        if states.ndim == 3:
+            return np.mean([one.value(states) for one in self._qubits()], axis=0)
+        vectors = kernels.bloch_vectors(states, self._strides())
+        return 2 - subsystems.inner(vectors, vectors) / len(self.subset)
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        share = upstream / len(self.subset)
+        if states.ndim == 3:
+            return functools.reduce(np.add, (one.gradient(states, share) for one in self._qubits()))
+        slopes = subsystems.scale(-4 * share, kernels.bloch_vectors(states, self._strides()))
+        return kernels.apply_bloch_sum(states, self._strides(), slopes)
 
     def score(self, singlets: np.ndarray) -> np.ndarray:
         return 4 * singlets.mean(axis=1)
 
+    def heads(self) -> None:
+        return None
+
     def _strides(self) -> np.ndarray:
         return 2 ** (self.n - 1 - np.array(self.subset))
 
-    def _marginals(self, states: np.ndarray) -> np.ndarray:
-        if states.ndim == 2:
-            return kernels.qubit_marginals(states, self._strides())
-        return np.stack([subsystems.reduce(states, [j], self.n) for j in self.subset], axis=1)
+    def _qubits(self) -> list[_Impurity]:
+        return [_Impurity((j,), self.n) for j in self.subset]
 
 
 class _Concentratable(_Formula):
     def check_size(self) -> None:
         SubsystemPurities(self.subset).outputs(self.n)
 
+    def footprint(self, states: np.ndarray) -> int:
+        if self._covers_pure(states):
+            return 2 * 3**self.n
+        return SubsystemPurities(self.subset)._footprint(states, self.n)
+
     def value(self, states: np.ndarray) -> np.ndarray:
         if self._covers_pure(states):
             return 1 - kernels.symmetric_weight(states, self.n)
         return 1 - SubsystemPurities(self.subset).value(states).mean(axis=1, keepdims=True)
 
-    def gradient(self, states: np.ndarray) -> np.ndarray:
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         if self._covers_pure(states):
-            gradient = np.empty_like(states)
-            kernels.symmetric_weight(states, self.n, gradient)
-            return -gradient
+            return subsystems.scale(-upstream, kernels.symmetric_weight_gradient(states, self.n))
         count = 2 ** len(self.subset)
-        upstream = np.full((len(states), count), -1 / count)
-        return SubsystemPurities(self.subset).gradient(states, upstream)
+        return SubsystemPurities(self.subset).gradient(states, (-upstream / count).repeat(count, 1))
 
     def score(self, singlets: np.ndarray) -> np.ndarray:
         return singlets.any(axis=1)
@@ -186,23 +182,28 @@ class _Tangle(_Formula):
         rho = subsystems.reduce(states, self.subset, self.n)
         return subsystems.inner(rho, self._flip_both_sides(rho))
 
-    def gradient(self, states: np.ndarray) -> np.ndarray:
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         if self._factor_is_smaller(states):
             factor = subsystems.split(states, self.subset, self.n)
             flipped = self._flip(factor)
-            slope = flipped.conj() @ (4 * subsystems.long_product(flipped.swapaxes(1, 2), factor))
+            pairing = subsystems.long_product(flipped.swapaxes(1, 2), factor)
+            slope = flipped.conj() @ subsystems.scale(4 * upstream, pairing)
             return subsystems.unsplit(slope, self.subset, self.n)
-        slope = 2 * self._flip_both_sides(subsystems.reduce(states, self.subset, self.n))
+        rho = subsystems.reduce(states, self.subset, self.n)
+        slope = subsystems.scale(2 * upstream, self._flip_both_sides(rho))
         return subsystems.reduce_gradient(states, self.subset, self.n, slope)
 
     def score(self, singlets: np.ndarray) -> np.ndarray:
         return 2.0 ** len(self.subset) * singlets.all(axis=1)
 
+    def heads(self) -> subsystems.Subset:
+        return self.subset
+
     def _factor_is_smaller(self, states: np.ndarray) -> bool:
         return states.ndim == 2 and 2 * len(self.subset) > self.n
 
     def _flip(self, matrices: np.ndarray) -> np.ndarray:
-        signs = functools.reduce(np.kron, [np.array([1, -1], np.int8)] * len(self.subset))
+        signs = 1 - 2 * (np.bitwise_count(np.arange(matrices.shape[1])) & 1).view(np.int8)
         return signs[:, None] * matrices[:, ::-1]
 
     def _flip_both_sides(self, rho: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from tfq_ginv.groups.paulis import TooLargeError
 from tfq_ginv.groups.spaces import Basis
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import Observable, Setting
+from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.collective import CollectiveMoments
 from tfq_ginv.observables.network import Network
 from tfq_ginv.observables.pauli_products import PauliProducts
@@ -78,7 +79,7 @@ def _diagram_readout(basis: DiagramBasis) -> list[Any]:
 
 
 @dataclasses.dataclass(unsafe_hash=True)
-class Brauer(Observable):
+class Brauer(ChunkedObservable):
     """The real or imaginary part of Tr[D rho^(x k)] for a Brauer diagram D, invariant under O(d).
 
     See `tfq_ginv.groups.diagrams` for how a diagram is written.
@@ -90,13 +91,12 @@ class Brauer(Observable):
     def __post_init__(self) -> None:
         self.copies = len(self.diagram) // 2
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        network, tensors = self._contraction(subsystems.as_states(states)[0])
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
+        network, tensors = self._contraction(states)
         return (self._phase * network.value(tensors)).real[:, None]
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, k = subsystems.as_states(states)[0], self.copies
-        network, tensors = self._contraction(states)
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
+        k, (network, tensors) = self.copies, self._contraction(states)
         slopes = network.derivatives(tensors, self._phase * upstream[:, 0].astype(states.dtype))
         slope = np.conj(sum(slopes[:k]))
         if states.ndim == 2:

@@ -5,9 +5,10 @@ import functools
 import numba
 import numpy as np
 
-from tfq_ginv.observables.subsystems import chunks
-
 _kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+
+# The amplitudes that one inner loop runs over.
+_TILE = 1024
 
 # Three directions v whose squares v x v span the symmetric subspace of two qubits, and the
 # inverse of the Gram matrix of those squares.
@@ -19,7 +20,7 @@ def apply_to_each_axis(matrix: np.ndarray, vectors: np.ndarray, n: int) -> np.nd
     """Multiplies real vectors [batch, columns^n] by the n-th Kronecker power of `matrix`."""
     batch = len(vectors)
     for done in range(0, n, 3):
-        block = functools.reduce(np.kron, [matrix] * min(3, n - done)).astype(vectors.dtype)
+        block = _kronecker_power(tuple(map(tuple, matrix)), min(3, n - done), vectors.dtype)
         width = block.shape[1]
         # The leading axes are multiplied and moved to the end, so n of them restore the order.
         leading = vectors.reshape(batch, width, vectors.shape[1] // width)
@@ -27,62 +28,160 @@ def apply_to_each_axis(matrix: np.ndarray, vectors: np.ndarray, n: int) -> np.nd
     return vectors
 
 
-def symmetric_weight(states: np.ndarray, n: int, gradient: np.ndarray | None = None) -> np.ndarray:
-    """The probability that psi x psi holds no singlet, [batch, 1]. Fills `gradient` if given.
+@functools.cache
+def _kronecker_power(matrix: tuple, power: int, dtype: np.dtype) -> np.ndarray:
+    return functools.reduce(np.kron, [np.array(matrix)] * power).astype(dtype)
+
+
+def symmetric_weight(states: np.ndarray, n: int) -> np.ndarray:
+    """The probability that psi x psi holds no singlet, [batch, 1].
 
     The part of psi x psi without singlets is fixed by its 3^n overlaps <v|psi>^2, v a product of
     trine directions. So this takes time O(n 3^n), where a sum over subsets takes O(n 4^n).
     """
+    return _weights_and_slopes(states, n)[0]
 
-    def transform(matrix: np.ndarray, parts: list[np.ndarray]) -> list[np.ndarray]:
-        return [apply_to_each_axis(matrix, np.ascontiguousarray(part), n) for part in parts]
 
-    weights = np.empty((len(states), 1), states.real.dtype)
-    for chunk in chunks(len(states), 4 * 3**n):
-        re, im = transform(_TRINE, [states[chunk].real, states[chunk].imag])
-        squares = [re * re - im * im, 2 * re * im]
-        dual_re, dual_im = transform(_TRINE_METRIC, squares)
-        weights[chunk, 0] = (squares[0] * dual_re + squares[1] * dual_im).sum(axis=1)
-        if gradient is not None:
-            slopes = transform(_TRINE.T, [re * dual_re + im * dual_im, re * dual_im - im * dual_re])
-            gradient[chunk] = 4 * (slopes[0] + 1j * slopes[1])
+def symmetric_weight_gradient(states: np.ndarray, n: int) -> np.ndarray:
+    slopes = 4 * apply_to_each_axis(_TRINE.T, _weights_and_slopes(states, n)[1], n)
+    return slopes[::2] + 1j * slopes[1::2]
+
+
+def _weights_and_slopes(states: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Here and in its kernels, each sample has a row of real parts and one of imaginary parts."""
+    parts = np.stack([states.real, states.imag], axis=1).reshape(2 * len(states), -1)
+    overlaps = apply_to_each_axis(_TRINE, parts, n)
+    duals = apply_to_each_axis(_TRINE_METRIC, _squared(overlaps), n)
+    return _weigh_in_place(overlaps, duals), duals
+
+
+@_kernel
+def _squared(overlaps: np.ndarray) -> np.ndarray:
+    squares = np.empty_like(overlaps)
+    for row in range(0, len(overlaps), 2):
+        re, im, new_re, new_im = overlaps[row], overlaps[row + 1], squares[row], squares[row + 1]
+        for i in range(len(re)):
+            a, b = re[i], im[i]
+            new_re[i], new_im[i] = a * a - b * b, a * b + a * b
+    return squares
+
+
+@_kernel
+def _weigh_in_place(overlaps: np.ndarray, duals: np.ndarray) -> np.ndarray:
+    """Re <overlaps^2, duals>. It multiplies `duals` by the conjugate overlaps."""
+    weights = np.empty((len(overlaps) // 2, 1), overlaps.dtype)
+    for row in range(0, len(overlaps), 2):
+        re, im, dual_re, dual_im = overlaps[row], overlaps[row + 1], duals[row], duals[row + 1]
+        total = 0.0
+        for i in range(len(re)):
+            a, b, c, d = re[i], im[i], dual_re[i], dual_im[i]
+            c, d = a * c + b * d, a * d - b * c
+            dual_re[i], dual_im[i] = c, d
+            total += a * c + b * d
+        weights[row // 2, 0] = total
     return weights
 
 
-@_kernel
-def qubit_marginals(states: np.ndarray, strides: np.ndarray) -> np.ndarray:
-    """The density matrices [batch, qubits, 2, 2] of the qubits with these index strides."""
-    batch, size = states.shape
-    marginals = np.empty((batch, len(strides), 2, 2), states.dtype)
-    for sample in range(batch):
-        psi = states[sample]
-        for qubit, stride in enumerate(strides):
-            zero, one, coherence = 0.0, 0.0, 0j
-            for pair in range(size // 2):
-                i = pair + (pair & -stride)
-                a, b = psi[i], psi[i + stride]
-                zero += a.real * a.real + a.imag * a.imag
-                one += b.real * b.real + b.imag * b.imag
-                coherence += a * b.conjugate()
-            rho = marginals[sample, qubit]
-            rho[0, 0], rho[0, 1], rho[1, 0], rho[1, 1] = zero, coherence, coherence.conjugate(), one
-    return marginals
+# The two kernels below run straight through the amplitudes, whatever a qubit's index stride is, so
+# that their loops fill the vector lanes. A table says which amplitudes have that qubit in |0>.
 
 
 @_kernel
-def apply_qubit_sum(states: np.ndarray, strides: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """sum_j M_j psi, where matrices[sample, j] acts on the qubit with index stride strides[j]."""
-    result = np.zeros_like(states)
+def bloch_vectors(states: np.ndarray, strides: np.ndarray) -> np.ndarray:
+    """<I>, <X>, <Y> and <Z> of the qubits with these index strides, [batch, qubits, 4]."""
+    parts, zeros, tile = _workspace(states, strides)
+    vectors = np.zeros((len(states), len(strides), 4))
     for sample in range(len(states)):
-        psi, total = states[sample], result[sample]
-        for qubit, stride in enumerate(strides):
-            m00, m01, m10, m11 = matrices[sample, qubit].ravel()
-            for pair in range(len(psi) // 2):
-                i = pair + (pair & -stride)
-                a, b = psi[i], psi[i + stride]
-                total[i] += m00 * a + m01 * b
-                total[i + stride] += m10 * a + m11 * b
+        _separate_into(parts, states[sample], tile)
+        for start in range(0, states.shape[1], tile):
+            re, im = parts[0, tile + start :], parts[1, tile + start :]
+            norm = parts.dtype.type(0)
+            for i in range(tile):
+                norm += re[i] * re[i] + im[i] * im[i]
+            for qubit, stride in enumerate(strides):
+                x = y = up = parts.dtype.type(0)
+                if not start & stride:
+                    is_zero, next_re, next_im = zeros[qubit], re[stride:], im[stride:]
+                    for i in range(tile):
+                        a, b = is_zero[i] * re[i], is_zero[i] * im[i]
+                        x += a * next_re[i] + b * next_im[i]
+                        y += a * next_im[i] - b * next_re[i]
+                        up += a * a + b * b
+                for axis, term in enumerate((norm, x + x, y + y, up + up - norm)):
+                    vectors[sample, qubit, axis] += term
+    return vectors.astype(parts.dtype)
+
+
+@_kernel
+def apply_bloch_sum(states: np.ndarray, strides: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """sum_j (t I + x X_j + y Y_j + z Z_j) psi, with (t, x, y, z) = vectors[sample, j]."""
+    parts, zeros, tile = _workspace(states, strides)
+    result, (sum_re, sum_im) = np.empty_like(states), np.empty((2, tile), parts.dtype)
+    for sample in range(len(states)):
+        _separate_into(parts, states[sample], tile)
+        for start in range(0, states.shape[1], tile):
+            here = tile + start
+            re, im = parts[0, here:], parts[1, here:]
+            sum_re[:], sum_im[:] = 0, 0
+            for qubit, stride in enumerate(strides):
+                t, x, y, z = vectors[sample, qubit]
+                if start & stride:
+                    ahead, behind, y, z = here - stride, here, -y, -z
+                else:
+                    ahead, behind = here + stride, here - stride % tile
+                is_zero, next_re, next_im = zeros[qubit], parts[0, ahead:], parts[1, ahead:]
+                last_re, last_im = parts[0, behind:], parts[1, behind:]
+                for i in range(tile):
+                    # A branch here would compile to gathers.
+                    zero, one = is_zero[i], parts.dtype.type(1) - is_zero[i]
+                    a, b = (
+                        zero * next_re[i] + one * last_re[i],
+                        zero * next_im[i] + one * last_im[i],
+                    )
+                    turn, own = (zero - one) * y, t + (zero - one) * z
+                    sum_re[i] += own * re[i] + x * a + turn * b
+                    sum_im[i] += own * im[i] + x * b - turn * a
+            total = result[sample, start:]
+            for i in range(tile):
+                total[i] = complex(sum_re[i], sum_im[i])
     return result
+
+
+@_kernel
+def _workspace(states: np.ndarray, strides: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Room for one state's real and imaginary parts, with a tile of zeros at each end."""
+    tile = min(_TILE, states.shape[1])
+    zeros = np.empty((len(strides), tile), states.real.dtype)
+    for qubit, stride in enumerate(strides):
+        for i in range(tile):
+            zeros[qubit, i] = not i & stride
+    return np.zeros((2, states.shape[1] + 2 * tile), zeros.dtype), zeros, tile
+
+
+@_kernel
+def _separate_into(parts: np.ndarray, state: np.ndarray, margin: int) -> None:
+    re, im = parts[0, margin:], parts[1, margin:]
+    for i in range(len(state)):
+        re[i], im[i] = state[i].real, state[i].imag
+
+
+@_kernel
+def couple_in_place(data: np.ndarray, rows: np.ndarray) -> None:
+    """Adds a qubit to each copy of a spin, or takes it off again: the change is its own inverse.
+
+    `data` is real, with a row for each value of the qubits so far and of the new one. Level k of
+    a copy of the spin, which counts ones, is at 2 rows[k, copy] + the new bit. Afterwards the
+    larger spin is where the new bit was 0, with its last level in the last place where it was 1.
+    The smaller spin is in the other places.
+    """
+    size, copies = rows.shape
+    for k in range(1, size):
+        cos, sin = data.dtype.type(np.sqrt(1 - k / size)), data.dtype.type(np.sqrt(k / size))
+        for copy in range(copies):
+            first, second = data[2 * rows[k, copy]], data[2 * rows[k - 1, copy] + 1]
+            for i in range(len(first)):
+                a, b = first[i], second[i]
+                first[i], second[i] = cos * a + sin * b, sin * a - cos * b
 
 
 # The Pauli words that flip the qubits x have the expectations +-WHT(Re f + Im f)[z], where

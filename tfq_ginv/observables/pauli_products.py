@@ -10,14 +10,16 @@ import scipy.sparse
 from tfq_ginv.engine import Program
 from tfq_ginv.groups import paulis
 from tfq_ginv.groups.paulis import Terms
-from tfq_ginv.observables import subsystems
-from tfq_ginv.observables.base import Observable, Setting
+from tfq_ginv.observables.base import Setting
+from tfq_ginv.observables.batches import ChunkedObservable
 
 _TO_Z_BASIS = {1: cirq.H, 2: cirq.X**0.5}
 
 
-class PauliProducts(Observable):
+class PauliProducts(ChunkedObservable):
     """Pauli sums on k copies. A word's expectation is the product of those of its k parts."""
+
+    _chunk_elements = 2**19
 
     def __init__(self, operators: Sequence[Terms], copies: int) -> None:
         self.copies = copies
@@ -31,32 +33,33 @@ class PauliProducts(Observable):
             for row in self._places
         ]
         # One transform of the density matrix gives all 4^n words for the price of n 2^n of them.
-        self._parts: Any = _AllWords(parts) if len(parts) > n * 2**n else _FewWords(parts)
+        self._parts: _AllWords | PauliSums
+        if len(parts) > n * 2**n:
+            self._parts = _AllWords(parts)
+        else:
+            qubits = cirq.LineQubit.range(n)
+            sums = [Terms(word[None], np.ones(1)).pauli_sum(qubits) for word in parts]
+            self._parts = PauliSums(sums, qubits)
 
     def outputs(self, n: int) -> int:
         if n != self._n:
             raise ValueError(f"The operators are for {self._n} qubits, but the states have {n}.")
         return self._rows.shape[0]
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        values = np.empty((len(states), self.outputs(n)), states.real.dtype)
-        for chunk in subsystems.chunks(len(states), len(self._words)):
-            values[chunk] = self._factors(states[chunk]).prod(axis=1) @ self._rows.T
-        return values
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
+        return self._factors(states).prod(axis=1) @ self._rows.T
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, _ = subsystems.as_states(states)
-        gradient = np.empty_like(states)
-        for chunk in subsystems.chunks(len(states), len(self._words)):
-            slopes = upstream[chunk] @ self._rows
-            factors = self._factors(states[chunk]) if self.copies > 1 else slopes[:, None]
-            part_slopes = sum(
-                (slopes * np.delete(factors, copy, axis=1).prod(axis=1)) @ scatter
-                for copy, scatter in enumerate(self._scatters)
-            )
-            gradient[chunk] = self._parts.gradient(states[chunk], part_slopes)
-        return gradient
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
+        slopes = upstream @ self._rows
+        factors = self._factors(states) if self.copies > 1 else slopes[:, None]
+        part_slopes: Any = sum(
+            (slopes * np.delete(factors, copy, axis=1).prod(axis=1)) @ scatter
+            for copy, scatter in enumerate(self._scatters)
+        )
+        return self._parts.gradient(states, part_slopes)
+
+    def _footprint(self, states: np.ndarray, n: int) -> int:
+        return max(len(self._words), 4**n * isinstance(self._parts, _AllWords))
 
     def measurement(self, n: int) -> list[Setting]:
         """One setting for each set of words that agree wherever both are not the identity."""
@@ -83,10 +86,10 @@ class PauliProducts(Observable):
         return self._parts.value(states)[:, self._places]
 
 
-class _FewWords:
-    def __init__(self, words: np.ndarray) -> None:
-        qubits = cirq.LineQubit.range(words.shape[1])
-        sums = [Terms(word[None], np.ones(1)).pauli_sum(qubits) for word in words]
+class PauliSums:
+    """Pauli sums on one copy, read from states by the engine as an `Observable` is."""
+
+    def __init__(self, sums: Sequence[cirq.PauliSum], qubits: Sequence[cirq.Qid]) -> None:
         self._program = Program(cirq.Circuit(), sums, qubits=qubits)
 
     def value(self, states: np.ndarray) -> np.ndarray:

@@ -13,12 +13,12 @@ from tfq_ginv.circuits.measurements import hadamard_test
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import (
     ANCILLA,
-    Observable,
     Setting,
     ancilla_setting,
     bell_setting,
     register,
 )
+from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.network import Legs, Network
 from tfq_ginv.observables.subsystem_purities import MAX_QUBIT_SUM, SubsystemPurities
 
@@ -29,7 +29,7 @@ MAX_CANDIDATES = 20_000
 
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
-class LocalPermutations(Observable):
+class LocalPermutations(ChunkedObservable):
     """Tr[P rho^(x k)] for operators P that permute the k copies of each qubit (Eq. 33, 39).
 
     `permutations[t][j][c]` is the copy to which term t moves qubit j of copy c. Output t is the
@@ -47,6 +47,7 @@ class LocalPermutations(Observable):
 
     permutations: tuple[Term, ...]
     imaginary: tuple[bool, ...]
+    _chunk_elements = 2**19  # Each term takes many NumPy calls a chunk.
 
     def __init__(
         self,
@@ -72,27 +73,25 @@ class LocalPermutations(Observable):
             )
         return len(self.permutations)
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        values = np.empty((len(states), self.outputs(n)), states.real.dtype)
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
         if self._cheaper_from_all_purities(n):
             return SubsystemPurities().value(states)[:, self._purity_indices(n)]
-        for column, phase, contraction, chunk in self._work(states):
-            values[chunk, column] = (phase * contraction.value(states[chunk])).real
-        return values
+        return np.stack([(phase * one.value(states)).real for phase, one in self._terms(states)], 1)
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        self.outputs(n)
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
         if self._cheaper_from_all_purities(n):
             slopes = np.zeros((len(states), 2**n))
-            np.add.at(slopes.T, self._purity_indices(n), np.transpose(upstream))
+            np.add.at(slopes.T, self._purity_indices(n), upstream.T)
             return SubsystemPurities().gradient(states, slopes)
-        upstream = np.asarray(upstream, states.dtype)
-        gradient = np.zeros_like(states)
-        for column, phase, contraction, chunk in self._work(states):
-            gradient[chunk] += contraction.gradient(states[chunk], phase * upstream[chunk, column])
+        gradient, columns = np.zeros_like(states), upstream.T.astype(states.dtype)
+        for (phase, contraction), column in zip(self._terms(states), columns, strict=True):
+            gradient += contraction.gradient(states, phase * column)
         return gradient
+
+    def _footprint(self, states: np.ndarray, n: int) -> int:
+        if self._cheaper_from_all_purities(n):
+            return SubsystemPurities()._footprint(states, n)
+        return max(states[0].size, *(one.network.largest for _, one in self._terms(states)))
 
     def measurement(self, n: int) -> list[Setting]:
         outputs = self.outputs(n)
@@ -115,11 +114,10 @@ class LocalPermutations(Observable):
     def _purity_indices(self, n: int) -> np.ndarray:
         return self._swapped() @ 2 ** np.arange(n)[::-1]
 
-    def _work(self, states: np.ndarray) -> Iterator[tuple[int, complex, "_Contraction", slice]]:
-        for column, term in enumerate(self.permutations):
-            contraction = _contraction(term, states.ndim == 2)
-            for chunk in subsystems.chunks(len(states), contraction.network.largest):
-                yield column, -1j if self.imaginary[column] else 1, contraction, chunk
+    def _terms(self, states: np.ndarray) -> Iterator[tuple[complex, "_Contraction"]]:
+        """For each term, the phase that makes its output a real part, and its network."""
+        for term, imaginary in zip(self.permutations, self.imaginary, strict=True):
+            yield -1j if imaginary else 1, _contraction(term, states.ndim == 2)
 
 
 def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:

@@ -10,19 +10,19 @@ from tfq_ginv.circuits.measurements import hadamard_test, toffoli_swap_test
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import (
     ANCILLA,
-    Observable,
     Setting,
     ancilla_setting,
     bell_setting,
     parity_sign,
     register,
 )
+from tfq_ginv.observables.batches import ChunkedObservable
 
 SWAP_TESTS = ("bell", "hadamard", "toffoli")
 
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
-class Moment(Observable):
+class Moment(ChunkedObservable):
     """Tr[rho^k] for k = `copies`, where rho is the state of `subset`, or of all qubits.
 
     A pure state is reduced to the smaller side of the cut, m qubits: time O(2^(n+m)), memory
@@ -42,16 +42,14 @@ class Moment(Observable):
         subsystems.resolve(self.subset, n)
         return 1
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
         rho = subsystems.reduce(states, self._cheaper_side(states, n), n)
         return subsystems.inner(rho, np.linalg.matrix_power(rho, self.copies - 1))
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
         side = self._cheaper_side(states, n)
         power = np.linalg.matrix_power(subsystems.reduce(states, side, n), self.copies - 1)
-        slope = subsystems.scale(upstream, self.copies * power)
+        slope = self.copies * upstream[:, :, None] * power
         return subsystems.reduce_gradient(states, side, n, slope)
 
     def measurement(self, n: int) -> list[Setting]:

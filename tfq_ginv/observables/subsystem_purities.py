@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from tfq_ginv.observables import kernels, subsystems
-from tfq_ginv.observables.base import Observable, Setting, bell_setting
+from tfq_ginv.observables.base import Setting, bell_setting
+from tfq_ginv.observables.batches import ChunkedObservable
 
 # The most that the qubits of the state and those of the subset may number together.
 MAX_QUBIT_SUM = 30
@@ -16,7 +17,7 @@ _WEIGHTS_TO_PURITIES = np.array([[1.0, 0.0], [0.5, 0.5]])
 
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
-class SubsystemPurities(Observable):
+class SubsystemPurities(ChunkedObservable):
     """Tr[rho_A^2] for each of the 2^m subsets A of the m qubits in `subset`, or of all (Eq. 33).
 
     Output i is for the A whose members are the ones of i in binary, first qubit most significant.
@@ -42,22 +43,22 @@ class SubsystemPurities(Observable):
             )
         return 2**m
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
         subset, data = self._kernel_input(states, n)
         weights = kernels.pauli_weights(data, states.ndim == 3)
-        purities = kernels.apply_to_each_axis(_WEIGHTS_TO_PURITIES, weights, len(subset))
-        return purities.astype(states.real.dtype)
+        return kernels.apply_to_each_axis(_WEIGHTS_TO_PURITIES, weights, len(subset))
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
         subset, data = self._kernel_input(states, n)
-        upstream = subsystems.as_upstream(upstream, states)
         slopes = kernels.apply_to_each_axis(_WEIGHTS_TO_PURITIES.T, upstream, len(subset))
         gradient = kernels.pauli_weights_gradient(data, states.ndim == 3, slopes)
         if states.ndim == 3:
             return subsystems.reduce_gradient(states, subset, n, gradient)
         return subsystems.unsplit(gradient, subsystems.complement(subset, n), n)
+
+    def _footprint(self, states: np.ndarray, n: int) -> int:
+        # The kernels pass over a vector many times, so even a small batch is worth sharing out.
+        return max(states[0].size, min(2**n * self.outputs(n), self._chunk_elements))
 
     def measurement(self, n: int) -> list[Setting]:
         subset = subsystems.resolve(self.subset, n)
@@ -65,7 +66,6 @@ class SubsystemPurities(Observable):
         return [bell_setting(n, lambda singlets: 1 - 2 * (singlets[:, subset] @ members % 2))]
 
     def _kernel_input(self, states: np.ndarray, n: int) -> tuple[subsystems.Subset, np.ndarray]:
-        self.outputs(n)
         subset = subsystems.resolve(self.subset, n)
         if states.ndim == 3:
             data = subsystems.reduce(states, subset, n)

@@ -1,5 +1,6 @@
 """Subsets of qubits: checking them, and reducing states to them."""
 
+import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,6 +12,9 @@ Subset = tuple[int, ...]
 
 # Working arrays of this many elements stay near the cache.
 _CHUNK_ELEMENTS = 2**19
+# BLAS adds in the arrays' precision, which leaves three digits of a sum of 2^22 floats.
+_LONGEST_SUM = 4096
+_PURITY_TOLERANCE = 1e-4
 
 
 def as_states(states: np.ndarray) -> tuple[np.ndarray, int]:
@@ -20,15 +24,29 @@ def as_states(states: np.ndarray) -> tuple[np.ndarray, int]:
     return np.ascontiguousarray(states, np.result_type(states.dtype, np.complex64)), n
 
 
-def as_upstream(upstream: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """`upstream` in the precision of `states`."""
-    return np.asarray(upstream, states.real.dtype)
+def require_pure(states: np.ndarray) -> None:
+    """Raises if a density matrix among `states` is mixed."""
+    if states.ndim == 3:
+        for index, purity in enumerate(inner(states, states)[:, 0].tolist()):
+            check_purity(purity, f"state {index} of the batch")
 
 
-def scale(upstream: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """Multiplies each sample of `gradient` in place by its one upstream value."""
-    gradient *= as_upstream(upstream, gradient).reshape((-1,) + (1,) * (gradient.ndim - 1))
-    return gradient
+def check_purity(purity: float, state: str) -> None:
+    if purity < 1 - _PURITY_TOLERANCE:
+        raise not_pure(f"{state} is mixed, with purity {purity:.4g}")
+
+
+def not_pure(reason: str) -> ValueError:
+    return ValueError(
+        f"The readout measures entanglement only in pure states, but {reason}. Pass "
+        "allow_mixed=True for the operator's expectation, which then counts classical noise too."
+    )
+
+
+def scale(factors: np.ndarray, arrays: np.ndarray) -> np.ndarray:
+    """Multiplies each sample of `arrays` in place by its one factor."""
+    arrays *= np.asarray(factors, arrays.dtype).reshape((-1,) + (1,) * (arrays.ndim - 1))
+    return arrays
 
 
 def as_subset(subset: Iterable[int] | int | None) -> Subset | None:
@@ -94,18 +112,17 @@ def dagger(matrices: np.ndarray) -> np.ndarray:
 
 
 def long_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """left @ right for batches of matrices, accurate even when the inner size 2^m is huge.
-
-    BLAS adds in the arrays' precision, which leaves three digits of a sum of 2^22 floats.
-    """
+    """left @ right for batches of matrices, accurate even when the inner size is huge."""
     _, rows, length = left.shape
     columns = right.shape[2]
-    block = max(4096, 16 * max(rows, columns))
+    block = max(_LONGEST_SUM, 16 * max(rows, columns))
     if length <= block:
         return left @ right
-    left = left.reshape(len(left), rows, length // block, block).swapaxes(1, 2)
-    products = left @ right.reshape(len(right), length // block, block, columns)
-    return products.sum(axis=1, dtype=np.complex128).astype(products.dtype)
+    count, end = length // block, length - length % block
+    lefts = left[:, :, :end].reshape(len(left), rows, count, block).swapaxes(1, 2)
+    products = lefts @ right[:, :end].reshape(len(right), count, block, columns)
+    total = products.sum(axis=1, dtype=np.complex128) + left[:, :, end:] @ right[:, end:]
+    return total.astype(products.dtype)
 
 
 def reduce(states: np.ndarray, subset: Sequence[int], n: int) -> np.ndarray:
@@ -128,5 +145,8 @@ def reduce_gradient(
 
 def inner(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Re <first, second> for each sample, [batch, 1]."""
-    products = (first.conj() * second).real
-    return products.sum(axis=tuple(range(1, products.ndim)))[:, None]
+    size = math.prod(first.shape[1:])
+    run = math.gcd(size, _LONGEST_SUM)
+    shape = len(first), size // run, run
+    products = np.vecdot(first.reshape(shape), second.reshape(shape)).real
+    return products.sum(axis=1, dtype=float, keepdims=True).astype(products.dtype)

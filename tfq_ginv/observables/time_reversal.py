@@ -1,16 +1,18 @@
 """Observables that are invariant under real rotations, and tell them from complex ones."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.observables import subsystems
-from tfq_ginv.observables.base import Observable, Setting, register
+from tfq_ginv.observables.base import Setting, register
+from tfq_ginv.observables.batches import ChunkedObservable
 
 
 @dataclasses.dataclass(frozen=True)
-class BellProjector(Observable):
+class BellProjector(ChunkedObservable):
     """<Phi+| rho x rho |Phi+> = Tr[rho rho^T] / d, with d = 2^n (Theorem 4).
 
     Phi+ is normalised, unlike in Eq. 22 and 24 of Larocca et al.: a real pure state gives 1/d, and
@@ -19,15 +21,13 @@ class BellProjector(Observable):
 
     copies = 2
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
         squares = _sum_of_squares(states)
         return (abs(squares) ** 2 if states.ndim == 2 else squares.real) / 2**n
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
         factor = 4 * _sum_of_squares(states) if states.ndim == 2 else 2
-        return subsystems.scale(upstream, factor / 2**n * states.conj())
+        return subsystems.scale(upstream * factor / 2**n, states.conj())
 
     def measurement(self, n: int) -> list[Setting]:
         first, second = register(n, 0), register(n, 1)
@@ -40,7 +40,7 @@ class BellProjector(Observable):
 
 
 @dataclasses.dataclass(frozen=True)
-class BellDynamics(Observable):
+class BellDynamics(ChunkedObservable):
     """|<Phi+| W x W |Phi+>|^2 = |Tr[W W^T]|^2 / d^2 for unitaries W, [batch, d, d] (Theorem 5).
 
     A real W gives 1, and the Haar mean is 2 / (d (d + 1)). Time and memory are O(d^2). The
@@ -50,13 +50,16 @@ class BellDynamics(Observable):
     copies = 2
 
     def value(self, states: np.ndarray) -> np.ndarray:
-        unitaries = as_unitaries(states)
-        return abs(_sum_of_squares(unitaries) / unitaries.shape[-1]) ** 2
+        return super().value(as_unitaries(states))
 
     def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        unitaries = as_unitaries(states)
-        factor = 4 * _sum_of_squares(unitaries) / unitaries.shape[-1] ** 2
-        return subsystems.scale(upstream, factor[:, None] * unitaries.conj())
+        return super().gradient(as_unitaries(states), upstream)
+
+    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
+        return abs(_sum_of_squares(states) / 2**n) ** 2
+
+    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
+        return subsystems.scale(4 * upstream * _sum_of_squares(states) / 4**n, states.conj())
 
     def measurement(self, n: int) -> list[Setting]:
         (setting,) = BellProjector().measurement(n)
@@ -71,7 +74,7 @@ def as_unitaries(matrices: np.ndarray) -> np.ndarray:
         )
     matrices, n = subsystems.as_states(matrices)
     # W^dagger W leaves a few generic vectors unchanged only if it is the identity.
-    probes = np.exp(2j * np.pi * np.random.default_rng(0).random((2**n, 4))).astype(matrices.dtype)
+    probes = _probes(n, matrices.dtype)
     returned = subsystems.dagger(matrices @ probes) @ matrices
     errors = abs(returned - subsystems.dagger(probes)).max(axis=(1, 2))
     for index in np.flatnonzero(~(errors < 1e-3)):
@@ -82,5 +85,11 @@ def as_unitaries(matrices: np.ndarray) -> np.ndarray:
     return matrices
 
 
+@functools.cache
+def _probes(n: int, dtype: np.dtype) -> np.ndarray:
+    return np.exp(2j * np.pi * np.random.default_rng(0).random((2**n, 4))).astype(dtype)
+
+
 def _sum_of_squares(states: np.ndarray) -> np.ndarray:
-    return np.square(states).sum(axis=tuple(range(1, states.ndim)))[:, None]
+    flat = states.reshape(len(states), -1)
+    return subsystems.long_product(flat[:, None], flat[:, :, None])[:, 0]
