@@ -13,7 +13,7 @@ import scipy.sparse.linalg
 import tensorflow as tf
 
 import tfq_ginv as tg
-from tfq_ginv.gates.words import word_matrix
+from tfq_ginv.gates.paulis import word_matrix
 
 POINTS = [1.0, 1.9, 3.0]
 

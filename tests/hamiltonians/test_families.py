@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfq_ginv import serialization
+from tfq_ginv.gates.words import to_pauli_sum
 from tfq_ginv.hamiltonians import Family, cluster, ising, transverse_ising, xxz
 from tfq_ginv.hamiltonians.ground import plus_state
 from tfq_ginv.hamiltonians.sector import Sector
-from tfq_ginv.hamiltonians.words import commuting_groups, to_pauli_sum
+from tfq_ginv.hamiltonians.words import commuting_groups
 
 X, Y, Z = cirq.X, cirq.Y, cirq.Z
 a, b, c = cirq.LineQubit.range(3)
@@ -34,6 +35,15 @@ def test_a_graph_keeps_its_node_order_weights_and_isolated_nodes():
     family = xxz(graph)
     assert family.qubits == (a, b, c)
     assert family.terms == [cirq.PauliSum.wrap(2 * Z(a) * Z(b))]
+
+
+def test_a_family_prints_as_a_short_formula():
+    family = Family(0.3 * X(a) * Y(b) - 1.5, [-Z(a), 0])
+    assert repr(family) == "<Family on 2 qubits: 0.3 X0 Y1 - 1.5 + x0 (- Z0) + x1 (0)>"
+    assert ising(50, periodic=False)._repr_latex_() == (
+        r"$H(x) = Z_{0} Z_{1} + Z_{1} Z_{2} + Z_{2} Z_{3} + \dots + 0.2 X_{0} + 0.2 X_{1} + "
+        r"0.2 X_{2} + \dots + x_{0} \left(Z_{0} + Z_{1} + Z_{2} + \dots\right)$"
+    )
 
 
 def test_a_family_survives_saving():

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfq_ginv.analysis.convolution import distinct
 from tfq_ginv.feature_maps.preparation import walsh_hadamard
-from tfq_ginv.hamiltonians.words import masks
+from tfq_ginv.gates import paulis
 
 MAX_COMMUTING_RANK = 22
 MAX_DENSE_QUBITS = 11
@@ -22,14 +22,10 @@ Sum: TypeAlias = tuple[Term, ...]
 
 def from_words(terms: Iterable[tuple[str, complex]], places: list[int]) -> Sum:
     """The sum whose words have letter k on the qubit that has bit `places[k]`."""
-
-    def spread(mask: int) -> int:
-        return sum(1 << place for k, place in enumerate(reversed(places)) if mask >> k & 1)
-
+    targets = [1 << place for place in places]
     return collected(
-        (spread(flips), spread(signs), coefficient * 1j ** word.count("Y"))
+        (*paulis.word(word, targets), coefficient * 1j ** word.count("Y"))
         for word, coefficient in terms
-        for flips, signs in [masks(word)]
     )
 
 
@@ -52,19 +48,16 @@ def times(first: Term, second: Term) -> Term:
     return first[0] ^ second[0], first[1] ^ second[1], sign * first[2] * second[2]
 
 
-def bits(mask: int) -> list[int]:
-    return [place for place in range(mask.bit_length()) if mask >> place & 1]
-
-
 @functools.lru_cache(maxsize=4096)
 def support(terms: Sum) -> tuple[int, ...]:
-    return tuple(sorted({place for flips, signs, _ in terms for place in bits(flips | signs)}))
+    touched = {bit for flips, signs, _ in terms for bit in paulis.bits(flips | signs)}
+    return tuple(sorted(bit.bit_length() - 1 for bit in touched))
 
 
 @functools.lru_cache(maxsize=4096)
 def commute(first: Sum, second: Sum) -> bool:
     pairs = itertools.product(first, second)
-    return not collected(times(a, b) for a, b in pairs if _anticommute(a, b))
+    return not collected(times(a, b) for a, b in pairs if paulis.anticommute(a, b))
 
 
 @functools.lru_cache(maxsize=256)
@@ -72,22 +65,18 @@ def eigenvalues(terms: Sum) -> np.ndarray:
     """The distinct eigenvalues of a Hermitian sum, ascending. Disjoint parts are solved apart."""
     linked = nx.utils.UnionFind()
     for flips, signs, _ in terms:
-        linked.union(*bits(flips | signs))
+        linked.union(*paulis.bits(flips | signs))
     parts = defaultdict(list)
     for term in terms:
-        parts[linked[(term[0] | term[1]).bit_length() - 1]].append(term)
+        parts[linked[next(paulis.bits(term[0] | term[1]), 0)]].append(term)
     values = np.zeros(1)
     for part in parts.values():
-        clash = any(itertools.starmap(_anticommute, itertools.combinations(part, 2)))
-        own = distinct(_dense_eigenvalues(part) if clash else _commuting_eigenvalues(part))[0]
+        commuting = paulis.commute([term[:2] for term in part])
+        own = distinct(_commuting_eigenvalues(part) if commuting else _dense_eigenvalues(part))[0]
         if len(values) * len(own) > 2**MAX_COMMUTING_RANK:
             raise ValueError(f"A generator has more than 2^{MAX_COMMUTING_RANK} eigenvalues.")
         values = distinct(np.add.outer(own, values).ravel())[0]
     return values
-
-
-def _anticommute(first: Term, second: Term) -> bool:
-    return ((first[0] & second[1]) ^ (first[1] & second[0])).bit_count() % 2 == 1
 
 
 def _commuting_eigenvalues(terms: list[Term]) -> np.ndarray:
@@ -120,9 +109,10 @@ def _dense_eigenvalues(terms: list[Term]) -> np.ndarray:
             f"A generator links {len(places)} qubits with terms that do not commute: the limit for "
             f"its eigenvalues is {MAX_DENSE_QUBITS}."
         )
-    states = np.arange(2 ** len(places))
-    matrix = np.zeros((len(states),) * 2, complex)
-    for *word, coefficient in terms:
-        flips, signs = (sum(1 << places.index(bit) for bit in bits(mask)) for mask in word)
-        matrix[states ^ flips, states] += coefficient * walsh_hadamard(1.0 * (states == signs))
+    rows, targets = np.arange(2 ** len(places)), [1 << place for place in places]
+    matrix = np.zeros((len(rows),) * 2, complex)
+    for flips, signs, coefficient in terms:
+        x, z = paulis.gather(flips, targets), paulis.gather(signs, targets)
+        weight = coefficient * (-1j) ** (x & z).bit_count()
+        matrix[rows, rows ^ x] += weight * paulis.row_entries((x, z), rows)
     return np.linalg.eigvalsh(matrix)

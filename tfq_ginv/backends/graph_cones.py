@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cachetools
 import numpy as np
 
-from tfq_ginv.engine.primitives import bits
+from tfq_ginv.gates.paulis import bits
 
 _CACHE_BYTES = 1 << 28
 

@@ -13,10 +13,14 @@ import sympy
 from tfq_ginv.backends import synthesis
 from tfq_ginv.engine.expressions import Expressions
 from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.primitives import Evolution, Fused, Matrix, Repeat, Rotation, bits
+from tfq_ginv.engine.primitives import Evolution, Fused, Matrix, Repeat, Rotation
 from tfq_ginv.gates import PauliEvolution
+from tfq_ginv.gates.paulis import bits
 
 Words = tuple[str, ...]
+
+NO_VALUES = np.empty((1, 0))
+"""The one row of values of a circuit without symbols."""
 
 
 class Block(NamedTuple):
@@ -59,12 +63,8 @@ class Rotations:
         steps: Mapping[Words, int] | None = None,
     ) -> None:
         self._rebuild = functools.partial(Rotations, circuit, names, prefix, elementary)
-        self._prefix, self._elementary, self._opened, self._steps = (
-            prefix,
-            elementary,
-            opened,
-            steps,
-        )
+        self._prefix, self._elementary = prefix, elementary
+        self._opened, self._steps = opened, steps
         self._inputs, self._expressions = tuple(names), Expressions(names)
         self.hazard = self._expressions.hazard
         self._lowering = Lowering(sorted(circuit.all_qubits()), self._expressions)

@@ -8,7 +8,7 @@ import cirq
 import numpy as np
 import sympy
 
-from tfq_ginv.gates import words_commute
+from tfq_ginv.gates.words import words_commute
 from tfq_ginv.groups import paulis
 from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.commutants import independent_twirls

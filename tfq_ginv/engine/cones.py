@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse
 
 from tfq_ginv.engine.methods import Cost, Lowered, Method
-from tfq_ginv.engine.paulis import Word
 from tfq_ginv.engine.primitives import (
     Evolution,
     Fused,
@@ -17,13 +16,13 @@ from tfq_ginv.engine.primitives import (
     Primitive,
     Repeat,
     Rotation,
-    bits,
     moved,
     support,
 )
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.slots import Slots
 from tfq_ginv.engine.state_vector import StateVector
+from tfq_ginv.gates.paulis import Word, bits
 
 _SMALLEST_REGISTER = 10  # Below this, one state costs less than the calls for its cones.
 _WIDEST_CONE = 34

@@ -9,10 +9,10 @@ from tfq_ginv.engine.primitives import (
     Primitive,
     Repeat,
     Rotation,
-    bits,
     moved,
     support,
 )
+from tfq_ginv.gates.paulis import bits
 
 # Costs, in multiply-adds an amplitude.
 _DENSE_COST = {1: 8, 2: 16}

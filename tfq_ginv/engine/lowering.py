@@ -11,10 +11,8 @@ import numpy as np
 import sympy
 
 from tfq_ginv import gates
-from tfq_ginv.engine import paulis
 from tfq_ginv.engine.expressions import Expressions, Form, combine, is_constant
 from tfq_ginv.engine.limits import WIDEST_MATRIX
-from tfq_ginv.engine.paulis import Word
 from tfq_ginv.engine.primitives import (
     Evolution,
     Fused,
@@ -22,10 +20,11 @@ from tfq_ginv.engine.primitives import (
     Primitive,
     Repeat,
     Rotation,
-    bits,
     support,
 )
 from tfq_ginv.engine.slots import Slots
+from tfq_ginv.gates import paulis
+from tfq_ginv.gates.paulis import Word, bits
 
 Terms = Sequence[tuple[Word, Form]]
 
@@ -48,7 +47,7 @@ class Lowering:
             try:
                 yield from self._lower(operation.untagged)
             except ValueError as error:
-                raise ValueError(f"Cannot run the gate {_describe(operation)}. {error}") from None
+                raise ValueError(f"Cannot run the gate {describe(operation)}. {error}") from None
 
     def _lower(self, operation: cirq.Operation, control: Word = (0, 0)) -> Iterator[Primitive]:
         """`control` is a mask of control qubits and the values that they must have."""
@@ -154,19 +153,19 @@ class Lowering:
             else:
                 rotations = (
                     Rotation(*word, self.slots.add(form, periodic=False))
-                    for word, form in _projected(part, control)
+                    for word, form in projected(part, control)
                 )
                 yield Evolution(tuple(rotations), ratios_vary=ratios is None)
 
     def _rotation(self, word: Word, form: Form, control: Word) -> Iterator[Primitive]:
         (x, z), (controls, values) = word, control
         if not controls or (not x and controls.bit_count() <= 2):
-            for term, share in _projected([(word, form)], control):
+            for term, share in projected([(word, form)], control):
                 yield Rotation(*term, self.slots.add(share))
         elif not x | z:
             # A controlled phase is a rotation of one control qubit, under the others.
             last = controls & -controls
-            terms = _projected([(word, form)], (last, values & last))
+            terms = projected([(word, form)], (last, values & last))
             yield from self._exponential(terms, (controls ^ last, values & ~last))
         elif (x | z).bit_count() <= 2:
             yield Fused(tuple(bits(x | z)), (Rotation(x, z, self.slots.add(form)),), *control)
@@ -225,7 +224,7 @@ class Lowering:
         return rest, Rotation(0, 0, self.slots.add(combine(*phases)))
 
 
-def _projected(terms: Terms, control: Word) -> Terms:
+def projected(terms: Terms, control: Word) -> Terms:
     """The terms times the projector onto the controls' values."""
     for bit in bits(control[0]):
         half = -0.5 if bit & control[1] else 0.5
@@ -283,6 +282,6 @@ def _unitary(operation: cirq.Operation) -> np.ndarray:
     raise ValueError("It is not unitary, or has neither a matrix nor a decomposition.")
 
 
-def _describe(operation: cirq.Operation) -> str:
+def describe(operation: cirq.Operation) -> str:
     text = " ".join(str(operation).split())
     return text if len(text) <= 120 else text[:117] + "..."

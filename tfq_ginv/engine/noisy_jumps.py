@@ -7,9 +7,9 @@ import cirq
 import numba
 import numpy as np
 
-from tfq_ginv.engine import paulis
 from tfq_ginv.engine.noisy_circuits import Channel, reshuffled
 from tfq_ginv.engine.states import squared_norms
+from tfq_ginv.gates import paulis
 
 Array = np.ndarray
 

@@ -14,7 +14,6 @@ import cirq
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.engine import paulis
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.lowering import Lowering
 from tfq_ginv.engine.methods import Cost, Lowered, Method
@@ -24,6 +23,7 @@ from tfq_ginv.engine.noisy_stages import NOTHING_KEPT, Probabilities, advance, c
 from tfq_ginv.engine.primitives import Primitive, Rotation
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.state_vector import StateVector
+from tfq_ginv.gates import paulis
 
 _PILOT_SHARE = 8
 

@@ -3,7 +3,6 @@
 Sets of qubits are bit masks, and a qubit's bit is the one it has in an amplitude's index.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,13 +57,6 @@ class Repeat(NamedTuple):
 
 
 Primitive = Rotation | Phase | Evolution | Matrix | Fused | Repeat
-
-
-def bits(mask: int) -> Iterator[int]:
-    """The set bits of `mask`, each as a mask, lowest first."""
-    while mask:
-        yield mask & -mask
-        mask &= mask - 1
 
 
 def moved(primitive: Primitive) -> int:

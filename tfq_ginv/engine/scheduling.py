@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from tfq_ginv.engine import paulis
 from tfq_ginv.engine import plan as p
 from tfq_ginv.engine.primitives import (
     Evolution,
@@ -16,10 +15,11 @@ from tfq_ginv.engine.primitives import (
     Primitive,
     Repeat,
     Rotation,
-    bits,
     moved,
     support,
 )
+from tfq_ginv.gates import paulis
+from tfq_ginv.gates.paulis import bits
 
 TILE_BITS = 11  # Tiles stay in the second-level cache while others are gathered through it.
 _UNTILED_BITS = 1  # A state with this many more bits fits there whole.

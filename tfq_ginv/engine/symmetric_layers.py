@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from tfq_ginv.engine import paulis
 from tfq_ginv.engine.expressions import Form, combine
-from tfq_ginv.engine.paulis import Word
 from tfq_ginv.engine.plan import Forms
-from tfq_ginv.engine.primitives import Evolution, Matrix, Primitive, Repeat, Rotation, bits, support
+from tfq_ginv.engine.primitives import Evolution, Matrix, Primitive, Repeat, Rotation, support
 from tfq_ginv.engine.symmetric_operators import Kind, kind_of, word_count
+from tfq_ginv.gates import paulis
+from tfq_ginv.gates.paulis import Word, bits
 
 Layer = dict[Kind, Form]
 """exp(-i sum over kinds of (the form) * (the sum of all words of that kind))."""

@@ -3,7 +3,6 @@
 from .composite import CompositeGate
 from .pauli_evolution import PauliEvolution, evolve
 from .product_formula import ProductFormula
-from .words import pauli_terms, words_commute
 
 __all__ = [
     "CompositeGate",
@@ -11,8 +10,6 @@ __all__ = [
     "ProductFormula",
     "evolve",
     "json_resolver",
-    "pauli_terms",
-    "words_commute",
 ]
 
 _JSON_TYPES = {

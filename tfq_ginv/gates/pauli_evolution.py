@@ -12,7 +12,8 @@ import sympy
 
 from . import trotter
 from .base import ValueGate
-from .words import Real, as_real, as_words, pauli_terms, word_matrix, words_commute
+from .paulis import word_matrix
+from .words import Real, as_real, as_words, pauli_terms, words_commute
 
 if TYPE_CHECKING:
     from .product_formula import ProductFormula
@@ -63,12 +64,13 @@ class PauliEvolution(ValueGate):
     @cached_property
     def terms_commute(self) -> bool:
         """Whether the gate is exactly a product of one rotation for each word."""
-        return words_commute(word for word, _ in self._terms)
+        return words_commute(tuple(word for word, _ in self._terms))
 
     def with_time(self, time: Real) -> "PauliEvolution":
         """The same sum for another time. The terms are shared, and not checked again."""
         gate = PauliEvolution(self.words[:1], [0.0], time)
-        gate.words, gate.coefficients = self.words, self.coefficients
+        gate.words, gate.coefficients, gate._terms = self.words, self.coefficients, self._terms
+        gate.terms_commute = self.terms_commute
         return gate
 
     def trotterized(self, steps: int, order: int = 2) -> "ProductFormula":
@@ -83,7 +85,7 @@ class PauliEvolution(ValueGate):
             raise ValueError(f"The error depends on {sorted(names)}: resolve them first.")
         return trotter.error_bound(self._terms, self.time, steps, order)
 
-    @property
+    @cached_property
     def _terms(self) -> list[tuple[str, Real]]:
         terms = list(zip(self.words, self.coefficients, strict=True))
         return [term for term in terms if term[1] != 0] or terms[:1]

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import cirq
 import numpy as np
 
-from .words import Real, words_commute
+from . import paulis
+from .words import Real, to_pauli_sum
 
 Terms = Sequence[tuple[str, Real]]
 
@@ -45,7 +46,8 @@ def error_bound(terms: Terms, time: float, steps: int, order: int) -> float:
     Orders 1 and 2 use nested commutators. Higher orders use Taylor's remainder, which is looser.
     """
     fractions = _stage_fractions(steps, order)
-    parts = [_as_pauli_sum(part) for part in _commuting_parts(terms)]
+    qubits = cirq.LineQubit.range(len(terms[0][0]))
+    parts = [to_pauli_sum(part, qubits) for part in _commuting_parts(terms)]
     if len(parts) == 1:
         return 0.0
     if order > 2:
@@ -79,21 +81,8 @@ def _stage_fractions(steps: int, order: int) -> np.ndarray:
 
 
 def _commuting_parts(terms: Terms) -> list[list[tuple[str, Real]]]:
-    parts: list[list[tuple[str, Real]]] = []
-    for word, weight in terms:
-        for part in parts:
-            if all(words_commute((word, other)) for other, _ in part):
-                part.append((word, weight))
-                break
-        else:
-            parts.append([(word, weight)])
-    return parts
-
-
-def _as_pauli_sum(terms: Terms) -> cirq.PauliSum:
-    return cirq.PauliSum.from_pauli_strings(
-        [cirq.DensePauliString(word, coefficient=weight).sparse() for word, weight in terms]
-    )
+    parts = paulis.commuting_parts([[paulis.masks(word)] for word, _ in terms])
+    return [[terms[index] for index in part] for part in parts]
 
 
 def _commutator(left: cirq.PauliSum, right: cirq.PauliSum) -> cirq.PauliSum:

@@ -3,19 +3,15 @@
 import cmath
 import functools
 import numbers
-import operator
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import cirq
-import numpy as np
-import scipy.sparse
 import sympy
 
-Real: TypeAlias = float | sympy.Expr
+from . import paulis
 
-LETTER = re.compile("[XYZ]")
+Real: TypeAlias = float | sympy.Expr
 
 _ROUNDING = 1e-12
 
@@ -75,36 +71,17 @@ def pauli_terms(
     return words, coefficients
 
 
-def words_commute(words: Iterable[str]) -> bool:
-    """Whether every two of these words commute."""
-    return _commute(tuple(words))
-
-
-@functools.lru_cache(maxsize=32)
-def _commute(words: tuple[str, ...]) -> bool:
-    """Holds a word against all others at once, with a bit for each of them on each qubit."""
-    columns = (_flip_and_sign_masks("".join(letters)) for letters in zip(*words, strict=True))
-    clashes = [{"X": signs, "Y": flips ^ signs, "Z": flips} for flips, signs in columns]
-    return not any(
-        functools.reduce(operator.xor, (clashes[m.start()][m[0]] for m in LETTER.finditer(word)), 0)
-        for word in words
+def to_pauli_sum(terms: Iterable[tuple[str, Any]], qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
+    """The sum of (word, coefficient) pairs; letter k acts on `qubits[k]`."""
+    return cirq.PauliSum.from_pauli_strings(
+        [cirq.DensePauliString(word, coefficient=c).on(*qubits) for word, c in terms]
     )
 
 
-def word_matrix(word: str) -> scipy.sparse.csr_array:
-    """The sparse matrix of a word, first letter most significant."""
-    flips, _ = _flip_and_sign_masks(word)
-    entries = np.ones(1, complex)
-    for letter in word:
-        entries = np.outer(entries, _ROW_ENTRIES[letter]).ravel()
-    rows = np.arange(entries.size + 1)
-    return scipy.sparse.csr_array((entries, rows[:-1] ^ flips, rows), shape=(entries.size,) * 2)
-
-
-_ROW_ENTRIES = {"I": (1, 1), "X": (1, 1), "Y": (-1j, 1j), "Z": (1, -1)}
-_FLIP_BITS = str.maketrans("IXYZ", "0110")
-_SIGN_BITS = str.maketrans("IXYZ", "0011")
-
-
-def _flip_and_sign_masks(word: str) -> tuple[int, int]:
-    return int("0" + word.translate(_FLIP_BITS), 2), int("0" + word.translate(_SIGN_BITS), 2)
+@functools.lru_cache(maxsize=32)
+def words_commute(words: tuple[str, ...]) -> bool:
+    """Whether every two of these words commute."""
+    letters = "".join(words)
+    if sum(letter in letters for letter in "XYZ") <= 1:
+        return True
+    return paulis.commute([paulis.masks(word) for word in words])

@@ -1,11 +1,12 @@
 """Hermitian Pauli sums as tuples of (word, coefficient), and their commuting groups."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import cirq
 
-from tfq_ginv.gates import pauli_terms, words_commute
+from tfq_ginv.gates import paulis
+from tfq_ginv.gates.words import pauli_terms, words_commute
 
 Terms = tuple[tuple[str, float], ...]
 
@@ -28,24 +29,6 @@ def as_pauli_sum(operator: cirq.PauliSumLike, name: str) -> cirq.PauliSum:
     return cirq.PauliSum.wrap(operator)
 
 
-def to_pauli_sum(terms: Iterable[tuple[str, float]], qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
-    """The inverse of `to_terms`."""
-    return cirq.PauliSum.from_pauli_strings(
-        [
-            cirq.PauliString(dict(zip(qubits, word, strict=True)), coefficient=coefficient)
-            for word, coefficient in terms
-        ]
-    )
-
-
-def masks(word: str) -> tuple[int, int]:
-    """The bits that a word flips, and the bits that decide its sign."""
-    return (
-        int(word.translate(str.maketrans("IXYZ", "0110")), 2),
-        int(word.translate(str.maketrans("IXYZ", "0011")), 2),
-    )
-
-
 def commuting_groups(operators: Sequence[Terms]) -> list[list[str]]:
     """Splits the words of `operators` into groups that commute within themselves.
 
@@ -55,20 +38,16 @@ def commuting_groups(operators: Sequence[Terms]) -> list[list[str]]:
     kinds: dict[str, list[str]] = {}
     for word in dict.fromkeys(word for terms in operators for word, _ in terms):
         kinds.setdefault("".join(sorted(word.replace("I", ""))), []).append(word)
-    groups: list[list[str]] = []
+    pieces = []
     for letters, words in kinds.items():
-        pieces = [words]
-        if not words_commute(words):
+        if words_commute(tuple(words)):
+            pieces.append(words)
+        else:
             warnings.warn(
                 f"The {letters} terms do not commute with each other, so splitting them into gates "
                 "may break a symmetry of the Hamiltonian. Exact evolution keeps it.",
                 stacklevel=3,
             )
-            pieces = [[word] for word in words]
-        for piece in pieces:
-            home = next((group for group in groups if words_commute(group + piece)), None)
-            if home is None:
-                groups.append(list(piece))
-            else:
-                home.extend(piece)
-    return groups
+            pieces += [[word] for word in words]
+    parts = paulis.commuting_parts([[*map(paulis.masks, piece)] for piece in pieces])
+    return [[word for index in part for word in pieces[index]] for part in parts]
