@@ -7,7 +7,7 @@ import scipy.linalg
 
 from tfq_ginv.analysis.annealing import fidelity
 from tfq_ginv.feature_maps import Adiabatic, GroundState, ImaginaryTime
-from tfq_ginv.hamiltonians import cluster, ising, xxz
+from tfq_ginv.hamiltonians import cluster, ising, transverse_ising, xxz
 
 POINTS = [1.0, 1.9, 2.0, 2.5]
 QUBITS = cirq.LineQubit.range(4)
@@ -61,6 +61,19 @@ def test_the_error_falls_with_the_order(splitting, order):
     assert ratio == pytest.approx(2**order, rel=0.05)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_start_of_the_wrong_symmetry_is_noticed():
+    with pytest.warns(UserWarning, match=r"No anneal reaches the ground state at x = \[0.6\]"):
+        stuck = Adiabatic(xxz(6), 50, 500)
+    assert fidelity(stuck.states([0.6]), GroundState(xxz(6)).states([0.6])) < 1e-20
+    assert Adiabatic(xxz(6), driver=xxz(6)(0.0)).can_reach([0.6, -2]).tolist() == [True, False]
+    # At x = 0 the odd ring gains a spin flip, and the Heisenberg ring keeps the total spin.
+    assert Adiabatic(ising(3)).can_reach([0.0, 0.1]).tolist() == [False, True]
+    assert Adiabatic(xxz(4)).can_reach([1.0, 1.1]).tolist() == [False, True]
+    assert Adiabatic(transverse_ising(13)).can_reach([-1.0, 1.0]).tolist() == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore:No anneal reaches")
 def test_the_gate_splitting_keeps_a_ring_s_symmetry():
     def asymmetry(family):
         state = Adiabatic(family, 3, 3).states([0.6]).reshape([2] * 5)

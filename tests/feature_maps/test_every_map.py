@@ -51,12 +51,12 @@ def test_states_are_normalised_and_independent_of_the_batch(case):
     assert states.dtype == np.complex128
     np.testing.assert_allclose(np.linalg.norm(states, axis=1), 1, atol=1e-12)
     np.testing.assert_allclose(feature_map.states(x[1:]), states[1:], atol=1e-7)
-    assert feature_map.states(x[:0]).shape == (0, 2**feature_map.num_qubits)
+    assert feature_map.states(x[:0]).shape == (0, 2**feature_map.n)
 
 
 def test_the_gradient_matches_finite_differences(case):
     feature_map, x = case
-    upstream = np.random.default_rng(2).normal(size=(2, 2**feature_map.num_qubits, 2)) @ [1, 1j]
+    upstream = np.random.default_rng(2).normal(size=(2, 2**feature_map.n, 2)) @ [1, 1j]
     expected = [
         (upstream.conj() * (feature_map.states(x + step) - feature_map.states(x - step))).sum(1)
         for step in 1e-4 * np.eye(feature_map.num_features)
@@ -87,6 +87,14 @@ def test_cirq_prepares_the_same_state_from_the_circuit(case):
     if isinstance(feature_map, fm.Variational):
         state = state * np.vdot(state, expected)
     np.testing.assert_allclose(state, expected, atol=1e-7)
+
+
+def test_a_notebook_shows_the_arguments_and_the_circuit(case):
+    feature_map, _ = case
+    page = feature_map._repr_html_()
+    assert f"{type(feature_map).__name__}: {feature_map.num_features} feature" in page
+    assert "<Family" not in page
+    assert ("<pre" in page) == (feature_map.circuit is not None)
 
 
 def test_bad_features_are_refused(case):

@@ -114,6 +114,30 @@ def test_qaoa_solves_a_ring_at_half_its_length_and_reports_the_error_below_that(
     np.testing.assert_allclose(shallow.energy_error(x), excess, atol=1e-10)
 
 
+def test_the_gradient_holds_where_a_search_would_end_in_another_minimum_at_each_x():
+    shallow, x = Variational(ising(6)), np.array([1.4, 2.2, 2.6, 2.27248388])
+    upstream = np.random.default_rng(0).normal(size=(4, 64, 2)) @ [1, 1j]
+    change = (shallow.states(x + 1e-5) - shallow.states(x - 1e-5)) / 2e-5
+    expected = (upstream.conj() * change).real.sum(axis=1)
+    assert shallow.energy_error(x).max() > 0.1
+    np.testing.assert_allclose(shallow.gradient(x, upstream)[:, 0], expected, rtol=1e-2, atol=1e-3)
+
+
+def test_a_variational_state_passes_a_level_crossing_at_the_right_x():
+    q = cirq.LineQubit(0)
+    flip = Variational(Family(cirq.Z(q), -cirq.Z(q)), "vqe", depth=1)
+    assert abs(flip.energy_error([0.99, 1.01])).max() < 1e-10
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_long_work_shows_only_the_outermost_bar(progress, monkeypatch, capsys):
+    monkeypatch.setattr("tfq_ginv.progress.DELAY", 0)
+    FastForward(ising(3)).states([1.0, 2.0], progress=progress)
+    shown = capsys.readouterr().err
+    assert ("FastForward" in shown) == progress
+    assert "GroundState" not in shown
+
+
 def test_an_unfinished_optimisation_has_no_derivative():
     with pytest.raises(ValueError, match="no minimum"):
         Variational(ising(4), iterations=2).gradient([1.0], np.ones((1, 16)))

@@ -89,12 +89,10 @@ def ground_states(
     """
     feature_map = source if isinstance(source, FeatureMap) else GroundState(source)
     x, labels, kind = feature_map.check(x), np.asarray(labels), complex_dtype(dtype)
-    check_request(feature_map.num_qubits, len(x), form, ("states", "density"))
+    check_request(feature_map.n, len(x), form, ("states", "density"))
     if labels.shape[:1] != x.shape[:1]:
         raise ValueError(f"x has {len(x)} points, but labels has shape {labels.shape}.")
-    if (
-        elements := len(x) * (2 if form == "states" else 4) ** feature_map.num_qubits
-    ) > MAX_ELEMENTS:
+    if (elements := len(x) * (2 if form == "states" else 4) ** feature_map.n) > MAX_ELEMENTS:
         raise ValueError(
             f"The dataset would hold {elements:,} numbers: the limit is {MAX_ELEMENTS:,}. Feed x "
             "to a FeatureMap layer instead."

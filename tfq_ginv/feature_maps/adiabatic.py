@@ -1,5 +1,7 @@
 """Ground states by a digitised anneal."""
 
+import functools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,11 +19,15 @@ from tfq_ginv.feature_maps.base import (
     feature_symbols,
 )
 from tfq_ginv.gates import ProductFormula
+from tfq_ginv.gates.words import to_pauli_sum
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import GroundSolver
-from tfq_ginv.hamiltonians.words import Terms, commuting_groups, to_pauli_sum, to_terms
+from tfq_ginv.hamiltonians.words import Terms, commuting_groups, to_terms
+from tfq_ginv.progress import mapped
 
 MAX_SCHEDULE_ENTRIES = 2**26
+MAX_PROBED_QUBITS = 10
+_PROBES = (0.6, 1.7)
 
 
 class Adiabatic(CircuitMap):
@@ -29,6 +35,9 @@ class Adiabatic(CircuitMap):
 
     This is Eq. 4 of Umeano and Kyriienko (arXiv:2404.07174), whose Eq. 3 lacks a factor -i. The
     anneal is one `ProductFormula` gate, `formula`, however many steps it has.
+
+    An anneal keeps every symmetry that H0 and H(x) share, so it may never reach the ground state.
+    `can_reach` tells for any x. Up to 10 qubits, the constructor tries x = 0.6 and 1.7, and warns.
 
     Args:
         hamiltonian: The family H(x).
@@ -90,6 +99,29 @@ class Adiabatic(CircuitMap):
         self.formula = self._formula(schedule, features, [*map(sympy.Symbol, weights)])
         self.start_circuit = preparation.start_circuit(self.start, self.driver_terms, qubits)
         super().__init__(self.start_circuit + self.formula.on(*qubits), features, weights)
+        if self.n <= MAX_PROBED_QUBITS:
+            state = preparation.start_state(self.start_circuit, qubits)
+            if x := _missed_probe((self.driver_terms, *hamiltonian.operators), state.tobytes()):
+                warnings.warn(
+                    f"No anneal reaches the ground state at x = {x}, however slow: the start state "
+                    "has another symmetry. Pass a driver= with the ground state's, and check your "
+                    "own x with can_reach.",
+                    stacklevel=2,
+                )
+
+    def can_reach(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
+        """Whether symmetry lets the anneal reach the ground state of H(x), boolean [batch].
+
+        It takes an eigensolve for each point, on up to 24 qubits. For the time that the anneal
+        then needs, see `analysis.choose_anneal`.
+
+        >>> from tfq_ginv.hamiltonians import transverse_ising
+        >>> Adiabatic(transverse_ising(3)).can_reach([-1.0, 1.0]).tolist()
+        [False, True]
+        """
+        start = preparation.start_state(self.start_circuit, self.qubits)
+        operators = (self.driver_terms, *self.hamiltonian.operators)
+        return _reachable(operators, start, self.check(x), progress)
 
     def with_weights(self, weights: Mapping[Any, float]) -> "Adiabatic":
         arguments = self._json_dict_()
@@ -140,6 +172,25 @@ class Adiabatic(CircuitMap):
                 for group in map(set, commuting_groups(operators))
             ]
         return [[share for share in part if share[1]] for part in parts]
+
+
+def _reachable(
+    operators: Sequence[Terms], start: np.ndarray, x: np.ndarray, progress: bool
+) -> np.ndarray:
+    """For the operators (H0, H_fixed, H_1, ...)."""
+    solver, driver = GroundSolver(operators, start, strict=True), np.eye(len(operators))[0]
+    found = mapped(lambda at: solver.connects(driver, np.r_[0, 1, at]), x, "Symmetry", progress)
+    return np.array(found, bool)
+
+
+@functools.lru_cache(maxsize=32)  # Sweeps build many anneals that differ only in time and steps.
+def _missed_probe(operators: tuple[Terms, ...], start: bytes) -> list[float] | None:
+    probes = np.outer(_PROBES, np.ones(len(operators) - 2))
+    try:
+        reached = _reachable(operators, np.frombuffer(start, complex), probes, progress=False)
+    except RuntimeError:  # The lowest levels cannot be told apart, so none of them is a miss.
+        return None
+    return None if reached.all() else probes[reached.argmin()].tolist()
 
 
 def _sampled(schedule: Any, progress: np.ndarray) -> np.ndarray:

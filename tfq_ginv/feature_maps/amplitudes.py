@@ -17,13 +17,13 @@ class Amplitude(FeatureMap):
     array([[0.6, 0. , 0.8, 0. ]])
     """
 
-    def __init__(self, num_qubits: int, *, num_features: int | None = None) -> None:
-        require_solvable(as_count(num_qubits, "num_qubits"))
-        self.qubits = tuple(cirq.LineQubit.range(num_qubits))
-        room = 2**num_qubits
+    def __init__(self, n: int, *, num_features: int | None = None) -> None:
+        require_solvable(as_count(n, "n"))
+        self.qubits = tuple(cirq.LineQubit.range(n))
+        room = 2**n
         self.num_features = room if num_features is None else as_count(num_features, "num_features")
         if self.num_features > room:
-            raise ValueError(f"{num_qubits} qubits hold {room} features, not {num_features}.")
+            raise ValueError(f"{n} qubits hold {room} features, not {num_features}.")
 
     def check(self, x: ArrayLike) -> np.ndarray:
         x = super().check(x)
@@ -38,7 +38,7 @@ class Amplitude(FeatureMap):
     def _states(self, x: np.ndarray) -> np.ndarray:
         x = x / abs(x).max(axis=1, keepdims=True)  # Squares of extreme values would overflow.
         unit = x / np.linalg.norm(x, axis=1, keepdims=True)
-        return np.pad(unit, [(0, 0), (0, 2**self.num_qubits - self.num_features)])
+        return np.pad(unit, [(0, 0), (0, 2**self.n - self.num_features)])
 
     def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         size = abs(x).max(axis=1, keepdims=True)
@@ -55,10 +55,10 @@ class Chebyshev(FeatureMap):
 
     circuit: cirq.Circuit
 
-    def __init__(self, num_qubits: int) -> None:
-        require_solvable(as_count(num_qubits, "num_qubits"))
-        self.qubits, self.num_features = tuple(cirq.LineQubit.range(num_qubits)), 1
-        self.ancilla = cirq.LineQubit(num_qubits)
+    def __init__(self, n: int) -> None:
+        require_solvable(as_count(n, "n"))
+        self.qubits, self.num_features = tuple(cirq.LineQubit.range(n)), 1
+        self.ancilla = cirq.LineQubit(n)
         self.features = feature_symbols(1)
         half_turns = sympy.acos(self.features[0]) / np.pi
         places = list(enumerate(reversed(self.qubits)))
@@ -67,9 +67,7 @@ class Chebyshev(FeatureMap):
             [cirq.Z(qubit) ** (2**j * half_turns) for j, qubit in places],
             [cirq.CZ(qubit, self.ancilla) ** (-2 * 2**j * half_turns) for j, qubit in places],
             cirq.H(self.ancilla),
-            cirq.ry(np.pi / 2)
-            .on(self.ancilla)
-            .controlled_by(*self.qubits, control_values=[0] * num_qubits),
+            cirq.ry(np.pi / 2).on(self.ancilla).controlled_by(*self.qubits, control_values=[0] * n),
         )
 
     def check(self, x: ArrayLike) -> np.ndarray:
@@ -80,14 +78,14 @@ class Chebyshev(FeatureMap):
 
     def success_probability(self, x: ArrayLike) -> np.ndarray:
         """The probability of finding the ancilla in |0>, [batch]. At the nodes it is 1/2."""
-        return 0.5 / self.states(x)[:, 0].real ** 2 / 2**self.num_qubits
+        return 0.5 / self.states(x)[:, 0].real ** 2 / 2**self.n
 
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         """The circuit on `qubits` and `ancilla`, to be post-selected."""
         return cirq.resolve_parameters(self.circuit, {self.features[0]: self._point(x)[0]})
 
     def _polynomials(self, x: np.ndarray) -> np.ndarray:
-        values = np.cos(np.arange(2**self.num_qubits) * np.arccos(x))
+        values = np.cos(np.arange(2**self.n) * np.arccos(x))
         values[:, 0] = np.sqrt(0.5)
         return values
 
@@ -97,6 +95,6 @@ class Chebyshev(FeatureMap):
 
     def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         # k sin(k t) / sin(t), written so that it holds at x = 1 and x = -1 too.
-        k, turns = np.arange(2**self.num_qubits), np.arccos(abs(x)) / np.pi
+        k, turns = np.arange(2**self.n), np.arccos(abs(x)) / np.pi
         slopes = k**2 * np.sinc(k * turns) / np.sinc(turns) * np.where(x < 0, -1.0, 1.0) ** (k + 1)
         return (through_normalization(self._polynomials(x), upstream.real) * slopes).sum(axis=1)

@@ -2,10 +2,12 @@
 
 import abc
 import functools
+import html
 import inspect
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cirq
@@ -15,8 +17,10 @@ from numpy.typing import ArrayLike
 
 from tfq_ginv import engine
 from tfq_ginv.hamiltonians import Family
+from tfq_ginv.progress import task
 
 MAX_AMPLITUDES = 2**28
+_MOST_DRAWN = 200  # operations
 
 
 class FeatureMap(abc.ABC):
@@ -32,25 +36,25 @@ class FeatureMap(abc.ABC):
     circuit: cirq.Circuit | None = None
 
     @property
-    def num_qubits(self) -> int:
+    def n(self) -> int:
         return len(self.qubits)
 
-    def states(self, x: ArrayLike) -> np.ndarray:
+    def states(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The states, complex [batch, 2^n]."""
         x = self.check(x)
-        if len(x) * 2**self.num_qubits > MAX_AMPLITUDES:
+        if len(x) * 2**self.n > MAX_AMPLITUDES:
             raise ValueError(
-                f"{len(x)} states of {self.num_qubits} qubits are too large: the limit is "
+                f"{len(x)} states of {self.n} qubits are too large: the limit is "
                 f"{MAX_AMPLITUDES:,} amplitudes a call. Use fewer qubits or a smaller batch."
             )
-        return np.asarray(self._states(x), complex).reshape(len(x), 2**self.num_qubits)
+        return self._in_chunks(self._states, np.empty((len(x), 2**self.n), complex), progress, x)
 
-    def gradient(self, x: ArrayLike, upstream: ArrayLike) -> np.ndarray:
+    def gradient(self, x: ArrayLike, upstream: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """dL/dx, [batch, num_features], from upstream = dL/dRe(psi) + i dL/dIm(psi)."""
         x, upstream = self.check(x), np.asarray(upstream, complex)
-        if upstream.shape != (expected := (len(x), 2**self.num_qubits)):
+        if upstream.shape != (expected := (len(x), 2**self.n)):
             raise ValueError(f"upstream must have shape {expected}, but has {upstream.shape}.")
-        return np.reshape(self._gradient(x, upstream), x.shape)
+        return self._in_chunks(self._gradient, np.empty_like(x), progress, x, upstream)
 
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         """A circuit without symbols that prepares the state of one point from |0...0>."""
@@ -61,7 +65,31 @@ class FeatureMap(abc.ABC):
 
     def check(self, x: ArrayLike) -> np.ndarray:
         """x as float64 [batch, num_features], or an error if it is outside the map's domain."""
-        return as_features(x, self.num_features)
+        array, width = np.asarray(x), self.num_features
+        if array.dtype.kind not in "biuf":
+            raise ValueError(f"x must be real, but has dtype {array.dtype}.")
+        if array.ndim == 1 and width == 1:
+            array = array[:, None]
+        if array.shape[1:] != (width,):
+            raise ValueError(f"x must have shape [batch, {width}], but has {list(array.shape)}.")
+        if not np.isfinite(array).all():
+            raise ValueError("x must be finite, but holds NaN or infinity.")
+        return array.astype(float)
+
+    @property
+    def _chunk(self) -> int:
+        """How many points are worked on together, between two updates of a progress bar."""
+        return min(256, max(2, 2**22 >> self.n))
+
+    def _in_chunks(
+        self, function: Callable[..., Any], result: np.ndarray, progress: bool, *arrays: np.ndarray
+    ) -> np.ndarray:
+        with task(type(self).__name__, len(result), progress) as advance:
+            for first in range(0, len(result), self._chunk):
+                rows = slice(first, first + self._chunk)
+                result[rows] = np.reshape(function(*(a[rows] for a in arrays)), result[rows].shape)
+                advance(len(result[rows]))
+        return result
 
     def _point(self, x: ArrayLike) -> np.ndarray:
         return self.check(np.reshape(x, (1, -1)))[0]
@@ -76,7 +104,25 @@ class FeatureMap(abc.ABC):
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.num_features} features, {self.num_qubits} qubits>"
+        features = f"{self.num_features} feature{'s' * (self.num_features != 1)}"
+        return f"<{type(self).__name__}: {features} on {self.n} qubit{'s' * (self.n != 1)}>"
+
+    def _repr_html_(self) -> str:
+        """The arguments, and the circuit if it is small."""
+        arguments = {
+            name: textwrap.shorten(repr(value), 160, placeholder=" ...")
+            for name in inspect.signature(type(self)).parameters
+            if (value := getattr(self, name, None)) is not None
+            and not isinstance(value, cirq.AbstractCircuit)
+        }
+        rows = "".join(
+            f'<tr><th>{name}</th><td style="text-align: left">{html.escape(text)}</td></tr>'
+            for name, text in arguments.items()
+        )
+        drawing = ""
+        if self.circuit is not None and sum(map(len, self.circuit)) <= _MOST_DRAWN:
+            drawing = self.circuit._repr_html_()
+        return f"<b>{html.escape(repr(self)[1:-1])}</b><table>{rows}</table>{drawing}"
 
 
 class CircuitMap(FeatureMap):
@@ -131,19 +177,6 @@ class CircuitMap(FeatureMap):
 
     def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         return self._program.gradient(upstream, np.array([*self.weights.values()]), x).features
-
-
-def as_features(x: ArrayLike, num_features: int) -> np.ndarray:
-    array = np.asarray(x)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"x must be real, but has dtype {array.dtype}.")
-    if array.ndim == 1 and num_features == 1:
-        array = array[:, None]
-    if array.shape[1:] != (num_features,):
-        raise ValueError(f"x must have shape [batch, {num_features}], but has {list(array.shape)}.")
-    if not np.isfinite(array).all():
-        raise ValueError("x must be finite, but holds NaN or infinity.")
-    return array.astype(float)
 
 
 def feature_symbols(count: int) -> tuple[sympy.Symbol, ...]:

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from tfq_ginv.feature_maps.base import FeatureMap, as_count, as_family, through_normalization
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import ProductFormula
+from tfq_ginv.gates.words import to_pauli_sum
 from tfq_ginv.hamiltonians import Family
-from tfq_ginv.hamiltonians.words import Terms, to_pauli_sum
+from tfq_ginv.hamiltonians.words import Terms
+from tfq_ginv.progress import pulse
 
 MAX_WORD_QUBITS = 7
 MAX_QUBITS = 11
@@ -82,6 +84,11 @@ class FastForward(FeatureMap):
     def check(self, x: ArrayLike) -> np.ndarray:
         return self.source.check(x)
 
+    @property
+    def _chunk(self) -> int:
+        # The Trotter form loops over amplitudes, at much the same cost for any number of points.
+        return self.source._chunk if self.steps is None else super()._chunk
+
     def _target(self, x: ArrayLike) -> np.ndarray:
         return self.source.states([self._point(x)])[0]
 
@@ -89,7 +96,7 @@ class FastForward(FeatureMap):
         self._require_at_most(MAX_WORD_QUBITS)
         target, groups = self._target(x), []
         for flips, amplitude in enumerate(target):
-            letters = ["XY" if bit == "1" else "IZ" for bit in f"{flips:0{self.num_qubits}b}1"]
+            letters = ["XY" if bit == "1" else "IZ" for bit in f"{flips:0{self.n}b}1"]
             words = list(map("".join, itertools.product(*letters)))
             for parity, part in enumerate([amplitude.real, amplitude.imag]):
                 if abs(part) > _NEGLIGIBLE:
@@ -116,6 +123,7 @@ class FastForward(FeatureMap):
         origin, reached = np.ones(len(targets), complex), np.zeros_like(targets)
         for j, phase, angle in self._turns(targets) * (self.steps or 1):
             origin, reached[:, j] = _turned(origin, reached[:, j], phase, angle)
+            pulse()
         return origin, reached
 
     def _states(self, x: np.ndarray) -> np.ndarray:
@@ -139,11 +147,12 @@ class FastForward(FeatureMap):
             target_pull[:, j] += phase * slope * np.pi / 2 / self.steps
             origin, reached[:, j] = _turned(origin, reached[:, j], phase, -angle)
             origin_pull, pull[:, j] = _turned(origin_pull, pull[:, j], phase, -angle)
+            pulse()
         return self.source.gradient(x, target_pull)
 
     def _require_at_most(self, limit: int) -> None:
-        if self.num_qubits > limit:
-            raise ValueError(f"{self.num_qubits} qubits are too many: the limit here is {limit}.")
+        if self.n > limit:
+            raise ValueError(f"{self.n} qubits are too many: the limit here is {limit}.")
 
 
 def _turned(

@@ -11,16 +11,21 @@ from tfq_ginv.feature_maps.base import FeatureMap, as_duration, as_family, throu
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import GroundSolver, Level
 from tfq_ginv.hamiltonians.sector import require_solvable
+from tfq_ginv.progress import pulse
 
 _MAX_COOLING = 1e8
 _NEARBY = 1e-3
 
 
 class _SolvedMap(FeatureMap):
+    """Solves one point at a time: `_states` and `_gradient` get batches of one."""
+
+    _chunk = 1
+
     def __init__(self, hamiltonian: Family, start: preparation.Start, strict: bool) -> None:
         self.hamiltonian = as_family(hamiltonian)
         self.qubits, self.num_features = hamiltonian.qubits, hamiltonian.num_features
-        require_solvable(self.num_qubits)
+        require_solvable(self.n)
         self.start = preparation.as_start(start, self.qubits)
         state = preparation.start_state(self.start, self.qubits)
         self._solver = GroundSolver(hamiltonian.operators, state, strict)
@@ -47,25 +52,23 @@ class GroundState(_SolvedMap):
     def __init__(self, hamiltonian: Family, *, start: preparation.Start = None) -> None:
         super().__init__(hamiltonian, start, strict=start is not None)
 
-    def energies(self, x: ArrayLike) -> np.ndarray:
+    def energies(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The ground energy of each point, [batch]."""
-        return np.array([self._solver.level(point).energy for point in self.check(x)])
+        x = self.check(x)
+        return self._in_chunks(
+            lambda rows: self._solver.level(rows[0]).energy, np.empty(len(x)), progress, x
+        )
 
     def _states(self, x: np.ndarray) -> np.ndarray:
-        states = np.empty((len(x), 2**self.num_qubits), complex)
-        for state, level in zip(states, map(self._solver.level, x), strict=True):
-            state[:] = level.sector.expand(level.state)
-        return states
+        level = self._solver.level(x[0])
+        return level.sector.expand(level.state)
 
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> list:
-        return list(map(self._gradient_at, x, upstream))
-
-    def _gradient_at(self, x: np.ndarray, upstream: np.ndarray) -> list[float]:
-        level = self._solver.level(x)
+    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> list[float]:
+        level = self._solver.level(x[0])
         if level.is_degenerate():
-            self._require_continuous(x, level)
+            self._require_continuous(x[0], level)
         # The projector P moves by -(R H_i P + P H_i R), with R the pseudo-inverse of H - E.
-        pull = through_normalization(level.state, level.sector.restrict(upstream))
+        pull = through_normalization(level.state, level.sector.restrict(upstream[0]))
         size = np.linalg.norm(pull) or 1.0
         outside, inside = level.resolve(pull / size), level.project(pull / size)
         excited = level.resolve(level.start) / level.overlap
@@ -76,7 +79,7 @@ class GroundState(_SolvedMap):
 
     def _require_continuous(self, x: np.ndarray, level: Level) -> None:
         steps = _NEARBY * np.eye(len(x))
-        nearby = self._states(np.concatenate([x + steps, x - steps]))
+        nearby = self.states(np.concatenate([x + steps, x - steps]))
         if abs(nearby.conj() @ level.sector.expand(level.state)).min() < 1 - _NEARBY:
             raise ValueError(
                 f"The ground state has no derivative at x = {x.tolist()}: levels cross there. "
@@ -108,18 +111,13 @@ class ImaginaryTime(_SolvedMap):
         return self._solver.sector.matrices()[1:]
 
     def _states(self, x: np.ndarray) -> np.ndarray:
-        cooled = np.reshape(
-            [self._cooled(point, []) for point in x], (len(x), self._solver.sector.dimension)
-        )
-        return self._solver.sector.expand(cooled / np.linalg.norm(cooled, axis=1, keepdims=True))
+        cooled = self._cooled(x[0], [])[:, 0]
+        return self._solver.sector.expand(cooled / np.linalg.norm(cooled))
 
     def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        gradient = np.empty_like(x)
-        for k, point in enumerate(x):
-            columns = self._cooled(point, self._terms)
-            pull = through_normalization(columns[:, 0], self._solver.sector.restrict(upstream[k]))
-            gradient[k] = (pull.conj() @ columns[:, 1:]).real
-        return gradient
+        columns = self._cooled(x[0], self._terms)
+        pull = through_normalization(columns[:, 0], self._solver.sector.restrict(upstream[0]))
+        return (pull.conj() @ columns[:, 1:]).real
 
     def _cooled(self, x: np.ndarray, directions: list) -> np.ndarray:
         """Columns: exp(-tau (H - E)) |start>, then its derivative as H moves in each direction."""
@@ -143,4 +141,5 @@ class ImaginaryTime(_SolvedMap):
         for coefficient in coefficients[1:]:
             total = total + 2 * coefficient * current
             previous, current = current, 2 * scaled(current) - previous
+            pulse()
         return total

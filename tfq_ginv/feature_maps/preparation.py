@@ -57,9 +57,9 @@ def start_circuit(start: Start, driver: Terms, qubits: Sequence[cirq.Qid]) -> ci
     return prepare(level.sector.expand(level.state), qubits)
 
 
-def transverse_driver(num_qubits: int) -> Terms:
+def transverse_driver(n: int) -> Terms:
     """-sum X, whose ground state is the plus state."""
-    return tuple(("I" * j + "X" + "I" * (num_qubits - j - 1), -1.0) for j in range(num_qubits))
+    return tuple(("I" * j + "X" + "I" * (n - j - 1), -1.0) for j in range(n))
 
 
 def prepare(state: np.ndarray, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
@@ -118,9 +118,9 @@ def _against_fields(driver: Terms, qubits: Sequence[cirq.Qid]) -> Iterator[cirq.
             yield cirq.rz(np.arctan2(y, x)).on(qubit)
 
 
-def _require_preparable(num_qubits: int) -> None:
-    if num_qubits > MAX_PREPARED_QUBITS:
+def _require_preparable(n: int) -> None:
+    if n > MAX_PREPARED_QUBITS:
         raise ValueError(
-            f"Preparing an arbitrary state of {num_qubits} qubits takes too many gates: the limit "
+            f"Preparing an arbitrary state of {n} qubits takes too many gates: the limit "
             f"is {MAX_PREPARED_QUBITS} qubits."
         )

@@ -15,7 +15,7 @@ class Rotation(CircuitMap):
     """exp(-i scale x P / 2) on each qubit, Eq. 1 of Umeano and Kyriienko (arXiv:2404.07174).
 
     Args:
-        num_qubits: The number of qubits.
+        n: The number of qubits.
         axis: P, one of "X", "Y" and "Z". For "Z" the qubits start in the plus state.
         scale: One number, or one for each qubit.
         num_features: Qubit j reads feature j mod num_features.
@@ -23,20 +23,20 @@ class Rotation(CircuitMap):
 
     def __init__(
         self,
-        num_qubits: int,
+        n: int,
         axis: str = "Y",
         scale: float | Sequence[float] = 1.0,
         *,
         num_features: int = 1,
     ) -> None:
-        qubits = cirq.LineQubit.range(as_count(num_qubits, "num_qubits"))
+        qubits = cirq.LineQubit.range(as_count(n, "n"))
         if axis not in _ROTATIONS:
             raise ValueError(f"axis must be 'X', 'Y' or 'Z', but is {axis!r}.")
-        if np.shape(scale) not in ((), (num_qubits,)) or not np.isfinite(scale).all():
-            raise ValueError(f"scale must be 1 or {num_qubits} finite numbers, but is {scale!r}.")
-        if as_count(num_features, "num_features") > num_qubits:
-            raise ValueError(f"{num_qubits} qubits cannot read {num_features} features.")
-        self.axis, self.scale = axis, np.full(num_qubits, scale, float).tolist()
+        if np.shape(scale) not in ((), (n,)) or not np.isfinite(scale).all():
+            raise ValueError(f"scale must be 1 or {n} finite numbers, but is {scale!r}.")
+        if as_count(num_features, "num_features") > n:
+            raise ValueError(f"{n} qubits cannot read {num_features} features.")
+        self.axis, self.scale = axis, np.full(n, scale, float).tolist()
         features = feature_symbols(num_features)
         self._turns = cirq.Moment(
             _ROTATIONS[axis](self.scale[j] * features[j % num_features]).on(qubit)
@@ -52,10 +52,10 @@ class Tower(Rotation):
     With several features, each has its own tower on every num_features-th qubit.
     """
 
-    def __init__(self, num_qubits: int, axis: str = "Y", *, num_features: int = 1) -> None:
-        places = np.arange(as_count(num_qubits, "num_qubits"))
+    def __init__(self, n: int, axis: str = "Y", *, num_features: int = 1) -> None:
+        places = np.arange(as_count(n, "n"))
         scale = 2 * (places // as_count(num_features, "num_features") + 1)
-        super().__init__(num_qubits, axis, scale.tolist(), num_features=num_features)
+        super().__init__(n, axis, scale.tolist(), num_features=num_features)
 
 
 class Reuploading(CircuitMap):
@@ -66,7 +66,7 @@ class Reuploading(CircuitMap):
 
     def __init__(
         self,
-        num_qubits: int,
+        n: int,
         depth: int = 2,
         axis: str = "X",
         *,
@@ -75,11 +75,11 @@ class Reuploading(CircuitMap):
     ) -> None:
         self.depth, self.axis = as_count(depth, "depth"), axis
         self.seed = as_count(seed, "seed", least=0)
-        upload = Rotation(num_qubits, axis, num_features=num_features)
+        upload = Rotation(n, axis, num_features=num_features)
         circuit = upload.circuit[:-1]
         for layer in range(depth):
             circuit += cirq.Circuit(upload._turns)
-            circuit += hardware_efficient(num_qubits, 1, prefix=f"upload{layer}")
+            circuit += hardware_efficient(n, 1, prefix=f"upload{layer}")
         names = sorted(cirq.parameter_names(circuit) - set(map(str, upload.features)))
         values = np.random.default_rng(seed).uniform(-np.pi, np.pi, len(names))
         super().__init__(circuit, upload.features, dict(zip(names, values, strict=True)))
@@ -92,8 +92,8 @@ class Phase(CircuitMap):
     `fourier=False` leaves out the transform.
     """
 
-    def __init__(self, num_qubits: int, *, fourier: bool = True) -> None:
-        qubits = cirq.LineQubit.range(as_count(num_qubits, "num_qubits"))
+    def __init__(self, n: int, *, fourier: bool = True) -> None:
+        qubits = cirq.LineQubit.range(as_count(n, "n"))
         self.fourier = bool(fourier)
         (x,) = feature_symbols(1)
         circuit = cirq.Circuit(

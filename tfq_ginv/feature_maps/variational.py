@@ -17,20 +17,29 @@ from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import generic_state
 from tfq_ginv.hamiltonians.words import commuting_groups
+from tfq_ginv.progress import pulse
 
 # Slopes and curvatures of the energy, in units of the sum of H's coefficients.
 _CONVERGED = 1e-11
 _STATIONARY = 1e-8
 _FLAT = 1e-8
 _DIFFERENCE_STEP = 1e-5
+# How much H changes across a cell of the grid, relative to its fixed part. The number and the
+# grid's offset keep round values of x, where H has extra symmetry, off the corners.
+_CELL = np.pi / 30
+_OFFSET = 0.25
+_FINER = 16
+_MOST_REMEMBERED = 4096
 
 
 class Variational(FeatureMap):
     """U(angles(x)) |start>, where the angles minimise the energy of H(x).
 
-    All points and restarts are optimised in one batch, each by its own BFGS iteration from the
-    same seeded angles. The gradient follows the minimum as x moves (implicit differentiation); it
-    is an error where no minimum was reached. The state can jump where another minimum takes over.
+    Which of many minima a search ends in depends chaotically on x. So searches are made only on a
+    fixed grid, by BFGS from seeded angles. The minima of the two grid points around x are followed
+    to x, and the lower is kept. The state is then smooth in x, but for jumps where another minimum
+    takes over. The gradient follows the minimum (implicit differentiation); it is an error where
+    no minimum was reached, or the minimum does not fix the state.
 
     Args:
         hamiltonian: The family H(x).
@@ -39,10 +48,12 @@ class Variational(FeatureMap):
             `circuits.hardware_efficient`. Or a circuit with symbols.
         depth: The number of layers of a named ansatz.
         start: A circuit or vector. By default the plus state for "qaoa", otherwise |0...0>.
-        restarts: How many starting angles are tried. The lowest energy wins.
+        restarts: How many starting angles a search tries. The lowest energy wins.
         iterations: The most energy evaluations for each.
         seed: For the starting angles.
     """
+
+    _chunk = 64
 
     def __init__(
         self,
@@ -62,7 +73,7 @@ class Variational(FeatureMap):
         self.start = preparation.as_start(start, self.qubits)
         self._circuit = cirq.Circuit(cirq.I.on_each(self.qubits))
         if start is not None or ansatz == "qaoa":
-            driver = preparation.transverse_driver(self.num_qubits)
+            driver = preparation.transverse_driver(self.n)
             self._circuit += preparation.start_circuit(self.start, driver, self.qubits)
         self._circuit += self._ansatz()
         features = [*map(str, feature_symbols(self.num_features))]
@@ -71,25 +82,31 @@ class Variational(FeatureMap):
             raise ValueError(f"ansatz must have symbols, and act only on {list(self.qubits)}.")
         self._columns = features + self.angle_names
         self._norms = np.array([sum(abs(c) for _, c in terms) for terms in hamiltonian.operators])
-        self._last = (b"", np.zeros((0, len(self._columns))))
+        sizes = np.where(self._norms > 0, self._norms, self._norms.max() or 1)
+        self._cell = _CELL * sizes[0] / sizes[1:]
+        self._searched: dict[bytes, np.ndarray] = {}
+        self._solved: dict[bytes, np.ndarray] = {}
 
-    def angles(self, x: ArrayLike) -> np.ndarray:
+    def angles(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The best angles, [batch, len(angle_names)]."""
-        return self._solve(self.check(x))[:, self.num_features :].copy()
+        x = self.check(x)
+        rows = self._in_chunks(self._solve, np.empty((len(x), len(self._columns))), progress, x)
+        return rows[:, self.num_features :]
 
-    def energies(self, x: ArrayLike) -> np.ndarray:
+    def energies(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The energies reached, [batch]."""
         x = self.check(x)
-        parts = self._energy_program.run(features=self._solve(x))
+        parts = self._energy_program.run(features=np.hstack([x, self.angles(x, progress=progress)]))
         return parts[:, 0] + (parts[:, 1:] * x).sum(axis=1)
 
-    def energy_error(self, x: ArrayLike) -> np.ndarray:
+    def energy_error(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """How far `energies` lie above the exact ground energies, [batch]."""
-        return self.energies(x) - GroundState(self.hamiltonian).energies(x)
+        exact = GroundState(self.hamiltonian).energies(x, progress=progress)
+        return self.energies(x, progress=progress) - exact
 
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         """The ansatz at its best angles. Its global phase differs from that of `states`."""
-        (row,) = self._solve(self._point(x)[None])
+        row = [*(point := self._point(x)), *self.angles([point])[0]]
         return cirq.resolve_parameters(self._circuit, dict(zip(self._columns, row, strict=True)))
 
     def _ansatz(self) -> cirq.Circuit:
@@ -107,7 +124,7 @@ class Variational(FeatureMap):
             (group, [sum(x * terms.get(word, 0) for x, terms in scales) for word in group])
             for group in commuting_groups(self.hamiltonian.operators)
         ]
-        words, ones = zip(*preparation.transverse_driver(self.num_qubits), strict=True)
+        words, ones = zip(*preparation.transverse_driver(self.n), strict=True)
         gates = []
         for layer in range(self.depth):
             gamma, beta = sympy.symbols(f"gamma_{layer} beta_{layer}")
@@ -128,24 +145,40 @@ class Variational(FeatureMap):
         """For rows of (x, angles): the scaled energy, and its slope along the angles."""
         weights = np.insert(rows[:, : self.num_features], 0, 1, axis=1)
         weights /= np.maximum(abs(weights) @ self._norms, np.finfo(float).tiny)[:, None]
-        energy = (self._energy_program.run(features=rows) * weights).sum(axis=1)
-        slope = self._energy_program.gradient(weights, features=rows).features
-        return energy, slope[:, self.num_features :]
+        parts, kept = self._energy_program.forward(features=rows)
+        slope = self._energy_program.gradient(weights, features=rows, kept=kept).features
+        pulse()
+        return (parts * weights).sum(axis=1), slope[:, self.num_features :]
 
     def _solve(self, x: np.ndarray) -> np.ndarray:
-        """Rows of (x, best angles). The last batch is kept, since its gradient often follows."""
-        key, rows = self._last
-        if key != x.tobytes():
-            shape = (self.restarts, len(self.angle_names))
-            guesses = np.random.default_rng(self.seed).uniform(-0.2, 0.8, shape)
-            rows = np.hstack([np.repeat(x, self.restarts, axis=0), np.tile(guesses, (len(x), 1))])
-            energies = _minimize_in_place(self._energy, rows, self.iterations)
-            energies = energies.reshape(len(x), self.restarts)
-            # The first of equal minima, so that rounding does not choose.
-            best = (energies <= energies.min(axis=1, keepdims=True) + 1e-10).argmax(axis=1)
-            rows = rows[np.arange(len(x)) * self.restarts + best]
-            self._last = (x.tobytes(), rows)
-        return rows
+        """Rows of (x, best angles). They are remembered, since their gradient often follows."""
+        return _remembered(self._solved, self._follow, x)
+
+    def _follow(self, x: np.ndarray) -> np.ndarray:
+        # A minimum may vanish on the way, and the fall to the next is chaotic too. So all but the
+        # last short stretch ends on a finer grid.
+        near = np.round(x / self._cell * _FINER - _OFFSET) + _OFFSET
+        below = np.floor(near / _FINER - _OFFSET)
+        corners = self._cell * (np.stack([below, below + 1], axis=1) + _OFFSET)
+        found = _remembered(self._searched, self._search, np.concatenate(corners))
+        for stop in near * self._cell / _FINER, x:
+            guesses = found[:, self.num_features :].reshape(len(x), -1, len(self.angle_names))
+            found = self._lowest(stop, guesses)
+        return found
+
+    def _search(self, x: np.ndarray) -> np.ndarray:
+        shape = (self.restarts, len(self.angle_names))
+        guesses = np.random.default_rng(self.seed).uniform(-0.2, 0.8, shape)
+        return self._lowest(x, np.tile(guesses, (len(x), 1, 1)))
+
+    def _lowest(self, x: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+        """Rows of (x, angles) at the lowest of the minima below guesses [batch, tries, angles]."""
+        tries = guesses.shape[1]
+        rows = np.hstack([np.repeat(x, tries, axis=0), np.concatenate(guesses)])
+        energies = _minimize_in_place(self._energy, rows, self.iterations).reshape(len(x), tries)
+        # The first of equal minima, so that rounding does not choose.
+        best = (energies <= energies.min(axis=1, keepdims=True) + 1e-10).argmax(axis=1)
+        return rows[np.arange(len(x)) * tries + best]
 
     def _raw_states(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The states, the vector that fixes their phase (the energy does not), and the overlaps."""
@@ -173,7 +206,7 @@ class Variational(FeatureMap):
         change = (slopes[:, 0] - slopes[:, 1]) / (2 * _DIFFERENCE_STEP)
         curvatures, axes = np.linalg.eigh(change[:, split:])
         along = np.einsum("bak,ba->bk", axes, direct[:, split:])
-        flat = curvatures < _FLAT
+        flat = abs(curvatures) < _FLAT
         unsettled = abs(self._energy(rows)[1]).max(axis=1) > _STATIONARY
         loose = abs(along * flat).max(axis=1) > 1e-3 * np.linalg.norm(pull, axis=1)
         for failed, cause in (
@@ -185,6 +218,20 @@ class Variational(FeatureMap):
                 raise ValueError(f"The state has no derivative at x = {point}: {cause}.")
         response = np.einsum("bak,bk->ba", axes, along / np.where(flat, np.inf, curvatures))
         return direct[:, :split] - np.einsum("bfa,ba->bf", change[:, :split], response)
+
+
+def _remembered(
+    memory: dict[bytes, np.ndarray], function: Callable[[np.ndarray], np.ndarray], x: np.ndarray
+) -> np.ndarray:
+    """`function` of the rows of x, called once on the distinct rows that `memory` lacks."""
+    points = {point.tobytes(): point for point in x}
+    known = {key: row for key in points if (row := memory.get(key)) is not None}
+    if missing := [key for key in points if key not in known]:
+        known.update(zip(missing, function(np.array([points[k] for k in missing])), strict=True))
+        if len(memory) > _MOST_REMEMBERED:
+            memory.clear()
+        memory.update(known)
+    return np.array([known[point.tobytes()] for point in x])
 
 
 def _minimize_in_place(

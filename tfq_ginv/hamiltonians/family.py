@@ -7,7 +7,10 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfq_ginv.hamiltonians.words import as_pauli_sum, to_pauli_sum, to_terms
+from tfq_ginv.gates.words import to_pauli_sum
+from tfq_ginv.hamiltonians.words import Terms, as_pauli_sum, to_terms
+
+_SHOWN = 4
 
 
 @cirq.value_equality
@@ -43,6 +46,10 @@ class Family:
         self.operators = tuple(to_terms(part, self.qubits, name) for name, part in named.items())
 
     @property
+    def n(self) -> int:
+        return len(self.qubits)
+
+    @property
     def num_features(self) -> int:
         return len(self.operators) - 1
 
@@ -70,5 +77,27 @@ class Family:
         return {"fixed": self.fixed, "terms": self.terms, "qubits": self.qubits}
 
     def __repr__(self) -> str:
-        varying = "".join(f" + x{i} ({term})" for i, term in enumerate(self.terms))
-        return f"<Family {self.fixed}{varying}>"
+        return f"<Family on {self.n} qubits: {self._formula('{}{}', ' x{} ({})', '...')}>"
+
+    def _repr_latex_(self) -> str:
+        formula = self._formula("{}_{{{}}}", r" x_{{{}}} \left({}\right)", r"\dots")
+        return f"$H(x) = {formula}$"
+
+    def _formula(self, letter: str, product: str, dots: str) -> str:
+        """The sums, with qubits by their index. Of each kind of word only the first few show."""
+        fixed, *varying = (_spelled(terms, letter, dots) for terms in self.operators)
+        return " +".join([fixed, *(product.format(i, part) for i, part in enumerate(varying))])
+
+
+def _spelled(terms: Terms, letter: str, dots: str) -> str:
+    kinds: dict[str, list[str]] = {}
+    for word, coefficient in sorted(terms, reverse=True):
+        factors = [letter.format(pauli, j) for j, pauli in enumerate(word) if pauli != "I"]
+        size = [f"{abs(coefficient):.4g}"] if abs(coefficient) != 1 or not factors else []
+        sign = "-" if coefficient < 0 else "+"
+        kinds.setdefault(word.replace("I", ""), []).append(" ".join([sign, *size, *factors]))
+
+    def shortened(parts: list[str]) -> str:
+        return " ".join(parts if len(parts) <= _SHOWN else [*parts[: _SHOWN - 1], f"+ {dots}"])
+
+    return shortened([*map(shortened, kinds.values())]).removeprefix("+ ") or "0"

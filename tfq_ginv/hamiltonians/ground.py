@@ -13,15 +13,16 @@ import scipy.sparse.linalg
 
 from tfq_ginv.hamiltonians.sector import Sector, require_solvable
 from tfq_ginv.hamiltonians.words import Terms
+from tfq_ginv.progress import pulse
 
 DENSE_DIMENSION = 256
 DEGENERATE = 1e-11  # Levels closer than this, relative to the Hamiltonian's norm, are one level.
 ORTHOGONAL = 1e-10
 
 
-def plus_state(num_qubits: int) -> np.ndarray:
-    require_solvable(num_qubits)
-    return np.full(2**num_qubits, 2.0 ** (-num_qubits / 2))
+def plus_state(n: int) -> np.ndarray:
+    require_solvable(n)
+    return np.full(2**n, 2.0 ** (-n / 2))
 
 
 def generic_state(dimension: int) -> np.ndarray:
@@ -144,6 +145,19 @@ class GroundSolver:
             "symmetry, or use GroundState without start=."
         )
 
+    def connects(self, first: np.ndarray, last: np.ndarray) -> bool:
+        """Whether evolving under two sums of the operators can reach the last's ground level.
+
+        A few generic steps give the start state a share of all that no common symmetry forbids.
+        """
+        level, driver = Level(self.sector, last), self.sector.matrix(first)
+        scales = float(abs(first) @ self.sector.norms) or 1.0, level.norm
+        state, reach = self.sector.start, np.log2(len(self._start))
+        for k in range(1, 7):
+            generator = (driver, level.matrix)[k % 2] * (reach * np.cos(k**2) / scales[k % 2])
+            state = scipy.sparse.linalg.expm_multiply(-1j * generator, state)
+        return self._is_ground(level, last) and level.anchor(state)
+
     def _is_ground(self, level: Level, weights: np.ndarray) -> bool:
         if self.sector.dimension == len(self._start):
             return True
@@ -155,6 +169,8 @@ class GroundSolver:
 
 
 def _shifted(matrix: scipy.sparse.csr_array, shift: float) -> scipy.sparse.linalg.LinearOperator:
-    return scipy.sparse.linalg.LinearOperator(
-        matrix.shape, lambda vector: matrix @ vector - shift * vector, dtype=matrix.dtype
-    )
+    def product(vector: np.ndarray) -> np.ndarray:
+        pulse()
+        return matrix @ vector - shift * vector
+
+    return scipy.sparse.linalg.LinearOperator(matrix.shape, product, dtype=matrix.dtype)

@@ -1,6 +1,6 @@
 """Spin models on rings, open chains and graphs.
 
-`sites` is a number of qubits, on a ring or with `periodic=False` on an open chain, or a networkx
+`n` is a number of qubits, on a ring or with `periodic=False` on an open chain, or a networkx
 graph. A graph's nodes become `cirq.LineQubit`s in the graph's own order, and an edge's `weight`
 scales its coupling. A ring of two sites has its one bond twice, as the sum over j has.
 """
@@ -14,36 +14,36 @@ import numpy as np
 from tfq_ginv.hamiltonians.family import Family
 
 
-def ising(sites: int | nx.Graph, h: float = 0.2, *, periodic: bool = True) -> Family:
+def ising(n: int | nx.Graph, h: float = 0.2, *, periodic: bool = True) -> Family:
     """H(x) = sum ZZ + x sum Z + h sum X, Eq. 7 of Umeano and Kyriienko (arXiv:2404.07174).
 
     For small h, the ring turns from antiferromagnetic to polarised near |x| = 2.
     """
-    lattice = _Lattice(sites, periodic)
+    lattice = _Lattice(n, periodic)
     fixed = lattice.coupling(cirq.Z) + h * lattice.field(cirq.X)
     return Family(fixed, lattice.field(cirq.Z), lattice.qubits)
 
 
-def transverse_ising(sites: int | nx.Graph, *, periodic: bool = True) -> Family:
+def transverse_ising(n: int | nx.Graph, *, periodic: bool = True) -> Family:
     """H(x) = -sum ZZ - x sum X. A chain is ferromagnetic for |x| < 1, paramagnetic beyond."""
-    lattice = _Lattice(sites, periodic)
+    lattice = _Lattice(n, periodic)
     return Family(-lattice.coupling(cirq.Z), -lattice.field(cirq.X), lattice.qubits)
 
 
-def xxz(sites: int | nx.Graph, *, periodic: bool = True) -> Family:
+def xxz(n: int | nx.Graph, *, periodic: bool = True) -> Family:
     """H(x) = sum (XX + YY + x ZZ). A chain is gapless for |x| < 1, antiferromagnetic above."""
-    lattice = _Lattice(sites, periodic)
+    lattice = _Lattice(n, periodic)
     fixed = lattice.coupling(cirq.X) + lattice.coupling(cirq.Y)
     return Family(fixed, lattice.coupling(cirq.Z), lattice.qubits)
 
 
-def cluster(sites: int | nx.Graph, *, periodic: bool = True) -> Family:
+def cluster(n: int | nx.Graph, *, periodic: bool = True) -> Family:
     """H(x) = -sum ZXZ - x_0 sum X - x_1 sum XX, with two features.
 
     ZXZ is X on a site and Z on all its neighbours, so the ground state at x = 0 is the graph
     state. At x_1 = 0 a chain is in the cluster phase for |x_0| < 1.
     """
-    lattice = _Lattice(sites, periodic)
+    lattice = _Lattice(n, periodic)
     stabilizers = cirq.PauliSum.from_pauli_strings(
         [
             math.prod(
@@ -57,16 +57,16 @@ def cluster(sites: int | nx.Graph, *, periodic: bool = True) -> Family:
 
 
 class _Lattice:
-    def __init__(self, sites: int | nx.Graph, periodic: bool) -> None:
-        if isinstance(sites, int | np.integer) and sites >= 2:
-            bonds = [(j, (j + 1) % sites) for j in range(sites if periodic else sites - 1)]
-            sites = nx.MultiGraph(bonds)
-        if not isinstance(sites, nx.Graph):
-            raise ValueError(f"sites must be an integer of 2 or more, or a graph, not {sites!r}.")
-        if sites.is_directed() or nx.number_of_selfloops(sites):
+    def __init__(self, n: int | nx.Graph, periodic: bool) -> None:
+        graph = n
+        if isinstance(n, int | np.integer) and n >= 2:
+            graph = nx.MultiGraph([(j, (j + 1) % n) for j in range(n if periodic else n - 1)])
+        if not isinstance(graph, nx.Graph):
+            raise ValueError(f"n must be an integer of 2 or more, or a graph, not {n!r}.")
+        if graph.is_directed() or nx.number_of_selfloops(graph):
             raise ValueError("The graph must be undirected and have no self-loops.")
-        self.qubits = cirq.LineQubit.range(len(sites))
-        self.graph = nx.relabel_nodes(sites, dict(zip(sites, self.qubits, strict=True)))
+        self.qubits = cirq.LineQubit.range(len(graph))
+        self.graph = nx.relabel_nodes(graph, dict(zip(graph, self.qubits, strict=True)))
 
     def field(self, pauli: cirq.Pauli) -> cirq.PauliSum:
         return cirq.PauliSum.from_pauli_strings([pauli(qubit) for qubit in self.qubits])

@@ -6,16 +6,18 @@ import numba
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.hamiltonians.words import Terms, masks
+from tfq_ginv.gates.paulis import masks
+from tfq_ginv.hamiltonians.words import Terms
+from tfq_ginv.progress import pulse
 
 MAX_QUBITS = 24
 MAX_ENTRIES = 2**27
 
 
-def require_solvable(num_qubits: int) -> None:
-    if num_qubits > MAX_QUBITS:
+def require_solvable(n: int) -> None:
+    if n > MAX_QUBITS:
         raise ValueError(
-            f"A state of {num_qubits} qubits is too large: the limit here is {MAX_QUBITS} qubits."
+            f"A state of {n} qubits is too large: the limit here is {MAX_QUBITS} qubits."
         )
 
 
@@ -109,6 +111,7 @@ def _classes(
     count = 0
     while (refined_count := np.count_nonzero(np.diff(np.sort(colours))) + 1) > count:
         count, colours = refined_count, _refine(colours, flips, signs, stand_ins)
+        pulse()
     _, first, labels, sizes = np.unique(
         colours, return_index=True, return_inverse=True, return_counts=True
     )

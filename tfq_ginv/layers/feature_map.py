@@ -84,17 +84,17 @@ class _DirectEvaluator:
     def forward(self, features: np.ndarray, data: Any = None) -> tuple[np.ndarray, np.ndarray]:
         if data is not None:
             raise ValueError(f"{self._map} prepares its own state, so it takes no quantum data.")
-        states = self._map.states(features).astype(self._dtype)
+        states = self._map.states(features, progress=False).astype(self._dtype)
         if self._reader is None:
             return states, np.empty(0)
         return self._reader.forward(data=states)[0], states.ravel()
 
     def backward(self, upstream: np.ndarray, kept: np.ndarray, features: np.ndarray) -> Mapping:
         if self._reader is not None:
-            states = kept.reshape(len(features), 2**self._map.num_qubits)
+            states = kept.reshape(len(features), 2**self._map.n)
             _, reader_kept = self._reader.forward(data=states)
             upstream = self._reader.backward(upstream, reader_kept, data=states)["data"]
-        return {"features": self._map.gradient(features, upstream)}
+        return {"features": self._map.gradient(features, upstream, progress=False)}
 
 
 class _NoCircuit(cirq.Gate):
@@ -104,7 +104,7 @@ class _NoCircuit(cirq.Gate):
         self._map, self._names = feature_map, frozenset(map(str, features))
 
     def _num_qubits_(self) -> int:
-        return self._map.num_qubits
+        return self._map.n
 
     def _parameter_names_(self) -> Set[str]:
         return self._names

@@ -1,0 +1,51 @@
+"""One progress bar for a task, however deep its work is nested."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
+
+from tqdm.auto import tqdm
+
+DELAY = 2  # seconds
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_outermost: contextvars.ContextVar["tqdm | None"] = contextvars.ContextVar("bar", default=None)
+
+
+@contextlib.contextmanager
+def task(name: str, total: int | None, progress: bool = True) -> Iterator[Callable[[int], object]]:
+    """Gives a function that counts finished items. The bar shows from `DELAY` until the end.
+
+    A task within another has no bar: it keeps the outer one's clock running, or is silent with it.
+    """
+    if _outermost.get() is not None:
+        yield lambda count: pulse()
+        return
+    with tqdm(
+        desc=name, total=total, delay=DELAY, disable=not progress, leave=False, miniters=0
+    ) as bar:
+        token = _outermost.set(bar)
+        try:
+            yield bar.update
+        finally:
+            _outermost.reset(token)
+
+
+def mapped(
+    function: Callable[[_Item], _Result], items: Collection[_Item], name: str, progress: bool = True
+) -> list[_Result]:
+    """`function` of each item, as one task."""
+    results = []
+    with task(name, len(items), progress) as advance:
+        for item in items:
+            results.append(function(item))
+            advance(1)
+    return results
+
+
+def pulse() -> None:
+    """Lets the current bar, if any, appear and redraw during one long item."""
+    if (bar := _outermost.get()) is not None:
+        bar.update(0)
