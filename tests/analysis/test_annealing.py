@@ -35,6 +35,7 @@ def test_the_gap_ignores_levels_of_other_symmetry():
     assert found.gap[1] < found.gap[0] / 5
 
 
+@pytest.mark.filterwarnings("ignore:No anneal reaches")
 def test_the_gap_respects_a_continuous_symmetry():
     qubits = a, b, c, d = cirq.LineQubit.range(4)
     dimers = sum(p(a) * p(b) + p(c) * p(d) for p in (cirq.X, cirq.Y, cirq.Z))

@@ -51,6 +51,8 @@ def test_a_rotation_has_the_coefficients_of_cosine_and_sine():
     np.testing.assert_allclose(series.coefficients.T, [[0.5, 0, 0.5], [-0.5j, 0, 0.5j]], atol=1e-12)
     lines = series.plot(Figure().subplots()).collections[0].get_segments()
     np.testing.assert_allclose([top for _, top in lines], [(-1, 0.5), (0, 0), (1, 0.5)], atol=1e-12)
+    assert repr(series) == "<FourierSeries of degree 1: 3 frequencies, 2 output(s)>"
+    assert series._repr_png_().startswith(b"\x89PNG")
 
 
 def test_other_features_are_held_where_asked():

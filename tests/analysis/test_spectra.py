@@ -88,6 +88,11 @@ def test_every_way_of_writing_a_generator_gives_one_spectrum(operations):
     assert spectrum.counts.tolist() == [1, 2, 3, 2, 1]
 
 
+def test_a_generator_of_terms_that_do_not_commute_is_one_step_however_often_it_is_applied():
+    spectrum = mode_spectrum(cirq.Circuit([evolve(0.6 * X(a) + 0.8 * Z(a), x)] * 2))
+    np.testing.assert_allclose(spectrum.frequencies, [-2, 2])
+
+
 def test_only_a_gate_that_does_not_commute_ends_a_step():
     def counts(between):
         circuit = cirq.Circuit(cirq.rz(x)(a), between, cirq.rz(x)(a))
@@ -95,6 +100,8 @@ def test_only_a_gate_that_does_not_commute_ends_a_step():
 
     assert counts(cirq.CNOT(a, b)) == counts(cirq.rz(w)(a)) == [1, 1]
     assert counts(cirq.CNOT(b, a)) == counts(cirq.rx(w)(a)) == [1, 2, 1]
+    assert counts(cirq.H(b).controlled_by(a)) == [1, 1]
+    assert counts(cirq.H(a).controlled_by(b)) == counts(cirq.qft(a, b, c)) == [1, 2, 1]
 
 
 @settings(max_examples=40)
@@ -152,6 +159,11 @@ def test_one_of_several_features_is_chosen_and_weights_scale_it():
 def test_a_map_without_a_spectrum_says_so(source):
     with pytest.raises(ValueError, match="has no spectrum"):
         mode_spectrum(source)
+
+
+def test_a_notebook_draws_a_spectrum_unless_counting_it_would_take_long():
+    assert gap_spectrum(fm.Tower(2))._repr_png_().startswith(b"\x89PNG")
+    assert gap_spectrum(fm.Adiabatic(ising(4), 30, 300))._repr_png_() is None
 
 
 def test_the_plot_has_a_line_for_each_frequency():

@@ -22,29 +22,41 @@ def plot_fidelity(
     reference: FeatureMap,
     x: ArrayLike,
     ax: Axes | None = None,
+    *,
+    progress: bool = True,
     **style: Any,
 ) -> Axes:
     """Draws `fidelity` solid and `approximate_fidelity` dashed. `style` goes to Matplotlib."""
-    pair = feature_map.states(x), reference.states(x)
+    pair = feature_map.states(x, progress=progress), reference.states(x, progress=progress)
     ax = _lines(x, fidelity(*pair), "fidelity", ax, style)
     ax.plot(np.ravel(x), approximate_fidelity(*pair), "--", color=ax.lines[-1].get_color())
     return ax
 
 
 def plot_basis_functions(
-    feature_map: FeatureMap, x: ArrayLike, ax: Axes | None = None, **style: Any
+    feature_map: FeatureMap,
+    x: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    progress: bool = True,
+    **style: Any,
 ) -> Axes:
     """Draws `basis_functions`. Those that symmetry makes equal are drawn once."""
-    functions = basis_functions(feature_map, x)
+    functions = basis_functions(feature_map, x, progress=progress)
     _, different = np.unique(functions.round(8), axis=1, return_index=True)
     return _lines(x, functions[:, np.sort(different)], "basis functions", ax, style)
 
 
 def plot_minimum_gap(
-    anneal: Adiabatic | Family, x: ArrayLike, ax: Axes | None = None, **style: Any
+    anneal: Adiabatic | Family,
+    x: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    progress: bool = True,
+    **style: Any,
 ) -> Axes:
     """Draws `minimum_gap` on a logarithmic axis."""
-    ax = _lines(x, minimum_gap(anneal, x).gap, "minimum gap", ax, style)
+    ax = _lines(x, minimum_gap(anneal, x, progress=progress).gap, "minimum gap", ax, style)
     ax.set_yscale("log")
     return ax
 

@@ -4,14 +4,14 @@ import cirq
 import numba
 import numpy as np
 import scipy.fft
-from tqdm.auto import tqdm
 
 from tfq_ginv.analysis.convolution import common_unit
 from tfq_ginv.feature_maps import Adiabatic
 from tfq_ginv.feature_maps.preparation import start_state
-from tfq_ginv.gates.words import word_matrix
+from tfq_ginv.gates.paulis import word_matrix
 from tfq_ginv.hamiltonians.sector import Sector
 from tfq_ginv.hamiltonians.words import to_terms
+from tfq_ginv.progress import task
 
 MAX_CARRIED_COEFFICIENTS = 2**25
 _MAX_CARRIED_QUBITS = 10
@@ -63,9 +63,11 @@ def sample_period(
     # Shifting a row only moves its origin, which reaches 0 with the last step.
     rows, origins, used = np.zeros((sector.dimension, highest + 1), complex), shifts.sum(axis=0), 1
     rows[np.arange(sector.dimension), origins] = sector.start
-    for k in tqdm(range(len(mixers)), "Carrying", disable=not progress, leave=False):
-        _mix_in_place(rows, origins, used, mixers[k])
-        origins, used = origins - shifts[k], used + shifts[k].max()
+    with task("Carrying", len(mixers), progress) as advance:
+        for mixer, shift in zip(mixers, shifts, strict=True):
+            _mix_in_place(rows, origins, used, mixer)
+            origins, used = origins - shift, used + shift.max()
+            advance(1)
 
     states = scipy.fft.fft(rows, scipy.fft.next_fast_len(2 * highest + 1, real=True))
     del rows

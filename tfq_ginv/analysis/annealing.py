@@ -15,6 +15,7 @@ from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import lowest_energies
 from tfq_ginv.hamiltonians.sector import Sector
 from tfq_ginv.hamiltonians.words import to_terms
+from tfq_ginv.progress import mapped, pulse, task
 
 MAX_CLOSED_DIMENSION = 512
 
@@ -41,12 +42,12 @@ def approximate_fidelity(states: ArrayLike, reference: ArrayLike) -> np.ndarray:
     return 1 - abs(abs(states) ** 2 - abs(reference) ** 2).mean(axis=-1)
 
 
-def basis_functions(feature_map: FeatureMap, x: ArrayLike) -> np.ndarray:
+def basis_functions(feature_map: FeatureMap, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
     """|<j|psi(x)>|^2, [batch, 2^n]."""
-    return abs(feature_map.states(x)) ** 2
+    return abs(feature_map.states(x, progress=progress)) ** 2
 
 
-def minimum_gap(anneal: Adiabatic | Family, x: ArrayLike) -> MinimumGap:
+def minimum_gap(anneal: Adiabatic | Family, x: ArrayLike, *, progress: bool = True) -> MinimumGap:
     """The smallest gap of (1 - s) H0 + s H(x), for s from 0 to 1, that the start state can feel.
 
     The gap of the whole Hamiltonian says nothing: for the Ising chain it closes at s = 1 / (1 + h),
@@ -58,10 +59,12 @@ def minimum_gap(anneal: Adiabatic | Family, x: ArrayLike) -> MinimumGap:
     """
     anneal = anneal if isinstance(anneal, Adiabatic) else Adiabatic(anneal, steps=1)
     start = start_state(anneal.start_circuit, anneal.qubits)
-    found = []
-    for point in anneal.check(x):
+
+    def narrowest(point: np.ndarray) -> tuple[float, float]:
         target = to_terms(anneal.hamiltonian(point), anneal.qubits, "H(x)")
-        found.append(_narrowest(Sector([anneal.driver_terms, target], start)))
+        return _narrowest(Sector([anneal.driver_terms, target], start))
+
+    found = mapped(narrowest, anneal.check(x), "Minimum gap", progress)
     return MinimumGap(*np.reshape(found, (-1, 2)).T)
 
 
@@ -71,6 +74,7 @@ def choose_anneal(
     fidelity: float = 0.99,
     *,
     max_steps: int = 2**16,
+    progress: bool = True,
     **options: Any,
 ) -> Adiabatic:
     """An anneal whose measured fidelity with the ground state is at least `fidelity` at every x.
@@ -83,18 +87,21 @@ def choose_anneal(
     shortest = Adiabatic(hamiltonian, 1, 1, **options)
     x = shortest.check(x)
     start = start_state(shortest.start_circuit, shortest.qubits)
-    wanted = GroundState(hamiltonian, start=start).states(x).conj()
+    wanted = GroundState(hamiltonian, start=start).states(x, progress=progress).conj()
     operators = [shortest.driver_terms, *hamiltonian.operators]
     scales = np.concatenate([[1, 1], abs(x).max(axis=0)])
     fastest = max(s * abs(c) for s, terms in zip(scales, operators, strict=True) for _, c in terms)
-    for doublings in range(as_count(max_steps, "max_steps").bit_length()):
-        steps = 2**doublings
-        ladder = steps / fastest * 2.0 ** -np.arange(2 * doublings // 3 + 2)
-        anneals = [Adiabatic(hamiltonian, time, steps, **options) for time in ladder]
-        reached = np.array([abs((wanted * a.states(x)).sum(axis=1)) ** 2 for a in anneals])
-        best = reached.min(axis=1).argmax()
-        if reached[best].min() >= fidelity:
-            return anneals[best]
+    rounds = as_count(max_steps, "max_steps").bit_length()
+    with task("Trying anneals", None, progress) as advance:
+        for doublings in range(rounds):
+            steps = 2**doublings
+            ladder = steps / fastest * 2.0 ** -np.arange(2 * doublings // 3 + 2)
+            anneals = [Adiabatic(hamiltonian, time, steps, **options) for time in ladder]
+            reached = np.array([abs((wanted * a.states(x)).sum(axis=1)) ** 2 for a in anneals])
+            best = reached.min(axis=1).argmax()
+            if reached[best].min() >= fidelity:
+                return anneals[best]
+            advance(len(anneals))
     raise ValueError(
         f"No anneal of up to {max_steps:,} steps reaches a fidelity of {fidelity}: the best has "
         f"{reached[best].min():.4g} at x = {x[reached[best].argmin()].tolist()}. Raise max_steps, "
@@ -121,6 +128,7 @@ def _narrowest(sector: Sector) -> tuple[float, float]:
         return np.inf, 0.0
 
     def gap(s: float) -> float:
+        pulse()
         return np.ptp(lowest_energies((1 - s) * ends[0] + s * ends[1], sector.norms.max(), 2))
 
     grid = np.linspace(0, 1, 65)

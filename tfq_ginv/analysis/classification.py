@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from tfq_ginv.analysis.display import Plotted
+
 
 @dataclasses.dataclass(frozen=True)
-class Separability:
+class Separability(Plotted):
     """The result of `separability`.
 
     Attributes:
@@ -48,7 +50,7 @@ def separability(outputs: ArrayLike, labels: ArrayLike, resolution: float = 1e-5
 
 
 @dataclasses.dataclass(frozen=True)
-class Misclassification:
+class Misclassification(Plotted):
     """The result of `misclassification`.
 
     Attributes:

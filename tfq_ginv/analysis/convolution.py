@@ -1,7 +1,8 @@
 """The distribution of a sum of one frequency from each step, without listing the choices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -9,11 +10,14 @@ import numba
 import numpy as np
 import scipy.signal
 
+from tfq_ginv.progress import task
+
 MAX_FREQUENCIES = 2**24
 MAX_EXACT_WORK = 2 * 10**8
 MAX_LOG_WORK = 10**11
 MAX_IRREGULAR_WORK = 2**23
 
+_QUICK_WORK = 10**8
 _LEVEL = 2.0**400
 
 
@@ -67,7 +71,8 @@ class Convolution:
     Steps whose frequencies share a unit are convolved on that grid. Others are merged one by one.
     """
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], progress: bool = True) -> None:
+        self._progress = progress
         # The step with the most frequencies comes first, where it costs nothing.
         steps = sorted(steps, key=lambda step: -len(step.counts))
         self.steps = steps = steps or [Step(np.zeros(1), np.ones(1, int))]
@@ -87,10 +92,12 @@ class Convolution:
         self._require(MAX_LOG_WORK, "list", "Its degree is still available.")
         reached = np.zeros(self._points, bool)
         reached[self._shifts[0]], used = True, self._shifts[0][-1] + 1
-        for shifts in self._shifts[1:]:
-            before, used = reached[:used].copy(), used + shifts[-1]
-            for shift in shifts[1:]:
-                reached[shift : shift + len(before)] |= before
+        with self._task() as advance:
+            for shifts in self._shifts[1:]:
+                before, used = reached[:used].copy(), used + shifts[-1]
+                for shift in shifts[1:]:
+                    reached[shift : shift + len(before)] |= before
+                advance(1)
         places = np.flatnonzero(reached)
         return (self.lowest + self.highest) / 2 + self.unit * (places - (self._points - 1) / 2)
 
@@ -100,10 +107,12 @@ class Convolution:
         self._require(MAX_EXACT_WORK, "count exactly", "Use log_counts.")
         counts = np.zeros(self._shifts[0][-1] + 1, object)
         counts[self._shifts[0]] = self.steps[0].counts.tolist()
-        for shifts, step in zip(self._shifts[1:], self.steps[1:], strict=True):
-            before, counts = counts, np.zeros(len(counts) + shifts[-1], object)
-            for shift, ways in zip(shifts, step.counts.tolist(), strict=True):
-                counts[shift : shift + len(before)] += before if ways == 1 else ways * before
+        with self._task() as advance:
+            for shifts, step in zip(self._shifts[1:], self.steps[1:], strict=True):
+                before, counts = counts, np.zeros(len(counts) + shifts[-1], object)
+                for shift, ways in zip(shifts, step.counts.tolist(), strict=True):
+                    counts[shift : shift + len(before)] += before if ways == 1 else ways * before
+                advance(1)
         return counts[counts > 0]
 
     def log_counts(self) -> np.ndarray:
@@ -112,11 +121,22 @@ class Convolution:
         self._require(MAX_LOG_WORK, "count", "Its degree is still available.")
         mantissas, levels = np.zeros(self._points), np.zeros(self._points, np.int32)
         mantissas[self._shifts[0]], used = self.steps[0].counts, self._shifts[0][-1] + 1
-        for shifts, step in zip(self._shifts[1:], self.steps[1:], strict=True):
-            used += shifts[-1]
-            _convolve_in_place(mantissas[:used], levels[:used], shifts, step.counts.astype(float))
+        with self._task() as advance:
+            for shifts, step in zip(self._shifts[1:], self.steps[1:], strict=True):
+                used, ways = used + shifts[-1], step.counts.astype(float)
+                _convolve_in_place(mantissas[:used], levels[:used], shifts, ways)
+                advance(1)
         reached = mantissas > 0
         return np.log(mantissas[reached]) + levels[reached] * math.log(_LEVEL)
+
+    def is_quick(self) -> bool:
+        """Whether listing and counting are sure to take no more than a moment."""
+        if self._on_grid:
+            return self._points * max(100, sum(map(len, self._shifts))) <= _QUICK_WORK
+        return sum(math.log2(len(step.counts)) for step in self.steps) <= 16
+
+    def _task(self) -> AbstractContextManager[Callable[[int], object]]:
+        return task("Spectrum", len(self.steps) - 1, self._progress)
 
     def _require(self, limit: int, task: str, advice: str) -> None:
         terms = sum(map(len, self._shifts[1:]))

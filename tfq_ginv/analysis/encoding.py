@@ -3,7 +3,7 @@
 import itertools
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import cirq
@@ -11,11 +11,16 @@ import numpy as np
 import sympy
 
 from tfq_ginv.analysis import pauli_algebra as algebra
+from tfq_ginv.engine.expressions import Expressions, Form
+from tfq_ginv.engine.lowering import Lowering, Terms, describe, projected
 from tfq_ginv.feature_maps.preparation import walsh_hadamard
-from tfq_ginv.gates import PauliEvolution, ProductFormula
+from tfq_ginv.gates import PauliEvolution, ProductFormula, paulis
+from tfq_ginv.gates.paulis import Word, bits
+from tfq_ginv.progress import pulse, task
 
 _MAX_EXPANDED_QUBITS = 4
 _DIAGONAL_GATES = (cirq.DiagonalGate, cirq.TwoQubitDiagonalGate, cirq.ThreeQubitDiagonalGate)
+_OFFSET, _SLOPE = (0, 1), (0, 2)  # In a form, beside the constant at (0, 0).
 
 
 class _Block(NamedTuple):
@@ -26,7 +31,7 @@ class _Block(NamedTuple):
 
 
 def step_eigenvalues(
-    circuit: cirq.AbstractCircuit, x: sympy.Symbol, values: Mapping[str, float]
+    circuit: cirq.AbstractCircuit, x: sympy.Symbol, values: Mapping[str, float], progress: bool
 ) -> list[np.ndarray]:
     """The distinct eigenvalues of each step's generator.
 
@@ -34,10 +39,17 @@ def step_eigenvalues(
     steps do not depend on how the circuit is packed into moments.
     """
     reader = _Reader(sorted(circuit.all_qubits()), x, values)
+    with task("Reading the circuit", None, progress):
+        blocks = itertools.chain.from_iterable(map(reader.blocks, circuit.all_operations()))
+        return [*map(_eigenvalues, _steps(blocks))]
+
+
+def _steps(blocks: Iterable[_Block]) -> Iterable[list[_Block]]:
     steps: defaultdict[int, list[_Block]] = defaultdict(list)
     # For each qubit: (gate's terms, first step open after it, the highest such step so far).
     histories: defaultdict[int, list[tuple[algebra.Sum, int, int]]] = defaultdict(list)
-    for block in itertools.chain.from_iterable(map(reader.blocks, circuit.all_operations())):
+    for block in blocks:
+        pulse()
         step = 0
         touched = [histories[place] for place in algebra.support(block.terms)]
         for history in touched:
@@ -53,81 +65,69 @@ def step_eigenvalues(
             last = history[-1] if history else ((), 0, 0)
             if last[:2] != (block.terms, step):
                 history.append((block.terms, step, max(step, last[2])))
-    return [_eigenvalues(blocks) for blocks in steps.values()]
+    return steps.values()
 
 
 def _eigenvalues(blocks: list[_Block]) -> np.ndarray:
+    pulse()
     scale = blocks[0].slope  # Steps that differ only in scale share one diagonalisation.
     terms = (term for block in blocks for term in algebra.scaled(block.terms, block.slope / scale))
     return np.sort(scale * algebra.eigenvalues(algebra.collected(terms)))
 
 
-class _Reader:
+class _Reader(Lowering):
+    """The engine's reading of gates, stopped at whole generators, before it splits them up."""
+
     def __init__(
         self, qubits: Sequence[cirq.Qid], x: sympy.Symbol, values: Mapping[str, float]
     ) -> None:
-        self._places = {qubit: place for place, qubit in enumerate(qubits)}
-        self._x, self._values = x, values
+        super().__init__(qubits, Expressions([]))
+        self._x, self._values, self._form = x, values, self._linear_form
 
-    def blocks(self, operation: cirq.Operation) -> Iterator[_Block]:
-        operation, gate = operation.untagged, operation.gate
-        places = [self._places[qubit] for qubit in operation.qubits]
-        if isinstance(gate, ProductFormula):
-            yield from self._formula(gate, places)
-        elif isinstance(gate, PauliEvolution):
-            words = [algebra.from_words([(word, 1)], places) for word in gate.words]
-            lines = [self._line(gate.time * weight, gate) for weight in gate.coefficients]
-            yield from self._evolution(words, np.array(lines), gate)
-        elif isinstance(gate, _DIAGONAL_GATES):
-            # Not by decomposition: Cirq's is wrong for three qubits that are out of order.
-            patterns = itertools.product("IZ", repeat=len(places))
-            words = [algebra.from_words([("".join(word), 1)], places) for word in patterns]
-            lines = [self._line(angle, gate) for angle in gate.diag_angles_radians]
-            yield from self._evolution(words, -walsh_hadamard(np.array(lines)) / len(words), gate)
-        elif (
-            isinstance(gate, cirq.EigenGate)
-            and len(places) <= _MAX_EXPANDED_QUBITS
-            and not cirq.is_parameterized(getattr(gate, "phase_exponent", 0))
-        ):
-            components = gate._eigen_components()
-            generator = sum(-np.pi * (shift + gate.global_shift) * p for shift, p in components)
-            yield _Block(
-                _expanded(np.asarray(generator), places), self._line(gate.exponent, gate)[1]
-            )
-        elif isinstance(gate, cirq.GlobalPhaseGate):
-            phase = sympy.sympify(gate.coefficient, strict=True)
-            angle = sympy.I * sympy.expand_log(sympy.log(phase), force=True)
-            yield _Block(((0, 0, 1),), self._line(angle, gate)[1])
-        elif cirq.is_measurement(operation) or not (
-            cirq.is_parameterized(operation) or cirq.has_unitary(operation)
-        ):
-            raise ValueError(f"{operation} is not unitary, so the circuit has no spectrum.")
-        elif isinstance(operation, cirq.ControlledOperation):
-            projector = self._projector(operation)
-            for terms, slope in self.blocks(operation.sub_operation):
-                product = itertools.starmap(algebra.times, itertools.product(projector, terms))
-                yield _Block(algebra.collected(product), slope)
-        elif isinstance(gate, cirq.PauliStringPhasorGate):
-            word = gate.dense_pauli_string
-            letters = "".join("IXYZ"[code] for code in word.pauli_mask)
-            plus, minus = gate.exponent_pos, gate.exponent_neg
-            angles = [-np.pi * (plus + minus) / 2, -np.pi * (plus - minus) / 2]
-            evolution = PauliEvolution(["I" * len(letters), letters], angles)
-            yield from self.blocks(evolution.on(*operation.qubits))
-        elif len(places) <= _MAX_EXPANDED_QUBITS and cirq.has_unitary(operation):
-            yield _Block(_expanded(cirq.unitary(operation), places))
-        elif (parts := cirq.decompose_once(operation, None)) is not None:
-            for part in parts:
-                yield from self.blocks(part)
-        elif self._x.name in cirq.parameter_names(operation):
-            raise ValueError(f"No spectrum can be found: {operation} has no known generator.")
-        else:
-            for place, letter in itertools.product(places, "XZ"):
-                yield _Block(algebra.from_words([(letter, 1)], [place]))
+    def blocks(self, operation: cirq.Operation) -> Iterator[Any]:
+        try:
+            yield from self._lower(operation.untagged)
+        except ValueError as error:
+            names = cirq.parameter_names(operation)
+            if not names or self._x.name in names or cirq.is_measurement(operation):
+                raise ValueError(f"{describe(operation)} has no spectrum. {error}") from None
+            yield from _opaque(sum(self.masks[qubit] for qubit in operation.qubits))
+
+    def _lower(self, operation: cirq.Operation, control: Word = (0, 0)) -> Iterator[Any]:
+        gate, targets = operation.gate, [self.masks[qubit] for qubit in operation.qubits]
+        if isinstance(gate, ProductFormula) and not control[0]:
+            return self._formula(gate, [target.bit_length() - 1 for target in targets])
+        if isinstance(gate, _DIAGONAL_GATES):
+            # Its decomposition has CNOTs between the phases, which would split one step into many.
+            lines = walsh_hadamard(np.array([*map(self._line, gate.diag_angles_radians)]))
+            terms = [
+                ((0, paulis.spread(z, targets)), {_OFFSET: offset, _SLOPE: slope})
+                for z, (offset, slope) in enumerate((-lines / len(lines)).tolist())
+            ]
+            return self._exponential(terms, control)
+        if isinstance(gate, PauliEvolution):
+            return self._exponential(self._generator(gate, targets) or [], control)
+        return super()._lower(operation, control)
+
+    def _exponential(self, terms: Terms, control: Word) -> Iterator[Any]:
+        terms = projected(terms, control)
+        lines = [(f.get((0, 0), 0) + f.get(_OFFSET, 0), f.get(_SLOPE, 0)) for _, f in terms]
+        words = [((x, z, 1j ** (x & z).bit_count()),) for (x, z), _ in terms]
+        return self._evolution(words, np.reshape(lines, (-1, 2)))
+
+    def _matrix(self, matrix: np.ndarray, targets: list[int], control: Word) -> Iterator[Any]:
+        if len(targets) > _MAX_EXPANDED_QUBITS:
+            yield from _opaque(sum(targets) | control[0])
+            return
+        # The gate is 1 + projector (matrix - 1), and only the second part can fail to commute.
+        change = matrix - np.eye(len(matrix))
+        for half in change + change.conj().T, 1j * (change - change.conj().T):
+            terms = self._placed(paulis.expansion(half), targets, {(0, 0): 1.0})
+            yield from self._exponential(terms, control)
 
     def _formula(self, gate: ProductFormula, places: list[int]) -> Iterator[_Block]:
         generators = [algebra.from_words(terms, places) for terms in gate.generators]
-        lines = gate.schedule @ np.reshape([self._line(p, gate) for p in gate.parameters], (-1, 2))
+        lines = gate.schedule @ np.reshape([self._line(p) for p in gate.parameters], (-1, 2))
         # A generator that is ever fixed counts as that in each step, even where its angle is zero.
         fixed = lines[..., 0].any(axis=0)
         for factor in gate.factors:
@@ -142,9 +142,9 @@ class _Reader:
                         yield _Block(generators[g], slopes[g])
             return
         for step, factor in itertools.product(lines, gate.factors):
-            yield from self._evolution([generators[g] for g in factor], step[[*factor]], gate)
+            yield from self._evolution([generators[g] for g in factor], step[[*factor]])
 
-    def _evolution(self, sums: list[algebra.Sum], lines: np.ndarray, gate: Any) -> Iterator[_Block]:
+    def _evolution(self, sums: Sequence[algebra.Sum], lines: np.ndarray) -> Iterator[_Block]:
         """The blocks of exp(-i sum_k (lines[k, 0] + lines[k, 1] x) sums[k])."""
         fixed, moving = (
             algebra.collected(itertools.chain(*map(algebra.scaled, sums, column)))
@@ -152,14 +152,20 @@ class _Reader:
         )
         if not algebra.commute(fixed, moving):
             raise ValueError(
-                f"{gate} has no spectrum: its {self._x} term does not commute with the rest of "
-                "its exponent, so it is no finite Fourier series. Use splitting='gates'."
+                f"Its {self._x} term does not commute with the rest of its exponent, so it is no "
+                "finite Fourier series. Use splitting='gates'."
             )
         yield _Block(fixed)
         if moving:
             yield _Block(moving, 1.0)
 
-    def _line(self, angle: Any, gate: Any) -> tuple[float, float]:
+    def _linear_form(self, expression: Any) -> Form:
+        offset, slope = self._line(expression)
+        if cirq.is_parameterized(expression):
+            return {_OFFSET: offset, _SLOPE: slope}
+        return {(0, 0): offset}
+
+    def _line(self, angle: Any) -> tuple[float, float]:
         """(a, b) for an angle a + b x. Where a depends on other symbols, it is a generic number."""
         if not isinstance(angle, sympy.Expr):
             return float(angle), 0.0
@@ -169,26 +175,14 @@ class _Reader:
         angle = sympy.sympify(angle, strict=True)
         slope = angle.diff(x).expand()
         if x in slope.free_symbols or angle.has(sympy.Piecewise):
-            raise ValueError(f"{gate} has no spectrum: the angle {angle} is not linear in {x}.")
+            raise ValueError(f"The angle {angle} is not linear in {x}.")
         if unknown := sorted(map(str, slope.free_symbols)):
-            raise ValueError(f"The spectrum depends on {unknown}: give them in values=.")
+            raise ValueError(f"Its frequency depends on {unknown}: give them in values=.")
         generic = {s: zlib.crc32(s.name.encode()) / 2**32 for s in angle.free_symbols}
         return complex(angle.subs(generic | {x: 0})).real, complex(slope).real
 
-    def _projector(self, operation: cirq.ControlledOperation) -> algebra.Sum:
-        places = [self._places[qubit] for qubit in operation.controls]
-        patterns = list(operation.control_values.expand())
-        return algebra.from_words(
-            (
-                ("".join("IZ"[z] for z in word), (-1) ** np.dot(word, pattern) / 2 ** len(places))
-                for word in itertools.product((0, 1), repeat=len(places))
-                for pattern in patterns
-            ),
-            places,
-        )
 
-
-def _expanded(matrix: np.ndarray, places: list[int]) -> algebra.Sum:
-    basis = cirq.kron_bases(cirq.PAULI_BASIS, repeat=len(places))
-    expansion = cirq.expand_matrix_in_orthogonal_basis(matrix, basis)
-    return algebra.from_words(((word, complex(c)) for word, c in expansion.items()), places)
+def _opaque(mask: int) -> Iterator[_Block]:
+    """A fixed gate on these qubits that nothing on them commutes with."""
+    for bit in bits(mask):
+        yield from (_Block(((bit, 0, 1),)), _Block(((0, bit, 1),)))

@@ -10,20 +10,21 @@ import numpy as np
 import scipy.fft
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
-from tqdm.auto import tqdm
 
 from tfq_ginv import engine
 from tfq_ginv.analysis.anneal_polynomial import sample_period
 from tfq_ginv.analysis.convolution import MAX_FREQUENCIES
+from tfq_ginv.analysis.display import Plotted
 from tfq_ginv.analysis.spectra import Feature, Spectrum, feature_symbol, gap_spectrum
 from tfq_ginv.feature_maps import Adiabatic, CircuitMap
+from tfq_ginv.progress import mapped
 
 MAX_FITTED_FREQUENCIES = 2001
 MAX_SAMPLING_WORK = 1e12
 
 
-@dataclasses.dataclass(frozen=True)
-class FourierSeries:
+@dataclasses.dataclass(frozen=True, repr=False)
+class FourierSeries(Plotted):
     """f(x) = sum_k coefficients[k] exp(-i frequencies[k] x), with a column for each output."""
 
     frequencies: np.ndarray
@@ -43,6 +44,10 @@ class FourierSeries:
         ax.set(xlabel="frequency", ylabel="|coefficient|", ylim=(0, None))
         return ax
 
+    def __repr__(self) -> str:
+        (count, outputs), degree = self.coefficients.shape, self.frequencies[-1]
+        return f"<FourierSeries of degree {degree:g}: {count:,} frequencies, {outputs} output(s)>"
+
 
 def fourier_series(
     feature_map: CircuitMap,
@@ -50,7 +55,7 @@ def fourier_series(
     feature: Feature = None,
     *,
     at: ArrayLike | None = None,
-    progress: bool = False,
+    progress: bool = True,
 ) -> FourierSeries:
     """The Fourier series in x of a model that begins with `feature_map`.
 
@@ -66,16 +71,16 @@ def fourier_series(
             values of the map's state. Give it dtype="float64" for coefficients good to 1e-8.
         feature: Which feature is x, if there are several.
         at: A value for every feature, at which the others are held. By default zero.
-        progress: Whether to show a progress bar.
+        progress: Whether long work shows a progress bar.
     """
     symbol = feature_symbol(feature_map, feature)
     if not isinstance(feature_map, CircuitMap):
         raise TypeError("feature_map is a bare circuit: wrap it as CircuitMap(circuit, features).")
-    column, num_qubits = feature_map.features.index(symbol), feature_map.num_qubits
+    column, n = feature_map.features.index(symbol), feature_map.n
     held = np.zeros(feature_map.num_features) if at is None else at
     (base,) = feature_map.check(np.reshape(held, (1, -1)))
     values = feature_map.weights | dict(zip(map(str, feature_map.features), base, strict=True))
-    spectrum = gap_spectrum(feature_map, symbol, values=values)
+    spectrum = gap_spectrum(feature_map, symbol, values=values, progress=progress)
 
     readout = None
     if isinstance(model, cirq.PauliSum | cirq.PauliString | Sequence):
@@ -86,12 +91,12 @@ def fourier_series(
         )
         model = lambda x: program.run(weights, x)  # noqa: E731
 
-    def evaluate(x: np.ndarray, show: bool = progress) -> np.ndarray:
+    def evaluate(x: np.ndarray) -> np.ndarray:
         rows = np.tile(base, (len(x), 1))
         rows[:, column] = x
-        size = max(1, min(1024, 2**22 >> num_qubits))
-        firsts = tqdm(range(0, len(x), size), "Sampling", disable=not show, leave=False)
-        outputs = [np.asarray(model(rows[first : first + size])) for first in firsts]
+        size = max(1, min(1024, 2**22 >> n))
+        chunks = np.split(rows, range(size, len(x), size))
+        outputs = mapped(lambda chunk: np.asarray(model(chunk)), chunks, "Sampling", progress)
         if np.iscomplexobj(outputs[0]):
             raise ValueError("model must give real outputs, but gives states. Add a readout.")
         return np.concatenate(outputs).reshape(len(x), -1)
@@ -99,9 +104,9 @@ def fourier_series(
     period = None
     if readout and isinstance(feature_map, Adiabatic) and spectrum.spacing:
         period = sample_period(feature_map, readout, values, symbol.name, progress)
-    series = _from_period(*period) if period else _sampled(spectrum, evaluate, num_qubits)
+    series = _from_period(*period) if period else _sampled(spectrum, evaluate, n)
     probes = np.pi * np.cos(np.arange(1.0, 6) ** 2)
-    expected = evaluate(probes, False)
+    expected = evaluate(probes)
     tolerance = (1e-8 if expected.dtype == np.float64 else 1e-3) * max(1, abs(expected).max())
     if not (error := abs(series(probes) - expected).max()) <= tolerance:
         raise ValueError(
@@ -112,14 +117,14 @@ def fourier_series(
 
 
 def _sampled(
-    spectrum: Spectrum, evaluate: Callable[[np.ndarray], np.ndarray], num_qubits: int
+    spectrum: Spectrum, evaluate: Callable[[np.ndarray], np.ndarray], n: int
 ) -> FourierSeries:
     unit = spectrum.spacing
     if unit and (highest := round(spectrum.degree / unit)) < MAX_FREQUENCIES // 2:
-        if 2 * highest * spectrum.num_steps * 2**num_qubits > MAX_SAMPLING_WORK:
+        if 2 * highest * spectrum.num_steps * 2**n > MAX_SAMPLING_WORK:
             raise ValueError(
                 f"Sampling {2 * highest + 1:,} points of {spectrum.num_steps:,} steps on "
-                f"{num_qubits} qubits is past the limit of {MAX_SAMPLING_WORK:g} amplitude updates."
+                f"{n} qubits is past the limit of {MAX_SAMPLING_WORK:g} amplitude updates."
             )
         turns = scipy.fft.fftfreq(2 * highest + 1)
         return _from_period(evaluate(2 * np.pi / unit * turns), unit, highest)

@@ -11,21 +11,22 @@ import sympy
 from matplotlib.axes import Axes
 
 from tfq_ginv.analysis.convolution import Convolution, Step, differences
+from tfq_ginv.analysis.display import Plotted
 from tfq_ginv.analysis.encoding import step_eigenvalues
 from tfq_ginv.feature_maps import CircuitMap, FeatureMap
 
 Feature: TypeAlias = int | str | sympy.Symbol | None
 
 
-class Spectrum:
+class Spectrum(Plotted):
     """Angular frequencies in x, with their degeneracies. Each property is computed on first use.
 
     With F frequencies from E eigenvalues over all steps, the cost is F * E. The limits are
     2 * 10^8 for `counts`, 10^11 for `log_counts`, and 2^24 for F itself.
     """
 
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self._sums = Convolution(steps)
+    def __init__(self, steps: Sequence[Step], progress: bool = True) -> None:
+        self._sums = Convolution(steps, progress)
         self.num_steps = len(steps)
 
     @functools.cached_property
@@ -73,12 +74,16 @@ class Spectrum:
     def __repr__(self) -> str:
         return f"<Spectrum of degree {self.degree:g} from {self.num_steps} steps>"
 
+    def _repr_png_(self) -> bytes | None:
+        return super()._repr_png_() if self._sums.is_quick() else None
+
 
 def mode_spectrum(
     feature_map: FeatureMap | cirq.AbstractCircuit,
     feature: Feature = None,
     *,
     values: Mapping[Any, float] | None = None,
+    progress: bool = True,
 ) -> Spectrum:
     """The frequencies w of the state, sum_w exp(-i w x) |psi_w>.
 
@@ -90,13 +95,14 @@ def mode_spectrum(
         feature_map: A map or a circuit whose angles are linear in x.
         feature: Which x, if there are several: a map's column, or a symbol.
         values: Numbers for other symbols. Only those that multiply x are needed.
+        progress: Whether long work, here or for a property, shows a progress bar.
 
     >>> from tfq_ginv.feature_maps import Rotation
     >>> mode_spectrum(Rotation(2)).frequencies
     array([-1.,  0.,  1.])
     """
-    steps = _step_eigenvalues(feature_map, feature, values)
-    return Spectrum([Step(step, np.ones(len(step), int)) for step in steps])
+    steps = _step_eigenvalues(feature_map, feature, values, progress)
+    return Spectrum([Step(step, np.ones(len(step), int)) for step in steps], progress)
 
 
 def gap_spectrum(
@@ -104,6 +110,7 @@ def gap_spectrum(
     feature: Feature = None,
     *,
     values: Mapping[Any, float] | None = None,
+    progress: bool = True,
 ) -> Spectrum:
     """The frequencies of any expectation value: the differences of `mode_spectrum`.
 
@@ -111,7 +118,8 @@ def gap_spectrum(
     >>> gap_spectrum(Rotation(2)).counts
     array([1, 2, 3, 2, 1], dtype=object)
     """
-    return Spectrum([*map(differences, _step_eigenvalues(feature_map, feature, values))])
+    steps = _step_eigenvalues(feature_map, feature, values, progress)
+    return Spectrum([*map(differences, steps)], progress)
 
 
 def feature_symbol(source: FeatureMap | cirq.AbstractCircuit, feature: Feature) -> sympy.Symbol:
@@ -135,9 +143,12 @@ def feature_symbol(source: FeatureMap | cirq.AbstractCircuit, feature: Feature) 
 
 
 def _step_eigenvalues(
-    source: FeatureMap | cirq.AbstractCircuit, feature: Feature, values: Mapping[Any, float] | None
+    source: FeatureMap | cirq.AbstractCircuit,
+    feature: Feature,
+    values: Mapping[Any, float] | None,
+    progress: bool,
 ) -> list[np.ndarray]:
     x = feature_symbol(source, feature)
     given = {str(symbol): float(value) for symbol, value in (values or {}).items()}
     circuit: Any = getattr(source, "circuit", source)
-    return step_eigenvalues(circuit, x, getattr(source, "weights", {}) | given)
+    return step_eigenvalues(circuit, x, getattr(source, "weights", {}) | given, progress)

@@ -20,9 +20,11 @@ import numpy as np
 import scipy.stats
 from matplotlib.axes import Axes
 
+from tfq_ginv.analysis.display import Plotted
 from tfq_ginv.analysis.ensembles import haar_states, haar_unitaries
 from tfq_ginv.observables import BellDynamics, BellProjector
 from tfq_ginv.observables.subsystems import chunks
+from tfq_ginv.progress import mapped, pulse, task
 
 MODELS = ("pauli", "bell", "dynamics")
 MAX_QUBITS = 24
@@ -54,7 +56,7 @@ def haar_moments(model: str, n: int, purity: float = 1.0) -> tuple[float, float]
 
 
 @dataclasses.dataclass(frozen=True)
-class Concentration:
+class Concentration(Plotted):
     """The sampled and the exact moments of a model's output, one entry for each size in `n`."""
 
     model: str
@@ -75,7 +77,12 @@ class Concentration:
 
 
 def concentration(
-    model: str, n: Iterable[int], samples: int = 1000, seed: int | None = 0
+    model: str,
+    n: Iterable[int],
+    samples: int = 1000,
+    seed: int | None = 0,
+    *,
+    progress: bool = True,
 ) -> Concentration:
     """Runs `model` on Haar-random data of each size in `n`, beside `haar_moments` (Appendix F).
 
@@ -87,9 +94,11 @@ def concentration(
         raise ValueError(f"samples must be at least 2, got {samples}.")
     rng = np.random.default_rng(seed)
     outputs = np.empty((len(sizes), samples))
-    for row, size in zip(outputs, sizes, strict=True):
-        for chunk in chunks(samples, (4 if model == "dynamics" else 2) ** size):
-            row[chunk] = _sample_outputs(model, size, len(row[chunk]), rng)
+    with task("Sampling", outputs.size, progress) as advance:
+        for row, size in zip(outputs, sizes, strict=True):
+            for chunk in chunks(samples, (4 if model == "dynamics" else 2) ** size):
+                row[chunk] = _sample_outputs(model, size, len(row[chunk]), rng)
+                advance(len(row[chunk]))
     return Concentration(model, np.array(sizes), outputs.mean(1), outputs.var(1, ddof=1), *exact.T)
 
 
@@ -103,7 +112,7 @@ def _sample_outputs(model: str, n: int, count: int, rng: np.random.Generator) ->
 
 
 @dataclasses.dataclass(frozen=True)
-class ShotsNeeded:
+class ShotsNeeded(Plotted):
     """The fewest `shots` with which a model reaches `accuracy`, for each size in `n`."""
 
     model: str
@@ -120,7 +129,9 @@ class ShotsNeeded:
         return ax
 
 
-def shots_needed(model: str, n: Iterable[int], accuracy: float = 0.9) -> ShotsNeeded:
+def shots_needed(
+    model: str, n: Iterable[int], accuracy: float = 0.9, *, progress: bool = True
+) -> ShotsNeeded:
     """How many shots of `model` tell real from Haar-random data, for sizes of up to 24 qubits.
 
     The classes are equally likely, and the decision is the best one given the counts. Nothing is
@@ -134,12 +145,13 @@ def shots_needed(model: str, n: Iterable[int], accuracy: float = 0.9) -> ShotsNe
     if not 0.5 < accuracy < 1:
         raise ValueError(f"accuracy must lie strictly between 0.5 and 1, got {accuracy}.")
     sizes = _sizes(n, MAX_QUBITS)
-    shots = [_fewest_shots(model, size, accuracy) for size in sizes]
+    shots = mapped(lambda size: _fewest_shots(model, size, accuracy), sizes, "Shots", progress)
     return ShotsNeeded(model, accuracy, np.array(sizes), np.array(shots))
 
 
 def _fewest_shots(model: str, n: int, accuracy: float) -> int:
     def enough(shots: int) -> bool:
+        pulse()
         return 1 - _error(model, n, shots) >= accuracy
 
     high = 1
