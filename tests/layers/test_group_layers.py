@@ -143,6 +143,67 @@ def test_equivariant_layers_then_an_invariant_one_are_invariant(group):
         assert_equivariant(asymmetric(group.n, None), group, states, samples=0)
 
 
+def test_equivariant_on_copies_is_its_circuit_on_the_tensor_power():
+    group = groups.LocalUnitary(2)
+    joint = group.on_copies(2)
+    layer = Equivariant(group, 1, copies=2, dtype="float64", seed=0)
+    unitary = cirq.resolve_parameters(layer.circuit, layer.symbol_values()).unitary()
+    states = tf.constant(pure(2))
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(states)
+        outputs = (
+            layer(states),
+            tf.reshape(states[:, :, None] * states[:, None], (3, 16)) @ unitary.T,
+        )
+        losses = [tf.sin(tf.math.real(one) + 2 * tf.math.imag(one)) for one in outputs]
+    np.testing.assert_allclose(*outputs, atol=1e-9)
+    np.testing.assert_allclose(*(tape.gradient(loss, states) for loss in losses), atol=1e-9)
+    expected = [unitary @ np.kron(rho, rho) @ unitary.conj().T for rho in mixed(2)]
+    np.testing.assert_allclose(layer(mixed(2)), expected, atol=1e-9)
+
+    readout = groups.twirl(cirq.Z(Q[0]) * cirq.Z(Q[2]), joint)
+    assert_invariant(Equivariant(group, 1, readout, copies=2), group, mixed(2), samples=2)
+    with pytest.warns(UserWarning, match="breaks the symmetry"):
+        broken = Equivariant(group, 1, cirq.Z(Q[2]), copies=2)
+    with pytest.raises(AssertionError, match="not invariant"):
+        assert_invariant(broken, group, mixed(2), samples=2)
+
+
+def test_layers_before_and_after_the_copies_chain_save_and_export(tmp_path):
+    group, (a, ancilla) = groups.Parity(1), cirq.GridQubit.rect(1, 2)
+    layers = [
+        tg.layers.State(tg.circuits.hardware_efficient([a], 1), mixed=True, seed=0),
+        Equivariant(group, 1, copies=2, seed=1),
+        Invariant(group.on_copies(2), units=2, seed=2),
+    ]
+    circuits = [cirq.Circuit(cirq.ry(t)(a), cirq.CNOT(a, ancilla) ** 0.7) for t in (0.5, 2)]
+    data = tg.datasets.to_tensor(circuits, [a])
+    stacked, chained = (
+        keras.Sequential([keras.Input((), dtype="string"), *parts])
+        for parts in (layers, [tg.layers.Chain(layers)])
+    )
+    expected = stacked(data)
+    assert np.ptp(expected, axis=0).max() > 0.2
+    for model in stacked, chained:
+        model.save(tmp_path / "model.keras")
+        loaded = tg.load_model(tmp_path / "model.keras")
+        np.testing.assert_allclose(loaded(data), expected, atol=1e-5)
+        job = tg.hardware.export(model, data, "rainbow")
+        np.testing.assert_allclose(job.run(cirq.Simulator(seed=0), 20_000), expected, atol=0.04)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [functools.partial(Invariant, groups.Cyclic(2)), tg.layers.LearnedEntanglement],
+    ids=["Invariant", "LearnedEntanglement"],
+)
+def test_a_kernel_takes_the_regularizer_and_the_constraint(build):
+    layer = build(qubits=2, initializer="ones", regularizer="l2", constraint="non_neg")
+    layer(pure(2))
+    np.testing.assert_allclose(sum(layer.losses), 0.01 * np.prod(layer.kernel.shape), rtol=1e-5)
+    assert layer.kernel.constraint is layer.constraint is not None
+
+
 def test_readouts_that_break_the_symmetry_are_reported(recwarn):
     group = groups.Cyclic(4)
     assert_invariant(Equivariant(group, 1, groups.twirl(cirq.Z(Q[0]), group)), group, pure(4))
@@ -195,6 +256,15 @@ def test_training_and_saving(group, tmp_path):
         (lambda: Invariant(groups.Cyclic(3))(pure(2)), "acts on 3 qubits"),
         (lambda: Equivariant(groups.Cyclic(3), 1, qubits=4), "acts on 3 qubits"),
         (lambda: Equivariant(groups.Cyclic(3), 1, cirq.Z(Q[3])), "not among"),
+        (lambda: Equivariant(groups.Cyclic(3), 1, copies=0), "copies"),
+        (lambda: tg.layers.LearnedEntanglement(copies=7), "at most 6"),
+        (lambda: tg.layers.SwapTest(qubits=[Q[0], Q[0]]), "distinct"),
+        (lambda: tg.layers.SwapTest([Q[2]], qubits=2), "does not list"),
+        (lambda: tg.layers.Chain([Invariant(DENSE)], regularizer="l2"), "to its layers"),
+        (
+            lambda: tg.layers.Chain([Equivariant(groups.Parity(n), 1, copies=2) for n in (1, 2)]),
+            "Only one layer",
+        ),
     ],
 )
 def test_bad_requests_are_refused(build, message):

@@ -59,6 +59,10 @@ CASES = {
     "both": (lambda: [tg.layers.PQC(ENCODE + ANSATZ, READOUT, [X])], [STATES, FEATURES]),
     "stacked": (lambda: [tg.layers.State(ENCODE, [X]), pqc()], FEATURES),
     "chain": (twice, FEATURES),
+    "copies": (
+        lambda: [tg.layers.Equivariant(tg.groups.SU2(2), 1, copies=2), pqc(qubits=4)],
+        STATES,
+    ),
     "qgcnn": (lambda: [tg.layers.QGCNN(2)], GRAPHS),
     "qgnn": (lambda: [tg.layers.QGCNN(1, ["XX", "Z"], tied=False, pooling="sum")], GRAPHS),
     "molecules": (lambda: [tg.layers.QGCNN(2)], MOLECULES),

@@ -1,10 +1,8 @@
-"""What all quantum layers share: inputs, weights, the backend and saving."""
+"""What all quantum layers share: inputs, weights by name, and the backend."""
 
 import functools
-import inspect
 import json
 import operator
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +11,6 @@ import numpy as np
 import sympy
 import tensorflow as tf
 
-from tfq_ginv import serialization
 from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.exact import exact_evaluator
 from tfq_ginv.backends.options import Estimated, Options
@@ -23,15 +20,11 @@ from tfq_ginv.engine.noisy import EXACT_QUBITS
 from tfq_ginv.engine.noisy_circuits import holds_channels
 from tfq_ginv.engine.readouts import pauli_sums
 from tfq_ginv.layers.bridge import evaluate
+from tfq_ginv.layers.display import blueprint_html
 from tfq_ginv.layers.estimation import Randomness, estimate
-from tfq_ginv.layers.feeds import Feed, map_shapes
+from tfq_ginv.layers.feeds import Feed
+from tfq_ginv.layers.keras_glue import KerasLayer, keras, refuse_other_keras
 from tfq_ginv.observables.base import Observable
-
-keras = tf.keras
-
-_IS_KERAS_3 = keras.layers.Layer.__module__.startswith("keras.")
-_OTHER_KERAS = "tf_keras" if _IS_KERAS_3 else "keras"
-_KERAS_OBJECTS = ("initializer", "regularizer", "constraint")
 
 
 def as_readout(readout: Any) -> tuple[cirq.PauliSum | Observable, ...]:
@@ -40,7 +33,27 @@ def as_readout(readout: Any) -> tuple[cirq.PauliSum | Observable, ...]:
     return tuple(item if isinstance(item, Observable) else pauli_sums(item)[0] for item in items)
 
 
-class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
+def as_qubits(qubits: Any) -> tuple[cirq.Qid, ...] | None:
+    """Distinct Cirq qubits, from them or from a number of line qubits."""
+    if qubits is None:
+        return None
+    found = tuple(cirq.LineQubit.range(qubits) if isinstance(qubits, int | np.integer) else qubits)
+    if not all(isinstance(qubit, cirq.Qid) for qubit in found):
+        raise TypeError(f"`qubits` must be a number or Cirq's qubits, but is {qubits!r}.")
+    if not found or len(set(found)) < len(found):
+        raise ValueError(f"`qubits` must be one or more distinct qubits, but is {qubits!r}.")
+    return found
+
+
+def used_qubits(circuit: Any, readout: Sequence[Any] | None) -> list[cirq.Qid]:
+    """The sorted qubits of a user's circuit and of the Pauli sums among the readouts."""
+    if not isinstance(circuit, cirq.AbstractCircuit):
+        raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
+    read = [item.qubits for item in readout or () if isinstance(item, cirq.PauliSum)]
+    return sorted(circuit.all_qubits().union(*read))
+
+
+class QuantumLayer(KerasLayer):
     """A layer that runs a Cirq circuit. Each symbol that is not a feature is a trainable weight.
 
     A subclass implements `_blueprint`, and keeps each constructor argument in an attribute of the
@@ -59,20 +72,13 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
             Needed when the data are circuits, or to name idle qubits.
         mixed: Whether circuits given as data prepare mixed states. Only a layer that outputs
             states needs to know, as it then outputs density matrices.
-        initializer: A Keras initializer for the weights. By default they are uniform in a range
-            that suits the layer.
-        regularizer: A Keras regularizer for the weights.
-        constraint: A Keras constraint on the weights.
         seed: The seed of the default initial weights and of the shots. A sampler has its own.
         dtype: "float32" computes in complex64, and "float64" in complex128.
+        **kwargs: Keras's own, and a Keras `initializer`, `regularizer` or `constraint` for the
+            weights. By default the weights are uniform in a range that suits the layer.
     """
 
     _feed = Feed()
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("tfq_ginv."):
-            keras.utils.register_keras_serializable("tfq_ginv")(cls)
 
     def __init__(
         self,
@@ -84,25 +90,14 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         differentiator: str | None = None,
         qubits: Sequence[cirq.Qid] | int | None = None,
         mixed: bool = False,
-        initializer: Any = None,
-        regularizer: Any = None,
-        constraint: Any = None,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{**kwargs, "autocast": False})
+        super().__init__(**kwargs)
         if self.dtype not in ("float32", "float64"):
             raise ValueError(f"`dtype` must be 'float32' or 'float64', but is {self.dtype!r}.")
-        if isinstance(qubits, int | np.integer):
-            qubits = cirq.LineQubit.range(qubits)
-        self.qubits = None if qubits is None else tuple(qubits)
-        if not all(isinstance(qubit, cirq.Qid) for qubit in self.qubits or ()):
-            raise TypeError(f"`qubits` must be a number or Cirq's qubits, but is {qubits!r}.")
+        self.qubits = as_qubits(qubits)
         self.mixed, self.seed = mixed, None if seed is None else operator.index(seed)
-        self.initializer = initializer and keras.initializers.get(initializer)
-        self.regularizer = keras.regularizers.get(regularizer)
-        self.constraint = keras.constraints.get(constraint)
-        self.supports_jit = False
         self.symbol_weights = None
         self._size: int | None = None
         self._layout: Blueprint | None = None
@@ -142,6 +137,24 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
             )
         return self._layout
 
+    @property
+    def circuit(self) -> cirq.AbstractCircuit:
+        """The layer's gates, with a symbol for each weight and feature.
+
+        A layer that takes inputs of any size, as `QGCNN` does, gives those for the smallest.
+        """
+        return self.blueprint.circuit
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the circuit and readouts, once the layer has a size."""
+        if self._layout is None:
+            return None
+        title = f"{type(self).__name__} {self.name!r}"
+        if self._size is None:
+            title += ", on its smallest input"
+        weights = sum(int(np.prod(weight.shape)) for weight in self.weights)
+        return blueprint_html(title, self._layout, weights)
+
     def symbol_values(self) -> dict[sympy.Symbol, float]:
         """Each weight's symbol and value, ready for `cirq.resolve_parameters`."""
         names = self.blueprint.weights
@@ -178,13 +191,10 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
         if names := self.blueprint.weights:
             low, high = np.transpose([self._initial_range(name) for name in names])
             uniform = keras.initializers.RandomUniform(0.0, 1.0, self.seed)
-            self.symbol_weights = self.add_weight(
-                name="symbols",
-                shape=(len(names),),
-                regularizer=self.regularizer,
-                constraint=self.constraint,
-                initializer=self.initializer
-                or (lambda shape, dtype: low + (high - low) * uniform(shape, dtype)),
+            self.symbol_weights = self._new_weight(
+                "symbols",
+                low.shape,
+                lambda shape, dtype: low + (high - low) * uniform(shape, dtype),
             )
 
     def _compile(self, n: int | None) -> Evaluator:
@@ -237,7 +247,7 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        _refuse_other_keras()
+        refuse_other_keras()
         data = self._feed.split(inputs)[0]
         if "KerasTensor" in type(data).__name__:
             dtype = tf.as_dtype(data.dtype)
@@ -277,25 +287,6 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
     def _complex(self) -> np.dtype:
         return np.result_type(self.dtype, np.complex64)
 
-    def compute_output_shape(self, input_shape: Any) -> Any:
-        if not self.built:
-            self.build(input_shape)
-        specs = map_shapes(lambda shape: tf.TensorSpec(shape, self.dtype), input_shape)
-        outputs = self._traced(specs)
-        if isinstance(outputs, Mapping):
-            return {key: tuple(one.shape) for key, one in outputs.items()}
-        return tuple(outputs.shape)
-
-    def compute_output_spec(self, inputs: Any) -> Any:
-        specs = tf.nest.map_structure(lambda one: tf.TensorSpec(one.shape, one.dtype), inputs)
-        return tf.nest.map_structure(
-            lambda one: keras.KerasTensor(tuple(one.shape), one.dtype.name), self._traced(specs)
-        )
-
-    def _traced(self, specs: Any) -> Any:
-        function = tf.function(lambda inputs: self.call(inputs), autograph=False)
-        return function.get_concrete_function(specs).structured_outputs
-
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)
         if self.symbol_weights is not None:
@@ -313,52 +304,7 @@ class QuantumLayer(keras.layers.Layer):  # type: ignore[name-defined]
                 )
         super().load_own_variables({key: store[key] for key in keys if key != "symbols"})
 
-    def get_config(self) -> dict[str, Any]:
-        arguments = {name: _plain(getattr(self, name)) for name in _argument_names(type(self))}
-        return {
-            "name": self.name,
-            "trainable": self.trainable,
-            "dtype": self.dtype,
-            **{
-                name: keras.utils.serialize_keras_object(getattr(self, name))
-                for name in _KERAS_OBJECTS
-            },
-            # One string, so that Keras does not walk, or interpret, a circuit's many parts.
-            "arguments": json.dumps(serialization.encode(arguments | self._options.stored())),
-        }
+    def _stored_arguments(self) -> dict[str, Any]:
+        return super()._stored_arguments() | self._options.stored()
 
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "QuantumLayer":
-        rest = {key: value for key, value in config.items() if key != "arguments"}
-        arguments = serialization.decode(json.loads(config["arguments"]))
-        return cls(**Options.restored(arguments), **rest)
-
-
-def _argument_names(cls: type) -> list[str]:
-    """The named arguments of the constructors that a call of `cls` can reach."""
-    own = [base for base in cls.__mro__ if issubclass(base, QuantumLayer)]
-    names = [*inspect.signature(own[0].__init__).parameters]
-    for base in own[1:]:
-        parameters = inspect.signature(base.__init__).parameters.values()
-        names += [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
-    return sorted(set(names) - {"self", "kwargs", "layers", *_KERAS_OBJECTS})
-
-
-def _plain(value: Any) -> Any:
-    """`value` without the containers that Keras wraps round a layer's attributes."""
-    if isinstance(value, list | tuple):
-        return (tuple if isinstance(value, tuple) else list)(map(_plain, value))
-    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
-
-
-def _refuse_other_keras() -> None:
-    """A model of the other Keras would run this layer, but never see or train its weights."""
-    frame = inspect.currentframe() if _OTHER_KERAS in sys.modules else None
-    while frame := frame and frame.f_back:
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package == _OTHER_KERAS and frame.f_code.co_name == "__call__":
-            raise TypeError(
-                f"This layer belongs to tf.keras, but is called in a model of `{_OTHER_KERAS}`, "
-                "which would never train its weights. Build the model with tf.keras, or change "
-                "TF_USE_LEGACY_KERAS before importing TensorFlow."
-            )
+    _restored_arguments = staticmethod(Options.restored)

@@ -10,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.layers.base import QuantumLayer, keras
+from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import Feed, GraphFeed
+from tfq_ginv.layers.keras_glue import WEIGHT_OPTIONS, keras
 
 
 class Chain(QuantumLayer):
@@ -22,8 +23,8 @@ class Chain(QuantumLayer):
     Where two layers use one name for their weights, the chain calls them "layer_name/name".
 
     Args:
-        layers: Quantum layers. All but the last must output states. Before a `MultiCopy` or an
-            `AncillaTest`, they act on each copy.
+        layers: Quantum layers. All but the last must output states. One may take several
+            copies, as `MultiCopy` does. Those before it act on each copy, and later ones on all.
         **kwargs: See `QuantumLayer`, also for `backend`, `repetitions` and `noise`, which the
             layers must leave to the chain. `dtype` and `qubits` default to the layers'.
     """
@@ -52,6 +53,8 @@ class Chain(QuantumLayer):
                 )
             if type(layer._feed) not in (Feed, GraphFeed):
                 raise ValueError(f"The layer {layer.name!r} takes two inputs, and a Chain one.")
+        if given := [name for name in WEIGHT_OPTIONS if kwargs.get(name) is not None]:
+            raise ValueError(f"A Chain has no weights of its own: give `{given[0]}` to its layers.")
         kwargs |= {"backend": backend, "repetitions": repetitions, "noise": noise}
         precision = max(layer.dtype for layer in layers)
         super().__init__(**{"dtype": precision, "mixed": layers[0].mixed, **kwargs})
@@ -66,38 +69,41 @@ class Chain(QuantumLayer):
         if sized and not graph:
             self._set_size(len(self.qubits or sized[0].source or sized[0].qubits))
 
-    def _blueprint(self, n: Any) -> Blueprint:
+    def _parts(self, n: Any) -> list[Blueprint]:
+        """Each layer's blueprint, at the size of the state that reaches it."""
+        parts: list[Blueprint] = []
         for layer in self.layers:
             layer._set_size(n)
             if layer._size not in (None, n):
                 raise ValueError(f"The layer {layer.name!r} is on {layer._size} qubits, not {n}.")
-        parts = [
-            layer.blueprint if n == layer._size else layer._blueprint(n) for layer in self.layers
-        ]
-        for layer, part in zip(self.layers[:-1], parts, strict=False):
-            if part.readout is not None:
+            part = layer.blueprint if n == layer._size else layer._blueprint(n)
+            if part.readout is not None and len(parts) + 1 < len(self.layers):
                 raise ValueError(f"The layer {layer.name!r} measures, so it must end the Chain.")
-        if parts[-1].unitaries:
-            raise ValueError(
-                f"The layer {self.layers[-1].name!r} takes unitaries, so it cannot continue a "
-                "circuit on one state."
-            )
-        *before, (last, last_names) = zip(parts, self._names(), strict=True)
+            if part.unitaries:
+                raise ValueError(
+                    f"The layer {layer.name!r} takes unitaries, so it cannot continue a circuit "
+                    "on one state."
+                )
+            parts.append(part)
+            n = len(part.qubits)
+        return parts
+
+    def _blueprint(self, n: Any) -> Blueprint:
+        parts = self._parts(n)
         qubits = tuple(self.qubits or parts[0].source or parts[0].qubits)
-        last = last.renamed(last.qubits if last.source else qubits, last_names)
-        starts = range(len(last.qubits) - last.uses * len(qubits), len(last.qubits), len(qubits))
-        copies = [last.qubits[start : start + len(qubits)] for start in starts]
-        moments = [
-            moment
-            for part, names in before
-            for moment in _side_by_side([part.renamed(copy, names).circuit for copy in copies])
-        ]
-        return dataclasses.replace(
-            last,
-            circuit=cirq.Circuit.from_moments(*moments, *last.circuit),
-            features=tuple(dict.fromkeys(name for part in parts for name in part.features)),
-            source=last.source and qubits,
-        )
+        joined = Blueprint(qubits)
+        for part, names in zip(parts, self._names(), strict=True):
+            if part.source:
+                joined = _copied(joined, part)
+            part = part.renamed(joined.qubits, names)
+            joined = dataclasses.replace(
+                part,
+                circuit=cirq.Circuit.from_moments(*joined.circuit, *part.circuit),
+                features=tuple(dict.fromkeys(joined.features + part.features)),
+                source=joined.source,
+                uses=joined.uses,
+            )
+        return joined
 
     def _names(self) -> Iterator[dict[str, str]]:
         """For each layer, what the chain calls its weights."""
@@ -160,5 +166,16 @@ class Chain(QuantumLayer):
         return super().from_config(rest | {"layers": layers})
 
 
-def _side_by_side(circuits: Sequence[cirq.AbstractCircuit]) -> cirq.AbstractCircuit:
-    return circuits[0] if len(circuits) == 1 else cirq.Circuit().zip(*circuits)
+def copy_registers(blueprint: Blueprint) -> list[tuple[cirq.Qid, ...]]:
+    """The qubits on which each copy of the input lies."""
+    n, end = len(blueprint.source or blueprint.qubits), len(blueprint.qubits)
+    return [blueprint.qubits[k : k + n] for k in range(end - blueprint.uses * n, end, n)]
+
+
+def _copied(one: Blueprint, joint: Blueprint) -> Blueprint:
+    """`one` on each of the copies in the register of `joint`."""
+    if one.source:
+        raise ValueError("Only one layer of a Chain may take several copies of its input.")
+    copies = copy_registers(joint)
+    circuit = cirq.Circuit().zip(*(one.renamed(copy, {}).circuit for copy in copies))
+    return Blueprint(joint.qubits, circuit, None, one.features, source=one.qubits, uses=joint.uses)

@@ -8,7 +8,7 @@ import sympy
 
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.engine.program import symbol_names
-from tfq_ginv.layers.base import QuantumLayer, as_readout
+from tfq_ginv.layers.base import QuantumLayer, as_readout, used_qubits
 from tfq_ginv.layers.feeds import Feed
 
 Features: TypeAlias = Sequence[sympy.Symbol | str] | sympy.Symbol | str
@@ -21,22 +21,19 @@ class CircuitLayer(QuantumLayer):
         self, circuit: cirq.AbstractCircuit, readout: Any, features: Features, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        if not isinstance(circuit, cirq.AbstractCircuit):
-            raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
-        self.circuit = circuit.freeze()
         self.readout = None if readout is None else as_readout(readout)
+        used = used_qubits(circuit, self.readout)
+        self._circuit = circuit.freeze()
         self.features = symbol_names(features)
-        if unknown := sorted(set(self.features) - cirq.parameter_names(self.circuit)):
+        if unknown := sorted(set(self.features) - cirq.parameter_names(self._circuit)):
             raise ValueError(f"Unknown symbols {unknown} in `features`: the circuit has none such.")
-        sums = [item for item in self.readout or () if isinstance(item, cirq.PauliSum)]
-        used = self.circuit.all_qubits().union(*(item.qubits for item in sums))
-        self.qubits = tuple(sorted(used) if self.qubits is None else self.qubits)
+        self.qubits = tuple(used if self.qubits is None else self.qubits)
         self._feed = Feed(len(self.features))
         self._set_size(len(self.qubits))
         self._connect()
 
     def _blueprint(self, n: int) -> Blueprint:
-        return Blueprint(self._register(n), self.circuit, self.readout, tuple(self.features))
+        return Blueprint(self._register(n), self._circuit, self.readout, tuple(self.features))
 
 
 class PQC(CircuitLayer):

@@ -15,14 +15,14 @@ from tfq_ginv.layers.bridge import is_watched
 Shape = tuple[int | None, ...]
 
 
-def _is_pair(structure: Any) -> bool:
+def is_list(structure: Any) -> bool:
     """Whether this is several tensors or several shapes, and not one."""
     several = isinstance(structure, list | tuple) and len(structure) > 0
     return several and not (structure[0] is None or isinstance(structure[0], int | float))
 
 
 def is_dicke(inputs: Any) -> bool:
-    return isinstance(inputs[0] if _is_pair(inputs) else inputs, Mapping)
+    return isinstance(inputs[0] if is_list(inputs) else inputs, Mapping)
 
 
 def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
@@ -30,7 +30,7 @@ def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
     if isinstance(shapes, Mapping):
         return {key: function(shape) for key, shape in shapes.items()}
     return (
-        [map_shapes(function, shape) for shape in shapes] if _is_pair(shapes) else function(shapes)
+        [map_shapes(function, shape) for shape in shapes] if is_list(shapes) else function(shapes)
     )
 
 
@@ -49,7 +49,7 @@ class Feed:
 
     def split(self, inputs: Any) -> tuple[Any, Any]:
         """The quantum data and the features of some tensors or shapes; None for what is absent."""
-        parts = list(inputs) if _is_pair(inputs) else [inputs]
+        parts = list(inputs) if is_list(inputs) else [inputs]
         for place, part in enumerate(parts):
             if isinstance(part, Mapping):
                 if set(part) != {"dicke"} or place or (self.features and len(parts) == 1):
@@ -117,7 +117,8 @@ class Feed:
         if "dicke" in operands:
             return batch, len(blueprint.qubits) + 1
         rank = operands["data"].shape.rank if "data" in operands else 2
-        return batch, *[1 << len(blueprint.qubits)] * (2 if rank == 3 or rank == mixed else 1)
+        is_density = rank == 3 or (rank == 1 and mixed)
+        return batch, *[1 << len(blueprint.qubits)] * (2 if is_density else 1)
 
     def wrap(
         self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor], blueprint: Blueprint
@@ -138,10 +139,10 @@ class GraphFeed(Feed):
 
     def split(self, inputs: Any) -> tuple[Any, Any]:
         graph = dict(inputs) if isinstance(inputs, Mapping) else {"adjacency": inputs}
-        if _is_pair(inputs) or not {"adjacency"} <= set(graph) <= {"adjacency", "nodes", "mask"}:
+        if is_list(inputs) or not {"adjacency"} <= set(graph) <= {"adjacency", "nodes", "mask"}:
             raise ValueError(
                 "A graph is an adjacency matrix, or a dict with 'adjacency' and optionally "
-                f"'nodes' and 'mask', but got {'a list' if _is_pair(inputs) else sorted(graph)}. "
+                f"'nodes' and 'mask', but got {'a list' if is_list(inputs) else sorted(graph)}. "
                 "For networkx graphs, use tfq_ginv.datasets.from_networkx."
             )
         return None, graph
@@ -161,7 +162,8 @@ class GraphFeed(Feed):
         if self.edge_types and widths != (self.edge_types, self.node_features):
             raise ValueError(
                 f"The layer was built for {self.edge_types} edge types and {self.node_features} "
-                f"node features, but got {widths[0]} and {widths[1]}."
+                f"node features, but got {widths[0]} and {widths[1]}. Convert all graphs with the "
+                "same `edge_categories` and `node_categories`."
             )
         self.edge_types, self.node_features = widths
         if self._any_size:

@@ -15,7 +15,7 @@ from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.groups.paulis import positive_integer
-from tfq_ginv.layers.base import QuantumLayer, as_readout
+from tfq_ginv.layers.base import QuantumLayer, as_readout, used_qubits
 
 
 class JointLayer(QuantumLayer):
@@ -32,13 +32,11 @@ class JointLayer(QuantumLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if not isinstance(circuit, cirq.AbstractCircuit):
-            raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
-        self.circuit, self.readout = circuit.freeze(), as_readout(readout)
+        self.readout = as_readout(readout)
+        used = used_qubits(circuit, self.readout)
+        self._circuit = circuit.freeze()
         self.copies = positive_integer(copies, "copies")
         self.ancillas = ancillas and positive_integer(ancillas, "ancillas")
-        read = [item.qubits for item in self.readout if isinstance(item, cirq.PauliSum)]
-        used = sorted(circuit.all_qubits().union(*read))
         self.register = tuple(used if register is None else register)
         n, left = divmod(len(self.register) - ancillas, copies)
         if left or n < 1 or n != len(self._register(n)):
@@ -52,7 +50,7 @@ class JointLayer(QuantumLayer):
 
     def _blueprint(self, n: int) -> Blueprint:
         source, register = self._register(n), tuple(self.register)
-        return Blueprint(register, self.circuit, self.readout, source=source, uses=self.copies)
+        return Blueprint(register, self._circuit, self.readout, source=source, uses=self.copies)
 
 
 class MultiCopy(JointLayer):
@@ -95,7 +93,7 @@ class AncillaTest(JointLayer):
 
     def __init__(self, circuit: cirq.AbstractCircuit, readout: Any = None, **kwargs: Any) -> None:
         if readout is None:
-            readout = cirq.Z((kwargs.get("register") or sorted(circuit.all_qubits()))[0])
+            readout = cirq.Z((kwargs.get("register") or used_qubits(circuit, None))[0])
         super().__init__(circuit, readout, 2, 1, **kwargs)
         for item in self.readout:
             if not isinstance(item, cirq.PauliSum) or set(item.qubits) - {self.register[0]}:

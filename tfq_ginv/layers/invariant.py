@@ -11,8 +11,9 @@ from tfq_ginv.groups import Group, Unitary, commutant
 from tfq_ginv.groups.base import check_group
 from tfq_ginv.groups.paulis import positive_integer
 from tfq_ginv.groups.spaces import Basis
-from tfq_ginv.layers.base import QuantumLayer, keras
+from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import is_dicke
+from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.observables.invariants import commutant_readout
 
 
@@ -97,11 +98,8 @@ class Invariant(GroupLayer):
         )
 
     def _add_weights(self) -> None:
-        self.kernel = self.add_weight(
-            name="kernel",
-            shape=(len(self.basis), self.units),
-            initializer=self.initializer or keras.initializers.GlorotUniform(self.seed),
-        )
+        shape = len(self.basis), self.units
+        self.kernel = self._new_weight("kernel", shape, keras.initializers.GlorotUniform(self.seed))
 
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)

@@ -3,21 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.groups.paulis import positive_integer
-from tfq_ginv.layers.base import QuantumLayer, keras
+from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.observables import LocalPermutations
-from tfq_ginv.observables.entanglement import require_pure
 from tfq_ginv.observables.permutations import distinct_terms
+
+_MAX_COPIES = 6
 
 
 class _PureStatePermutations(LocalPermutations):
-    def value(self, states: np.ndarray) -> np.ndarray:
-        require_pure(states, "LearnedEntanglement")
-        return super().value(states)
+    needs_pure_states = True
 
 
 class LearnedEntanglement(QuantumLayer):
@@ -50,9 +49,13 @@ class LearnedEntanglement(QuantumLayer):
         super().__init__(**kwargs)
         if positive_integer(copies, "copies") < 2:
             raise ValueError("One copy cannot show entanglement (Theorem 6): use copies=2 or more.")
+        if copies > _MAX_COPIES:
+            raise ValueError(f"`copies` may be at most {_MAX_COPIES}, but is {copies}.")
         self.copies, self.allow_mixed = copies, allow_mixed
         self.locality = positive_integer(locality, "locality")
         self.units = positive_integer(units, "units")
+        if self.qubits:
+            self._set_size(len(self.qubits))
 
     def _blueprint(self, n: int) -> Blueprint:
         observable = LocalPermutations if self.allow_mixed else _PureStatePermutations
@@ -60,11 +63,8 @@ class LearnedEntanglement(QuantumLayer):
         return Blueprint(self._register(n), readout=[observable(terms)])
 
     def _add_weights(self) -> None:
-        self.kernel = self.add_weight(
-            name="kernel",
-            shape=(*self.blueprint.widths, self.units),
-            initializer=self.initializer or keras.initializers.RandomNormal(0.0, 0.5, self.seed),
-        )
+        normal = keras.initializers.RandomNormal(0.0, 0.5, self.seed)
+        self.kernel = self._new_weight("kernel", (*self.blueprint.widths, self.units), normal)
 
     def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return (1 - outputs) @ tf.nn.softmax(tf.convert_to_tensor(self.kernel), axis=0)

@@ -1,14 +1,16 @@
 """Invariant layers that measure copies of their input. They take their size from it."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import cirq
 
 from tfq_ginv import observables
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.circuits.ansatzes import real
-from tfq_ginv.layers.base import QuantumLayer, as_readout
+from tfq_ginv.layers.base import QuantumLayer, as_qubits, as_readout
+
+Subset: TypeAlias = Iterable[int] | Iterable[cirq.Qid] | None
 
 
 class ObservableLayer(QuantumLayer):
@@ -19,6 +21,8 @@ class ObservableLayer(QuantumLayer):
         self.observable = observable
         for name, value in observable._json_dict_().items():
             setattr(self, name, value)
+        if self.qubits:
+            self._set_size(len(self.qubits))
 
     def _blueprint(self, n: int) -> Blueprint:
         self.observable.outputs(n)
@@ -33,24 +37,22 @@ class SwapTest(ObservableLayer):
     [[0.25]]
     """
 
-    def __init__(
-        self, subset: Iterable[int] | None = None, method: str = "bell", **kwargs: Any
-    ) -> None:
-        super().__init__(observables.SwapTest(subset, method), **kwargs)
+    def __init__(self, subset: Subset = None, method: str = "bell", **kwargs: Any) -> None:
+        super().__init__(observables.SwapTest(_indices(subset, kwargs), method), **kwargs)
 
 
 class Moment(ObservableLayer):
     """Tr[rho^copies], [batch, 1]. See `observables.Moment` and `QuantumLayer`."""
 
-    def __init__(self, copies: int, subset: Iterable[int] | None = None, **kwargs: Any) -> None:
-        super().__init__(observables.Moment(copies, subset), **kwargs)
+    def __init__(self, copies: int, subset: Subset = None, **kwargs: Any) -> None:
+        super().__init__(observables.Moment(copies, _indices(subset, kwargs)), **kwargs)
 
 
 class SubsystemPurities(ObservableLayer):
     """The purity of every subsystem, [batch, 2^m]. See `observables.SubsystemPurities`."""
 
-    def __init__(self, subset: Iterable[int] | None = None, **kwargs: Any) -> None:
-        super().__init__(observables.SubsystemPurities(subset), **kwargs)
+    def __init__(self, subset: Subset = None, **kwargs: Any) -> None:
+        super().__init__(observables.SubsystemPurities(_indices(subset, kwargs)), **kwargs)
 
 
 class Entanglement(ObservableLayer):
@@ -59,18 +61,20 @@ class Entanglement(ObservableLayer):
     Args:
         measure: "impurity", "meyer_wallach", "concurrence" (squared), "concentratable" or
             "n_tangle".
-        subset: Qubit indices, by default all. "impurity" and "concurrence" need one.
+        subset: Indices, or some of the layer's `qubits`; by default all. "impurity" and
+            "concurrence" need one.
         allow_mixed: Whether to evaluate the operator on mixed states, and not refuse them.
     """
 
     def __init__(
         self,
         measure: str,
-        subset: Iterable[int] | None = None,
+        subset: Subset = None,
         allow_mixed: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(observables.Entanglement(measure, subset, allow_mixed), **kwargs)
+        indices = _indices(subset, kwargs)
+        super().__init__(observables.Entanglement(measure, indices, allow_mixed), **kwargs)
 
 
 class BellMeasurement(ObservableLayer):
@@ -120,3 +124,13 @@ class TimeReversal(QuantumLayer):
 
 def _is_imaginary(word: cirq.PauliString) -> bool:
     return list(word.values()).count(cirq.Y) % 2 == 1
+
+
+def _indices(subset: Any, options: Mapping[str, Any]) -> Any:
+    """`subset`, with each Cirq qubit replaced by its place among the `qubits` in `options`."""
+    if not isinstance(subset, Iterable):
+        return subset
+    subset, qubits = list(subset), as_qubits(options.get("qubits")) or ()
+    if unknown := [one for one in subset if isinstance(one, cirq.Qid) and one not in qubits]:
+        raise ValueError(f"`subset` names {unknown}, which `qubits=` does not list.")
+    return [qubits.index(one) if isinstance(one, cirq.Qid) else one for one in subset]

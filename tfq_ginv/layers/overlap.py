@@ -9,13 +9,13 @@ import tensorflow as tf
 from tfq_ginv import observables
 from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.quantum_data import as_array
-from tfq_ginv.layers.feeds import Feed, Shape, _is_pair
+from tfq_ginv.layers.feeds import Feed, Shape, is_list
 from tfq_ginv.layers.measures import SwapTest
 
 
 class _PairFeed(Feed):
     def split(self, inputs: Any) -> tuple[Any, Any]:
-        if not _is_pair(inputs) or len(inputs) != 2:
+        if not is_list(inputs) or len(inputs) != 2:
             raise ValueError("Overlap takes a list of two inputs, each a batch of quantum data.")
         return inputs[0], inputs[1]
 

@@ -1,7 +1,6 @@
 """The quantum graph convolutional network."""
 
 import itertools
-import numbers
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.graph_cones import Reach
 from tfq_ginv.circuits.graph_network import graph_network, parse_words
 from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.groups.paulis import positive_integer
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import GraphFeed
 
@@ -71,31 +71,29 @@ class QGCNN(QuantumLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if not isinstance(depth, numbers.Integral) or depth < 1:
-            raise ValueError(f"`depth` must be a positive integer, but is {depth!r}.")
         if pooling not in ("mean", "sum", None):
             raise ValueError(f"`pooling` must be 'mean', 'sum' or None, but is {pooling!r}.")
         if self.qubits is not None:
             raise ValueError("A QGCNN has one qubit for each node, so it takes no `qubits`.")
-        self.depth, self.pooling, self.tied = int(depth), pooling, tied
+        self.depth, self.pooling, self.tied = positive_integer(depth, "depth"), pooling, tied
         self.generators = _sums(generators, "generators")
         self.readout = readout if readout in ("auto", None) else _sums(readout, "readout")
         if self.readout != "auto" and any("+" in text for text in self.readout or ()):
             raise ValueError(f"`readout` takes single terms, not sums, but is {readout!r}.")
         self._feed = GraphFeed(self._channels, self._reach, any_size=tied and readout is not None)
 
-    def blueprint_for(self, nodes: int) -> Blueprint:
-        """The circuit and readouts of the built layer on graphs of `nodes` nodes.
+    def blueprint_for(self, n: int) -> Blueprint:
+        """The circuit and readouts of the built layer on graphs of `n` nodes.
 
         The features are `a_j_k_t`, the weight of type t on the pair j < k, and `x_v_f`.
         """
-        require_memory(self._complex.itemsize << nodes, f"A graph or light cone of {nodes} nodes")
+        require_memory(self._complex.itemsize << n, f"A graph or light cone of {n} nodes")
         widths = self._feed.edge_types, self._feed.node_features
-        circuit, features = graph_network(nodes, self.depth, self.generators, *widths, self.tied)
-        qubits = self._register(nodes)
+        circuit, features = graph_network(n, self.depth, self.generators, *widths, self.tied)
+        qubits = self._register(n)
         readout = [
             _term(word, (j,) if j == k else (j, k), qubits)
-            for j, k in itertools.combinations_with_replacement(range(nodes), 2)
+            for j, k in itertools.combinations_with_replacement(range(n), 2)
             for word, _ in itertools.zip_longest(self._words(1 + (j != k)), range(self._channels()))
         ]
         unused = self.blueprint.weights if self.tied and self._layout else ()
