@@ -19,8 +19,8 @@ PYTHON = sys.version_info[:2]
 TFQ_HAS_WHEELS = sys.platform == "linux" and platform.machine() == "x86_64" and PYTHON <= (3, 12)
 PYTEST = ("python", "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal")
 CURRENT_STACK_TESTS = [
-    f"tests/{name}"
-    for name in ("layers", "engine", "gates", "serialization", "datasets", "fixtures")
+    *(f"tests/{name}" for name in ("layers", "engine", "gates", "serialization", "datasets")),
+    *(f"tests/{name}" for name in ("hardware", "fixtures", "test_imports.py", "test_tasks.py")),
 ]
 
 
