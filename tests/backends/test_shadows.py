@@ -46,7 +46,7 @@ def test_one_copy_at_a_time_needs_more_copies_as_qubits_are_added():
 
 def test_bad_input_is_refused():
     shadow = Shadow.measure(PURE, 1, seed=0)
-    for method, cause in [("shadow", "settings"), ("randomized", "shots"), ("x", "method")]:
+    for method, cause in [("shadow", "settings"), ("randomized", "repetitions"), ("x", "method")]:
         with pytest.raises(ValueError, match=cause):
             shadow.purity(method=method)
     with pytest.raises(ValueError, match="pass a circuit"):

@@ -13,11 +13,12 @@ from tfq_ginv.backends import tfq
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.experiments import Experiments, bits_of
 from tfq_ginv.backends.rotations import Rotations
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.observables import kernels
 from tfq_ginv.observables.base import ANCILLA, Observable
+from tfq_ginv.progress import mapped
 
 _MOST_MEASURED = 16
-_NO_VALUES = np.empty((1, 0))
 _TFQ_ANCILLA = cirq.GridQubit(0, 0)
 
 
@@ -38,9 +39,7 @@ def to_tfq_circuit(circuit: cirq.AbstractCircuit) -> cirq.Circuit:
             "TFQ has no such gate. Use commuting_only=True, `trotterized`, or a layer of this "
             "package with backend='tfq'."
         )
-    rotations = (
-        rotations.without_blocks(np.ones((1, len(names)))) if rotations.blocks else rotations
-    )
+    rotations = rotations.without_blocks(np.ones((1, len(names))))
     multiples = functools.cache(lambda name: rotations.multiples(rotations.names.index(name)))
 
     def gates(operation: Any) -> list[cirq.Operation]:
@@ -54,15 +53,21 @@ def to_tfq_circuit(circuit: cirq.AbstractCircuit) -> cirq.Circuit:
     return tfq.with_its_channels(lowered + idle)
 
 
-def to_tfq_tensor(circuits: Any, copies: int = 1) -> Any:
+def to_tfq_tensor(circuits: Any, copies: int = 1, *, progress: bool = True) -> Any:
     """A tensor [batch] of our circuits, such as a batch of a dataset, as one of TFQ's.
 
     One copy stays on its qubits. Of several, qubit j of copy c is `cirq.LineQubit(c * n + j)`, and
     the ancillas follow. This is slow: do it once, before training.
     """
-    return tfq.load().convert_to_tensor(
-        [_laid_down(bytes(one), copies) for one in np.array(circuits)]
-    )
+    copies, elements = positive_integer(copies, "copies"), np.array(circuits)
+    if elements.ndim != 1 or elements.dtype.kind not in "OS":
+        raise TypeError(
+            "`circuits` must be a string tensor [batch] from tfq_ginv.datasets.to_tensor, but has "
+            f"the shape {list(elements.shape)} and the type {elements.dtype}."
+        )
+    convert = tfq.load().convert_to_tensor
+    laid = mapped(lambda one: _laid_down(bytes(one), copies), elements, "Converting", progress)
+    return convert(laid)
 
 
 def _laid_down(element: bytes, copies: int) -> cirq.Circuit:

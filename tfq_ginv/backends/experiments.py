@@ -2,19 +2,17 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cirq
 import numpy as np
 
 from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.backends.quantum_data import read_circuit
-from tfq_ginv.observables.base import Observable, Setting, register
+from tfq_ginv.backends.quantum_data import read_circuit, require_pure_circuit
+from tfq_ginv.observables.base import Observable, Setting, needs_pure_states, register, to_z_basis
 
 KEY = "m"
-
-_TO_Z_BASIS: dict[cirq.Pauli, cirq.Gate] = {cirq.X: cirq.H, cirq.Y: cirq.X**0.5}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,6 +125,8 @@ class Experiments(Sequence[Experiment]):
             cirq.has_unitary(one) and one.all_qubits() <= set(source) for one in circuits
         ):
             raise ValueError("A circuit given as dynamics must be unitary, and without ancillas.")
+        for circuit in circuits if needs_pure_states(blueprint.readout) else ():
+            require_pure_circuit(circuit, source)
         spare = map(cirq.LineQubit, itertools.count(experiment.copies * n))
         places = [
             register(n, copy, range(n - use * len(source), n - (use - 1) * len(source)))
@@ -189,11 +189,9 @@ class Experiments(Sequence[Experiment]):
             supports = np.array([[(j, axes[j]) in word for word in group] for j in measured], float)
             weights = np.array([[words[word].get(k, 0.0) for k in columns] for word in group])
             qubits = register(0, 0, measured)
-            turns = [_TO_Z_BASIS[axes[q.x]](q) for q in qubits if axes[q.x] != cirq.Z]
+            turns = to_z_basis((str(axes[j]) for j in measured), qubits)
             heads = [0] if len(group) == 1 else None
-            setting = Setting(
-                cirq.Circuit(turns), qubits, _signed_sums(supports, weights), heads=heads
-            )
+            setting = Setting(turns, qubits, _signed_sums(supports, weights), heads=heads)
             self._add(setting, 1, np.array(columns))
 
 
@@ -202,7 +200,7 @@ def bits_of(indices: np.ndarray, width: int) -> np.ndarray:
     return indices[:, None] >> np.arange(width)[::-1] & 1
 
 
-def _compatible(words: Any) -> Iterator[tuple[dict[int, cirq.Pauli], list[frozenset]]]:
+def _compatible(words: Any) -> list[tuple[dict[int, cirq.Pauli], list[frozenset]]]:
     """Groups of words that agree on every qubit that they share, longest words first."""
     groups: list[tuple[dict[int, cirq.Pauli], list[frozenset]]] = []
     for word in sorted(words, key=len, reverse=True):
@@ -211,7 +209,7 @@ def _compatible(words: Any) -> Iterator[tuple[dict[int, cirq.Pauli], list[frozen
             groups.append(group := ({}, []))
         group[0].update(word)
         group[1].append(word)
-    return iter(groups)
+    return groups
 
 
 def _signed_sums(supports: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

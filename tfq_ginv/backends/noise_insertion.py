@@ -1,6 +1,7 @@
 """Writes a noise model's channels into a blueprint, so that every backend runs the same ones."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import cirq
@@ -13,18 +14,20 @@ from tfq_ginv.observables.base import Observable, Setting, register
 
 
 class _Measured(Observable):
-    """An observable whose measurement circuits are noisy, readout errors included."""
+    """An observable whose measurement circuits are noisy, readout errors included.
+
+    Noise mixes its states, so `needs_pure_states` holds only for the data.
+    """
 
     def __init__(self, ideal: Observable, kind: Any, n: int, noise: Any, **options: Any) -> None:
         self.copies, self._ideal, self._noise = ideal.copies, ideal, noise
+        self.needs_pure_states = ideal.needs_pure_states
         self._make = lambda: kind(ideal, n, noise, **options)
-        self._mean: Any = None
 
-    @property
+    @functools.cached_property
     def mean(self) -> Any:
         """The same on the engine. It is built late, as other backends never need it."""
-        self._mean = self._mean or self._make()
-        return self._mean
+        return self._make()
 
     def outputs(self, n: int) -> int:
         return self._ideal.outputs(n)

@@ -21,6 +21,9 @@ from tfq_ginv.backends.shots import shot_evaluator
 from tfq_ginv.backends.tfq_ops import TfqEstimator
 from tfq_ginv.engine.methods import NOTHING_KEPT
 from tfq_ginv.engine.noisy import check_trajectories
+from tfq_ginv.engine.noisy_circuits import holds_channels
+from tfq_ginv.observables.base import needs_pure_states
+from tfq_ginv.observables.subsystems import not_pure
 
 Exact = Callable[[Blueprint], Evaluator]
 
@@ -119,6 +122,13 @@ class Options:
         for option in (self.backend, self.noise):
             if isinstance(option, Missing):
                 return option
+        sees_state = self.backend == "native" and self.noise is None
+        if (
+            not sees_state
+            and needs_pure_states(blueprint.readout)
+            and holds_channels(blueprint.circuit)
+        ):
+            raise not_pure("the layer's circuit holds channels")
         blueprint = self.noisy(blueprint, rng)
         if self.is_exact:
             return exact(blueprint)

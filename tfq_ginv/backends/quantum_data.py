@@ -10,6 +10,9 @@ from tfq_ginv import engine, serialization
 from tfq_ginv.backends import tfq
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.engine.noisy_circuits import holds_channels
+from tfq_ginv.observables import SwapTest, subsystems
+from tfq_ginv.observables.base import needs_pure_states
 
 REAL_DATA = (
     "Quantum data must be complex, but reached the layer as {dtype}, which drops any imaginary "
@@ -19,10 +22,19 @@ REAL_DATA = (
 
 # Circuits come round again every epoch, and decoding one costs more than simulating it.
 _CACHE_BYTES = 1 << 28
+# The most qubits, ancillas included, on which a purity is checked. Channels count each one twice.
+_CHECKED_QUBITS = 20
 
 
 def as_array(data: np.ndarray, blueprint: Blueprint, dtype: np.dtype, mixed: bool) -> np.ndarray:
     """The batch's states or unitaries. Circuits give density matrices if `mixed`, or if any is."""
+    states = _as_array(data, blueprint, dtype, mixed)
+    if needs_pure_states(blueprint.readout):
+        subsystems.require_pure(states)
+    return states
+
+
+def _as_array(data: np.ndarray, blueprint: Blueprint, dtype: np.dtype, mixed: bool) -> np.ndarray:
     if data.dtype.kind not in "OS":
         if data.dtype.kind != "c":
             raise TypeError(REAL_DATA.format(dtype=data.dtype))
@@ -51,6 +63,20 @@ def read_circuit(element: bytes, qubits: tuple[cirq.Qid, ...]) -> cirq.Circuit:
     if shared := sorted(circuit.all_qubits().difference(data).intersection(qubits)):
         raise ValueError(f"A circuit given as data uses the layer's qubits {shared} as ancillas.")
     return circuit
+
+
+def require_pure_circuit(circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, ...]) -> None:
+    """Raises unless `circuit` is known to leave `qubits` in a pure state."""
+    register = [*qubits, *sorted(circuit.all_qubits().difference(qubits))]
+    is_noisy = holds_channels(circuit)
+    if len(register) == len(qubits) and not is_noisy:
+        return
+    if len(register) << is_noisy > _CHECKED_QUBITS:
+        raise subsystems.not_pure(
+            "a circuit given as data has ancillas or channels, and too many qubits to check"
+        )
+    purity = SwapTest(range(len(qubits))).value(engine.prepare(circuit, register)[None])
+    subsystems.check_purity(purity.item(), "the state of a circuit given as data")
 
 
 @cachetools.cached(

@@ -10,10 +10,8 @@ from tfq_ginv import devices
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.circuit_runs import CircuitEstimator, Sweep
 from tfq_ginv.backends.experiments import KEY
-from tfq_ginv.backends.rotations import Rotations
+from tfq_ginv.backends.rotations import NO_VALUES, Rotations
 from tfq_ginv.backends.synthesis import TROTTER_ERROR
-
-_NO_VALUES = np.empty((1, 0))
 
 
 class SamplerEstimator(CircuitEstimator):
@@ -28,8 +26,8 @@ class SamplerEstimator(CircuitEstimator):
         self._takes_any_gate = isinstance(sampler, cirq.SimulatorBase)
 
     def _compile_preparation(self, circuit: cirq.Circuit) -> cirq.Circuit:
-        rotations = self._runnable(Rotations(circuit), _NO_VALUES)
-        values = zip(rotations.names, rotations.exponents(_NO_VALUES)[0].tolist(), strict=True)
+        rotations = self._runnable(Rotations(circuit), NO_VALUES)
+        values = zip(rotations.names, rotations.exponents(NO_VALUES)[0].tolist(), strict=True)
         return cirq.resolve_parameters(rotations.circuit, dict(values))
 
     def _run(self, sweeps: list[Sweep]) -> list[np.ndarray]:

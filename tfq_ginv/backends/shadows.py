@@ -1,6 +1,5 @@
 """Classical shadows and randomized measurements: purities from one copy at a time."""
 
-import functools
 import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -10,11 +9,13 @@ import numpy as np
 
 from tfq_ginv import engine
 from tfq_ginv.backends.experiments import KEY, bits_of
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.engine.limits import require_memory
-from tfq_ginv.groups.paulis import positive_integer
 from tfq_ginv.observables import Entanglement, kernels, subsystems
+from tfq_ginv.observables.base import TO_Z_BASIS, to_z_basis
+from tfq_ginv.progress import mapped
 
-_TURNS = (cirq.H, cirq.X**0.5, cirq.I)  # X, Y and Z to Z
+_TURNS = [cirq.unitary(TO_Z_BASIS.get(letter, cirq.I)) for letter in "XYZ"]
 _SIGNS = np.array([[1.0, 1.0], [1.0, -1.0]])
 # For each qubit of Q, the factor of a word that is the identity there, and of one that is not.
 _PURITY, _MEAN_PURITY, _TANGLE = (0.5, 0.5), (0.75, 0.25), (0.5, -0.5)
@@ -25,10 +26,10 @@ class Shadow(NamedTuple):
 
     Attributes:
         bases: [settings, n], with 0, 1 and 2 for X, Y and Z.
-        bits: [settings, shots, n]. Each shot consumes one copy.
+        bits: [settings, repetitions, n]. Each shot consumes one copy.
 
     >>> bell = np.array([1, 0, 0, 1]) / np.sqrt(2)
-    >>> round(Shadow.measure(bell, settings=2000, shots=10, seed=0).purity([0]), 1)
+    >>> round(Shadow.measure(bell, settings=2000, repetitions=10, seed=0).purity([0]), 1)
     0.5
     """
 
@@ -40,19 +41,22 @@ class Shadow(NamedTuple):
         cls,
         state: Any,
         settings: int,
-        shots: int = 1,
+        repetitions: int = 1,
         *,
         qubits: Iterable[cirq.Qid] | None = None,
         sampler: cirq.Sampler | None = None,
         seed: int | None = None,
+        progress: bool = True,
     ) -> "Shadow":
         """Measures a vector, a density matrix or a circuit in `settings` random bases.
 
         Args:
+            repetitions: The shots in each basis.
             qubits: A circuit's data qubits, by default all of its own. Others are ancillas.
             sampler: Runs a circuit in place of the engine.
         """
-        settings, shots = positive_integer(settings, "settings"), positive_integer(shots, "shots")
+        settings = positive_integer(settings, "settings")
+        shots = positive_integer(repetitions, "repetitions")
         rng, is_circuit = np.random.default_rng(seed), isinstance(state, cirq.AbstractCircuit)
         if is_circuit:
             register = sorted(state.all_qubits()) if qubits is None else list(qubits)
@@ -73,7 +77,8 @@ class Shadow(NamedTuple):
             results = sampler.run_batch(circuits, repetitions=counts)
             draws = [result.measurements[KEY] for (result,) in results]
         else:
-            draws = [_drawn(state, *one, rng) for one in zip(distinct, counts, strict=True)]
+            jobs = list(zip(distinct, counts, strict=True))
+            draws = mapped(lambda job: _drawn(state, *job, rng), jobs, "Measuring", progress)
         bits = np.empty((settings, shots, len(register)), np.int8)
         for chosen, draw in zip(rows, draws, strict=True):
             bits[chosen] = draw.reshape(len(chosen), shots, -1)
@@ -114,7 +119,7 @@ class Shadow(NamedTuple):
         is_shadow = method == "shadow"
         if (settings if is_shadow else shots) < 2:
             raise ValueError(
-                f"{method!r} needs two or more {'settings' if is_shadow else 'shots'}."
+                f"{method!r} needs two or more {'settings' if is_shadow else 'repetitions'}."
             )
         require_memory((40 * settings << m) + is_shadow * (16 << 2 * m), f"A shadow of {m} qubits")
         outcomes = self.bits[:, :, subset] @ (1 << np.arange(m)[::-1])
@@ -133,21 +138,16 @@ class Shadow(NamedTuple):
 
 
 def _measured(circuit: Any, register: list[cirq.Qid], basis: np.ndarray) -> cirq.Circuit:
-    turns = cirq.Moment(_TURNS[k](q) for k, q in zip(basis, register, strict=True) if k < 2)
-    return cirq.Circuit.from_moments(*circuit, turns, cirq.measure(*register, key=KEY))
+    turns = to_z_basis(("XYZ"[k] for k in basis), register)
+    return cirq.Circuit.from_moments(*circuit, *turns, cirq.measure(*register, key=KEY))
 
 
 def _drawn(state: np.ndarray, basis: np.ndarray, count: int, rng: Any) -> np.ndarray:
     # Each axis is turned and moved to the end. A density matrix's columns take the conjugates.
-    turns = [_matrix(k) for k in basis]
+    turns = [_TURNS[k] for k in basis]
     turned = state
     for turn in itertools.chain(turns, map(np.conj, turns if state.ndim == 2 else ())):
         turned = (turn @ turned.reshape(2, -1)).T
     turned = turned.reshape(state.shape)
     shares = abs(turned) ** 2 if state.ndim == 1 else turned.diagonal().real.clip(0)
     return bits_of(rng.choice(len(shares), count, p=shares / shares.sum()), len(basis))
-
-
-@functools.cache
-def _matrix(axis: int) -> np.ndarray:
-    return cirq.unitary(_TURNS[axis])

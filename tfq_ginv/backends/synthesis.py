@@ -11,6 +11,7 @@ import sympy
 
 from tfq_ginv.engine import Program
 from tfq_ginv.gates import PauliEvolution
+from tfq_ginv.observables.base import to_z_basis
 
 FIXED_GATES = (cirq.H, cirq.CNOT, cirq.CZ, cirq.X**0.5, cirq.X**-0.5)
 TROTTER_ERROR = 1e-3  # of the state, over a whole circuit
@@ -18,21 +19,20 @@ TROTTER_ERROR = 1e-3  # of the state, over a whole circuit
 _ORDER, _MOST_STEPS, _ROWS_TRIED = 4, 1024, 16
 _POWERS: dict[str, Any] = {"X": cirq.X, "Y": cirq.Y, "Z": cirq.Z}
 _POWERS |= {"XX": cirq.XX, "YY": cirq.YY, "ZZ": cirq.ZZ}
-_TO_Z_BASIS = {"X": (cirq.H, cirq.H), "Y": (cirq.X**0.5, cirq.X**-0.5)}
 
 
 def power(word: Mapping[cirq.Qid, str], exponent: Any) -> list[cirq.Operation]:
     """The Pauli word to a power, which is exp(-i pi exponent word / 2) up to a phase."""
     if (letters := "".join(word.values())) in _POWERS:
         return [(_POWERS[letters] ** exponent).on(*word)]
-    turns = [(qubit, *_TO_Z_BASIS[letter]) for qubit, letter in word.items() if letter != "Z"]
+    turns: list[Any] = [*to_z_basis(word.values(), word).all_operations()]
     ladder = [cirq.CNOT(*pair) for pair in itertools.pairwise(word)]
     return [
-        *(there(qubit) for qubit, there, _ in turns),
+        *turns,
         *ladder,
         cirq.Z([*word][-1]) ** exponent,
-        *reversed(ladder),
-        *(back(qubit) for qubit, _, back in turns),
+        *ladder[::-1],
+        *(t**-1 for t in turns),
     ]
 
 

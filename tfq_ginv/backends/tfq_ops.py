@@ -10,11 +10,10 @@ from tfq_ginv.backends import tfq
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.circuit_runs import CircuitEstimator, Sweep
 from tfq_ginv.backends.draws import Tally, marginal
-from tfq_ginv.backends.rotations import Rotations, is_channel
+from tfq_ginv.backends.rotations import NO_VALUES, Rotations, is_channel
 from tfq_ginv.engine.limits import require_memory
 
 _AMPLITUDES_A_CALL = 1 << 23
-_NO_VALUES = np.empty((1, 0))
 
 
 class _Serialized(NamedTuple):
@@ -40,11 +39,11 @@ class TfqEstimator(CircuitEstimator):
         self._serialized_body = functools.cache(self._serialize_body)
 
     def _compile_preparation(self, circuit: cirq.Circuit) -> Any:
-        rotations = Rotations(circuit, prefix="d", elementary=True).without_blocks(_NO_VALUES)
+        rotations = Rotations(circuit, prefix="d", elementary=True).without_blocks(NO_VALUES)
         return (
             _serialize(rotations.circuit.freeze()),
             rotations.names,
-            rotations.exponents(_NO_VALUES),
+            rotations.exponents(NO_VALUES),
         )
 
     def _serialize_body(self, body: Rotations, experiment: int) -> _Serialized:

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import cirq
@@ -12,6 +12,7 @@ import numpy as np
 from tfq_ginv.circuits.measurements import bell_basis
 
 ANCILLA = cirq.LineQubit(-1)
+TO_Z_BASIS: dict[str, cirq.Gate] = {"X": cirq.H, "Y": cirq.X**0.5}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +78,11 @@ class Observable(abc.ABC):
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
 
+def needs_pure_states(readout: Iterable[Any] | None) -> bool:
+    """Whether any of a layer's readouts does."""
+    return any(isinstance(item, Observable) and item.needs_pure_states for item in readout or ())
+
+
 def register(n: int, copy: int, subset: Sequence[int] | None = None) -> list[cirq.LineQubit]:
     """The qubits of one copy, or those of them that `subset` names."""
     return [cirq.LineQubit(copy * n + j) for j in (range(n) if subset is None else subset)]
@@ -98,6 +104,14 @@ def bell_setting(
 
     ones = heads and [j + shift for j in heads for shift in (0, n)]
     return Setting(bell_basis(first, second), first + second, outcomes, heads=ones)
+
+
+def to_z_basis(letters: Iterable[str], qubits: Iterable[cirq.Qid]) -> cirq.Circuit:
+    """The gates after which each qubit's bit measures its letter: X, Y, or else Z."""
+    pairs = zip(letters, qubits, strict=True)
+    return cirq.Circuit(
+        TO_Z_BASIS[letter](qubit) for letter, qubit in pairs if letter in TO_Z_BASIS
+    )
 
 
 def ancilla_setting(circuit: cirq.Circuit, output: int = 0, outputs: int = 1) -> Setting:

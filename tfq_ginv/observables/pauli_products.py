@@ -10,10 +10,8 @@ import scipy.sparse
 from tfq_ginv.engine import Program
 from tfq_ginv.groups import paulis
 from tfq_ginv.groups.paulis import Terms
-from tfq_ginv.observables.base import Setting
+from tfq_ginv.observables.base import Setting, to_z_basis
 from tfq_ginv.observables.batches import ChunkedObservable
-
-_TO_Z_BASIS = {1: cirq.H, 2: cirq.X**0.5}
 
 
 class PauliProducts(ChunkedObservable):
@@ -77,9 +75,9 @@ class PauliProducts(ChunkedObservable):
 
     def _setting(self, axes: np.ndarray, chosen: np.ndarray) -> Setting:
         qubits = cirq.LineQubit.range(len(axes))
-        turns = (_TO_Z_BASIS[axis](q) for q, axis in zip(qubits, axes, strict=True) if axis % 3)
+        turns = to_z_basis(("IXYZ"[axis] for axis in axes), qubits)
         supports, rows = np.sign(self._words[chosen]).T.astype(int), self._rows[:, chosen]
-        return Setting(cirq.Circuit(turns), qubits, lambda b: (1 - 2 * (b @ supports % 2)) @ rows.T)
+        return Setting(turns, qubits, lambda b: (1 - 2 * (b @ supports % 2)) @ rows.T)
 
     def _factors(self, states: np.ndarray) -> np.ndarray:
         """[batch, copies, words]."""
