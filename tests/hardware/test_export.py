@@ -7,6 +7,8 @@ import tensorflow as tf
 
 import tfq_ginv as tg
 from tfq_ginv.analysis.ensembles import haar_states
+from tfq_ginv.engine.states import Dicke
+from tfq_ginv.hardware import preparations
 
 keras, layers, maps = tf.keras, tg.layers, tg.feature_maps
 NAMES = list(cirq_google.engine.virtual_engine_factory.MEDIAN_CALIBRATIONS)
@@ -127,6 +129,35 @@ def test_a_dataset_matches_predict_and_leaves_the_model_as_it_was():
     np.testing.assert_allclose(found, expected, atol=0.02)
 
 
+@pytest.mark.parametrize("dicke", [False, True])
+def test_the_noise_of_a_layer_that_outputs_states_is_left_to_the_device(dicke):
+    inputs = {"dicke": np.array([[0.6, 0.8j, 0]], np.complex64)} if dicke else STATES
+
+    def build(noise):
+        entry = tf.nest.map_structure(lambda x: keras.Input(x.shape[1:], dtype="complex64"), inputs)
+        turns = layers.State(cirq.Circuit(cirq.rx(W).on_each(A, B)), noise=noise, seed=0)
+        return keras.Model(entry, reader()(turns(entry)))
+
+    found = tg.hardware.export(build(cirq.depolarize(0.2)), inputs).run(cirq.Simulator(seed=0))
+    np.testing.assert_allclose(found, build(None)(inputs), atol=0.03)
+
+
+@pytest.mark.parametrize(("n", "most"), [(1, 1), (2, 0), (2, 2), (5, 2), (6, 6)])
+def test_the_circuit_of_dicke_amplitudes(n, most):
+    amplitudes = np.zeros(n + 1, complex)
+    amplitudes[: most + 1] = cirq.testing.random_superposition(most + 1, random_state=n)
+    circuit = preparations._from_dicke(amplitudes).circuit
+    found = circuit.final_state_vector(dtype=np.complex128)
+    assert abs(np.vdot(found, Dicke(amplitudes[None]).expanded())) == pytest.approx(1, abs=1e-12)
+    assert tg.devices.two_qubit_gates(circuit) <= 6 * most * n
+
+
+def test_a_w_state_too_large_for_a_vector():
+    layer = layers.PQC(cirq.Circuit(), sum(map(cirq.Z, cirq.LineQubit.range(12))))
+    job = tg.hardware.export(layer, {"dicke": np.eye(1, 13, 1, dtype=np.complex64)})
+    assert job.run(cirq.Simulator(seed=0), 100).tolist() == [[10]]
+
+
 def test_more_qubits_than_can_be_simulated():
     qubits = cirq.LineQubit.range(40)
     circuit = cirq.Circuit(cirq.ry(X).on_each(qubits), map(cirq.CZ, qubits[::2], qubits[1::2]))
@@ -162,6 +193,7 @@ def mapped(feature_map):
         (lambda: model_of(POINTS, dense()), "nothing to export"),
         (lambda: (layers.SwapTest(qubits=12), [cirq.Circuit(cirq.H(A))]), "needs 24.*has 23"),
         (lambda: (layers.SwapTest(), np.eye(1, 2**11, dtype=np.complex64)), "as circuits"),
+        (lambda: (layers.SwapTest(), {"dicke": np.eye(1, 61, 60, np.complex64)}), "60 ones"),
         (lambda: (layers.SwapTest(), STATES[:0]), "no sample"),
         (lambda: (layers.SwapTest(), 2 * STATES), "normalised"),
         (lambda: (layers.Entanglement("n_tangle"), first(tg.datasets.purity(2, 2))), "is mixed"),

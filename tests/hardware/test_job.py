@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import sympy
 import tensorflow as tf
+from matplotlib import pyplot
 
 import tfq_ginv as tg
+from tfq_ginv import progress
 from tfq_ginv.hardware import estimation
 
 A, B = cirq.LineQubit.range(2)
@@ -130,7 +132,7 @@ def test_mistakes_are_refused_before_any_shot():
         job.run(sampler)
 
 
-def test_report_files_and_progress(job, tmp_path, capsys):
+def test_report_and_files(job, tmp_path):
     assert job.report(500) == tg.hardware.Report(str(job.processor), 3, 2, 6, 2, 1500)
     job.to_json(tmp_path / "job.json")
     assert cirq.read_json(tmp_path / "job.json") == job.circuits
@@ -138,5 +140,32 @@ def test_report_files_and_progress(job, tmp_path, capsys):
     assert (tmp_path / "circuit_2.qasm").read_text() == texts[2]
     assert "OPENQASM 2.0;" in texts[2]
     assert texts[2].count("measure q") == 2
-    job.run(Counting(), 10)
-    assert "100%" in capsys.readouterr().err
+
+
+def test_only_long_work_shows_progress(capsys, monkeypatch):
+    def shown(**options):
+        tg.hardware.export(make_model(), POINTS, **options).run(Counting(), 10, **options)
+        text = capsys.readouterr().err
+        return [step for step in ("Tracing", "Compiling", "Shots", "Estimating") if step in text]
+
+    monkeypatch.setattr(progress, "DELAY", 1000)
+    assert not shown()
+    monkeypatch.setattr(progress, "DELAY", 0)
+    assert len(shown()) == 4
+    assert not shown(progress=False)
+
+
+def test_display_in_a_notebook(job):
+    figures = pyplot.get_fignums()
+    assert "none yet" in job._repr_html_()
+    with pytest.raises(ConnectionError):
+        job.run(Counting(limit=2), 1000)
+    assert "2,000, in a run that did not finish" in job._repr_html_()
+    assert ">1,500<" in job.report(500)._repr_html_()
+    assert repr(job) == "<Job of 3 circuits for rainbow (23 qubits, ISWAP**0.5)>"
+    page = job.processor._repr_html_()
+    assert ">23<" in page
+    assert "image/png" in page
+    alone = tg.devices.Processor(job.processor.device, qubits=job.processor.qubits[:1])
+    assert "unknown" in alone._repr_html_()
+    assert pyplot.get_fignums() == figures

@@ -1,10 +1,15 @@
-"""A picture of where a circuit lies on its device."""
+"""Pictures of a device and of where a circuit lies on it, and their display in a notebook."""
 
+import base64
 import collections
+import html
+import io
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cirq
 import networkx as nx
+import numpy as np
 
 from tfq_ginv.devices.processor import Processor
 
@@ -27,10 +32,7 @@ def draw_layout(
             columns |= {qubit: len(columns) + k for k, qubit in enumerate(operation.qubits)}
         elif len(operation.qubits) == 2:
             loads[tuple(sorted(operation.qubits))] += 1
-    if all(isinstance(qubit, cirq.GridQubit) for qubit in graph):
-        places = {qubit: (qubit.col, -qubit.row) for qubit in graph}
-    else:
-        places = nx.kamada_kawai_layout(graph)
+    places = _places(graph)
     nx.draw(graph, places, ax, node_color="0.88", edge_color="0.88", node_size=120)
     used = sorted(circuit.all_qubits())
     nx.draw_networkx_edges(graph, places, list(loads), width=2.5, edge_color="C0", ax=ax)
@@ -39,3 +41,61 @@ def draw_layout(
     nx.draw_networkx_edge_labels(graph, places, loads, font_size=7, rotate=False, ax=ax)
     ax.set(title=str(processor), aspect="equal")
     return ax
+
+
+def draw_errors(processor: Processor, ax: Any) -> None:
+    """Draws the device, with couplers and qubits coloured by their errors if those differ."""
+    graph, places = processor.graph, _places(processor.couplers)
+    places = dict(enumerate(map(places.get, processor.qubits)))
+    ax.set(aspect="equal")
+    ax.set_axis_off()
+    parts = {
+        "two-qubit error": (
+            nx.draw_networkx_edges(graph, places, width=3, edge_color="0.7", ax=ax),
+            np.array([processor.gate_errors[edge] for edge in graph.edges]),
+        ),
+        "readout error": (
+            nx.draw_networkx_nodes(
+                graph, places, list(places), node_size=60, node_color="0.4", ax=ax
+            ),
+            processor.readout_errors,
+        ),
+    }
+    for (label, (artist, errors)), colours in zip(
+        parts.items(), ("autumn_r", "winter_r"), strict=True
+    ):
+        if len(np.unique(errors)) > 1:
+            artist.set(array=100 * errors, cmap=colours)
+            artist.set_edgecolor(None if "two" in label else "face")
+            ax.figure.colorbar(artist, ax=ax, label=f"{label} (%)", shrink=0.8)
+
+
+def summary_html(
+    title: str, rows: Mapping[str, object], draw: Callable[[Any], object] | None = None
+) -> str:
+    """A table, beside what `draw` puts on Matplotlib axes."""
+    cells = "".join(
+        f'<tr><th>{name}</th><td style="text-align: left">{html.escape(str(value))}</td></tr>'
+        for name, value in rows.items()
+    )
+    picture = ""
+    if draw is not None:
+        from matplotlib.figure import Figure
+
+        # Not through pyplot, whose figures a notebook would show a second time.
+        figure, image = Figure(figsize=(5.5, 3.8), layout="constrained"), io.BytesIO()
+        draw(figure.subplots())
+        figure.savefig(image, format="png")
+        data = base64.b64encode(image.getvalue()).decode()
+        picture = f'<img alt="The qubits and couplers" src="data:image/png;base64,{data}">'
+    return (
+        f"<b>{html.escape(title)}</b>"
+        '<div style="display: flex; flex-wrap: wrap; align-items: start; gap: 2em">'
+        f"<table>{cells}</table>{picture}</div>"
+    )
+
+
+def _places(graph: nx.Graph) -> dict[Any, Any]:
+    if all(isinstance(qubit, cirq.GridQubit) for qubit in graph):
+        return {qubit: (qubit.col, -qubit.row) for qubit in graph}
+    return nx.kamada_kawai_layout(graph)

@@ -74,6 +74,10 @@ class Processor:
             )
         self.device, self.limits = device, limits or Limits()
         self.qubits = sorted(metadata.qubit_set if qubits is None else set(qubits))
+        if not self.qubits:
+            raise ValueError(
+                f"A processor needs at least one qubit, but {self.name} is given none."
+            )
         if unknown := sorted(set(self.qubits) - metadata.qubit_set):
             raise ValueError(f"{self.name} does not have the qubits {unknown}.")
         self._places = {qubit: place for place, qubit in enumerate(self.qubits)}
@@ -84,6 +88,7 @@ class Processor:
         self.distances = nx.floyd_warshall_numpy(self.graph, range(len(self.qubits)), weight=None)
         self._choose_gates(noise, gateset)
         self._read_errors(noise)
+        self._has_noise = noise is not None
 
     @classmethod
     def of(cls, processor: "str | cirq.Device | Processor") -> "Processor":
@@ -165,8 +170,33 @@ class Processor:
         self.gate_errors, self.readout_errors = _filled(gates), _filled(readouts)
 
     def __str__(self) -> str:
-        gates = type(self.gateset).__name__ if self.gateset else self.entangler.gate
-        return f"{self.name} ({len(self.qubits)} qubits, {gates})"
+        return f"{self.name} ({len(self.qubits)} qubits, {self._gates})"
+
+    def __repr__(self) -> str:
+        return f"<Processor {self}>"
+
+    def _repr_html_(self) -> str:
+        from tfq_ginv.devices import drawing  # It imports this module.
+
+        rows = {
+            "qubits": len(self.qubits),
+            "couplers": len(self.graph.edges),
+            "two-qubit gate": self._gates,
+        }
+        errors = {
+            "two-qubit": [self.gate_errors[edge] for edge in self.graph.edges],
+            "readout": self.readout_errors.tolist(),
+        }
+        for name, rates in errors.items():
+            known = rates and self._has_noise
+            rows[f"median {name} error"] = f"{np.median(rates):.2%}" if known else "unknown"
+        rows["moments, at most"] = f"{self.limits.moments:,}"
+        title = f"Processor {self.name}"
+        return drawing.summary_html(title, rows, lambda ax: drawing.draw_errors(self, ax))
+
+    @property
+    def _gates(self) -> str:
+        return type(self.gateset).__name__ if self.gateset else str(self.entangler.gate)
 
 
 def _filled(errors: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,14 @@ import tensorflow as tf
 
 from tfq_ginv import devices
 from tfq_ginv.backends.experiments import KEY
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.datasets.circuits import to_tensor
+from tfq_ginv.devices import drawing
 from tfq_ginv.devices.compilation import readout_circuit
-from tfq_ginv.groups.paulis import positive_integer
 from tfq_ginv.hardware import estimation
 from tfq_ginv.hardware.shots import Shots
 from tfq_ginv.hardware.tracing import Trace
+from tfq_ginv.progress import mapped, pulse, task
 
 _RESAMPLES = 200
 
@@ -28,6 +30,7 @@ def export(
     processor: str | cirq.Device | devices.Processor = "rainbow",
     *,
     tolerance: float = 0.0,
+    progress: bool = True,
 ) -> "Job":
     """Compiles what `model.predict(inputs)` computes into circuits that `processor` accepts.
 
@@ -40,9 +43,10 @@ def export(
         processor: "rainbow", "weber", "willow_pink", a `cirq.Device` or a `devices.Processor`.
         tolerance: The error allowed in a circuit where an evolution must be approximated. See
             `devices.compile_circuit`.
+        progress: Whether to show a bar if the work is long.
 
     >>> job = export(tg.layers.SwapTest(), np.array([[0.6, 0.8j]], np.complex64))
-    >>> job.run(cirq.Simulator(), repetitions=100, progress=False).tolist()
+    >>> job.run(cirq.Simulator(), repetitions=100).tolist()
     [[1.0]]
     """
     if not isinstance(model, tf.keras.layers.Layer):
@@ -50,7 +54,7 @@ def export(
             f"`model` must be a Keras model or layer, not {type(model).__name__}. For a circuit, "
             "use tfq_ginv.devices.compile_circuit."
         )
-    return Job(model, inputs, devices.Processor.of(processor), tolerance)
+    return Job(model, inputs, devices.Processor.of(processor), tolerance, progress)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +75,19 @@ class Report:
             f"{self.two_qubit_gates:,} two-qubit gates"
         )
 
+    def _repr_html_(self) -> str:
+        return drawing.summary_html("Report", self._rows())
+
+    def _rows(self) -> dict[str, str]:
+        return {
+            "processor": self.processor,
+            "circuits": f"{self.circuits:,}",
+            "qubits, at most": f"{self.qubits:,}",
+            "depth, at most": f"{self.depth:,}",
+            "two-qubit gates, at most": f"{self.two_qubit_gates:,}",
+            "shots": f"{self.shots:,}",
+        }
+
 
 class Job:
     """The result of `export`.
@@ -81,21 +98,33 @@ class Job:
     """
 
     def __init__(
-        self, model: Any, inputs: Any, processor: devices.Processor, tolerance: float
+        self,
+        model: Any,
+        inputs: Any,
+        processor: devices.Processor,
+        tolerance: float,
+        progress: bool,
     ) -> None:
         self.processor, self._model = processor, model
-        self._traces = [Trace(model, batch) for batch in _batches(inputs)]
+        self._traces = mapped(
+            lambda batch: Trace(model, batch), _batches(inputs), "Tracing", progress
+        )
         if not self._traces:
             raise ValueError("`inputs` holds no sample.")
         self._weights = model.get_weights()
         self._requests = [request for trace in self._traces for request in trace.requests]
         # Batches whose outputs cannot be joined fail now, and not after the shots.
-        self._replicas((np.zeros((1, *request.shape)) for request in self._requests), 1)
-        self.circuits = [
-            devices.compile_circuit(circuit, processor, tolerance=tolerance)
-            for request in self._requests
-            for circuit in request.circuits()
-        ]
+        self._replicas(
+            (np.zeros((1, *request.shape)) for request in self._requests), 1, lambda _: None
+        )
+        self.circuits: list[cirq.Circuit] = []
+        total = sum(request.shape[0] * len(request.experiments) for request in self._requests)
+        with task("Compiling", total, progress) as advance:
+            for circuit in (one for request in self._requests for one in request.circuits()):
+                self.circuits.append(
+                    devices.compile_circuit(circuit, processor, tolerance=tolerance)
+                )
+                advance(1)
         self._registers = list(dict.fromkeys(tuple(sorted(c[-1].qubits)) for c in self.circuits))
         self._calibrations = [
             readout_circuit(qubits, bit, processor, KEY)
@@ -118,7 +147,14 @@ class Job:
         )
 
     def __repr__(self) -> str:
-        return f"<Job of {self.report()}>"
+        return f"<Job of {len(self.circuits):,} circuits for {self.processor}>"
+
+    def _repr_html_(self) -> str:
+        """The report with the shots taken so far, beside the layout of the first circuit."""
+        unfinished = "" if self._complete else ", in a run that did not finish"
+        shots = f"{self._shots.total():,}{unfinished}" if self._shots else "none yet"
+        draw = (lambda ax: self.draw(0, ax)) if self.circuits else None
+        return drawing.summary_html("Job", self.report()._rows() | {"shots": shots}, draw)
 
     def draw(self, index: int = 0, ax: Any = None) -> Any:
         """Draws where a circuit lies on the processor, and returns the Matplotlib axes."""
@@ -163,7 +199,7 @@ class Job:
             checkpoint: A folder that gets each batch as it arrives. Shots found there are used.
             resume: Whether to use the shots of the previous run, if that run failed.
             batch_size: The most circuits in one request. A request that fails loses its shots.
-            progress: Whether to show a progress bar.
+            progress: Whether to show a bar if the work is long.
         """
         if not isinstance(sampler, cirq.Sampler):
             raise TypeError(f"`sampler` must be a cirq.Sampler, not {type(sampler).__name__}.")
@@ -180,11 +216,19 @@ class Job:
         shots.take(sampler, wanted, self.processor.limits.repetitions, batch_size, progress)
         self._complete = True
         return self.estimate(
-            return_errors=return_errors, correct_readout=correct_readout, seed=seed
+            return_errors=return_errors,
+            correct_readout=correct_readout,
+            seed=seed,
+            progress=progress,
         )
 
     def estimate(
-        self, *, return_errors: bool = False, correct_readout: bool = False, seed: int | None = 0
+        self,
+        *,
+        return_errors: bool = False,
+        correct_readout: bool = False,
+        seed: int | None = 0,
+        progress: bool = True,
     ) -> Any:
         """The outputs from the shots of the last run, without taking any more.
 
@@ -193,6 +237,7 @@ class Job:
                 of the whole model's outputs over 200 resamplings of the shots.
             correct_readout: Whether to undo readout errors. The run must have measured them.
             seed: That of the resampling.
+            progress: Whether to show a bar if the work is long.
         """
         if self._shots is None or not self._complete:
             raise ValueError("The job has no complete run: call job.run first.")
@@ -203,7 +248,8 @@ class Job:
         self._check_weights()
         resamples = _RESAMPLES if return_errors else 0
         means = self._means(self._shots, correct_readout, resamples, np.random.default_rng(seed))
-        replicas = self._replicas(means, resamples + 1)
+        with task("Estimating", len(self._traces) * (resamples + 1), progress) as advance:
+            replicas = self._replicas(means, resamples + 1, advance)
         outputs = tf.nest.map_structure(lambda one: one[0], replicas)
         if not return_errors:
             return outputs
@@ -232,14 +278,20 @@ class Job:
                     means[:, sample, experiment.columns] += estimation.mean_scores(
                         experiment.scores, shots.bits(index), inverse, resamples, rng
                     )
+                    pulse()
             yield means
 
-    def _replicas(self, means: Iterator[np.ndarray], count: int) -> Any:
+    def _replicas(
+        self, means: Iterator[np.ndarray], count: int, advance: Callable[[int], object]
+    ) -> Any:
         """The model's outputs, each with a first axis of `count` replicas."""
         batches = []
         for trace in self._traces:
             own = [next(means) for _ in trace.requests]
-            outputs = [trace.outputs([one[replica] for one in own]) for replica in range(count)]
+            outputs = []
+            for replica in range(count):
+                outputs.append(trace.outputs([one[replica] for one in own]))
+                advance(1)
             batches.append(tf.nest.map_structure(lambda *parts: np.stack(parts), *outputs))
         return tf.nest.map_structure(lambda *parts: np.hstack(parts), *batches)
 

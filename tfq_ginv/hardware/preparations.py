@@ -11,14 +11,14 @@ from tfq_ginv import engine
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.quantum_data import REAL_DATA, read_circuit
 from tfq_ginv.devices.lowering import MAX_MATRIX_QUBITS
-from tfq_ginv.engine.states import Dicke
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.feature_maps.preparation import prepare
-from tfq_ginv.observables.base import Observable
 from tfq_ginv.observables.time_reversal import as_unitaries
+from tfq_ginv.progress import pulse
 
 # A vector on n qubits takes up to 2^(n + 1) CNOTs, one after another.
 _MAX_VECTOR_QUBITS = 10
+_MAX_DICKE_STEPS = 2500  # qubits times the most ones
 _NEGLIGIBLE_EIGENVALUE = 1e-6
 
 
@@ -32,9 +32,12 @@ class Preparation(NamedTuple):
     def ancillas(self) -> list[cirq.Qid]:
         return sorted(self.circuit.all_qubits().difference(self.qubits))
 
-    def on(self, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
-        """The circuit with the datum on other qubits, matched by position."""
-        spare = cirq.NamedQubit.range(len(self.ancillas), prefix="tfq_ginv ancilla ")
+    def on(self, qubits: Sequence[cirq.Qid], copy: int = 0) -> cirq.Circuit:
+        """The circuit with the datum on other qubits, matched by position.
+
+        Each `copy` has ancillas of its own.
+        """
+        spare = cirq.NamedQubit.range(len(self.ancillas), prefix=f"tfq_ginv ancilla {copy} ")
         moved = zip([*self.qubits, *self.ancillas], [*qubits, *spare], strict=True)
         return self.circuit.transform_qubits(dict(moved))
 
@@ -46,8 +49,10 @@ def from_data(data: np.ndarray, blueprint: Blueprint, dicke: bool) -> list[Prepa
         return [Preparation(read_circuit(bytes(one), qubits), qubits) for one in data]
     if data.dtype.kind != "c":
         raise TypeError(REAL_DATA.format(dtype=data.dtype))
+    if dicke and not blueprint.unitaries:
+        engine.check_states(data)
+        return [_from_dicke(amplitudes) for amplitudes in data.astype(complex)]
     _require_at_most(len(qubits), MAX_MATRIX_QUBITS if blueprint.unitaries else _MAX_VECTOR_QUBITS)
-    data = Dicke(data).expanded() if dicke else data
     if blueprint.unitaries:
         # Single precision leaves a matrix too far from unitary to compile.
         exact = (scipy.linalg.polar(one.astype(complex))[0] for one in as_unitaries(data))
@@ -67,18 +72,40 @@ def from_map(feature_map: FeatureMap, x: np.ndarray) -> Preparation:
     return found
 
 
-def check_if_mixed(preparation: Preparation, blueprint: Blueprint) -> None:
-    """Lets observables that hold only for pure states refuse a mixed one, if it is small."""
-    width = len(preparation.qubits) + len(preparation.ancillas)
-    observables = [item for item in blueprint.readout or () if isinstance(item, Observable)]
-    whole = len(preparation.qubits) == len(blueprint.qubits) and not blueprint.unitaries
-    if observables and whole and preparation.ancillas and width <= _MAX_VECTOR_QUBITS:
-        state = engine.prepare(preparation.circuit, preparation.qubits)
-        for observable in observables:
-            observable.value(state[None])
+def _from_dicke(amplitudes: np.ndarray) -> Preparation:
+    """Writes the number k of ones in unary, and spreads them out (Baertschi and Eidenbenz).
+
+    With up to k ones among n, that takes under 6 k n CNOTs.
+    """
+    n, most = len(amplitudes) - 1, int(np.flatnonzero(amplitudes)[-1])
+    if most * n > _MAX_DICKE_STEPS:
+        raise ValueError(
+            f"Preparing up to {most} ones among {n} qubits takes too deep a circuit: the product "
+            f"of the two may be {_MAX_DICKE_STEPS:,}. Give the data as circuits."
+        )
+    qubits, sizes = cirq.LineQubit.range(n), abs(amplitudes)
+    gates = cirq.I.on_each(qubits)
+    for k, qubit in enumerate(qubits[:most]):
+        turn = cirq.ry(2 * np.arctan2(np.linalg.norm(sizes[k + 1 :]), sizes[k])).on(qubit)
+        twist = cirq.rz(np.angle(amplitudes[k + 1]) - np.angle(amplitudes[k])).on(qubit)
+        gates += [turn.controlled_by(*qubits[:k][-1:]), twist]
+    # Of m qubits that start with k ones, the first keeps its one with the probability k / m.
+    for first, *others in (qubits[start:] for start in range(n - 1)):
+        for k, target in enumerate(others[:most], 1):
+            angle = np.arccos(np.sqrt(k / (len(others) + 1)))
+            move = cirq.CNOT(target, first)
+            gates += [move, *_controlled_ry(2 * angle, target, first, *others[: k - 1][-1:]), move]
+    return Preparation(cirq.Circuit(gates), tuple(qubits))
+
+
+def _controlled_ry(angle: float, target: cirq.Qid, *controls: cirq.Qid) -> list[cirq.Operation]:
+    """For one control or two."""
+    share, flips = angle / 2 ** len(controls), [cirq.CNOT(one, target) for one in controls] * 2
+    return [op for k, flip in enumerate(flips) for op in (cirq.ry((-1) ** k * share)(target), flip)]
 
 
 def _from_state(state: np.ndarray, n: int) -> Preparation:
+    pulse()
     if state.ndim == 2:
         weights, vectors = np.linalg.eigh(state)
         rank = int(np.count_nonzero(weights > _NEGLIGIBLE_EIGENVALUE))

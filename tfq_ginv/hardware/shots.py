@@ -8,9 +8,9 @@ from pathlib import Path
 
 import cirq
 import numpy as np
-import tqdm.auto
 
 from tfq_ginv.backends.experiments import KEY
+from tfq_ginv.progress import task
 
 _FORMAT = 1
 
@@ -50,6 +50,9 @@ class Shots:
     def count(self, index: int) -> int:
         return sum(map(len, self._parts[index]))
 
+    def total(self) -> int:
+        return sum(map(self.count, range(len(self._circuits))))
+
     def bits(self, index: int) -> np.ndarray:
         """[shots, measured qubits]."""
         return np.concatenate(self._parts[index])
@@ -64,19 +67,13 @@ class Shots:
     ) -> None:
         """Brings each circuit up to its `wanted` shots, with at most `limit` in a request."""
         missing = [max(total - self.count(index), 0) for index, total in enumerate(wanted)]
-        with tqdm.auto.tqdm(
-            total=sum(wanted),
-            initial=sum(wanted) - sum(missing),
-            unit="shot",
-            unit_scale=True,
-            disable=not progress,
-        ) as bar:
+        with task("Shots", sum(missing), progress) as advance:
             for batch in _batches(missing, limit, batch_size):
                 circuits = [self._circuits[index] for index in batch]
                 results = sampler.run_batch(circuits, repetitions=list(batch.values()))
                 for (index, count), (result,) in zip(batch.items(), results, strict=True):
                     self._add(index, result.measurements[KEY].astype(np.uint8), count)
-                    bar.update(count)
+                    advance(count)
 
     def _add(self, index: int, bits: np.ndarray, count: int) -> None:
         if bits.shape != (expected := (count, len(self._circuits[index][-1].qubits))):

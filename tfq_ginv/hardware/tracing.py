@@ -22,6 +22,7 @@ from tfq_ginv.backends.experiments import Experiments
 from tfq_ginv.hardware import preparations
 from tfq_ginv.hardware.preparations import Preparation
 from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.layers.chain import copy_registers
 
 _STATE_IS_READ = (
     "This model cannot be a circuit: a classical layer, or the model's output, takes the state "
@@ -52,8 +53,6 @@ class Request:
         blueprint = self.experiments.blueprint
         qubits = blueprint.source or blueprint.qubits
         for data, values in zip(self.data, self.values, strict=True):
-            for one in data:
-                preparations.check_if_mixed(one, blueprint)
             elements = [serialization.circuit_to_bytes(one.on(qubits), qubits) for one in data]
             yield from self.experiments.circuits(elements, values)
 
@@ -115,6 +114,8 @@ class Trace:
         found, _ = evaluator.forward(weights=np.empty(0), **self._operands(layer, tensors))
         if layer.blueprint.readout is None:
             shape = layer._feed.output_shape(tensors, layer.blueprint, layer.mixed)
+            if layer._mixes:  # Its noise is not exported, but the next layer was built for it.
+                shape = 0, *[1 << len(layer.blueprint.qubits)] * 2
             outputs = tf.zeros([0, *shape[1:]], layer._complex)
             self._states[id(outputs)] = outputs, found
             self._unread.add(id(outputs))
@@ -122,7 +123,7 @@ class Trace:
         else:
             outputs = layer._finish(tf.constant(found, layer.dtype), tensors)
         self._in_quantum_layer = False
-        return layer._feed.wrap(outputs, tensors, layer.blueprint)
+        return outputs if layer._mixes else layer._feed.wrap(outputs, tensors, layer.blueprint)
 
     def _operands(self, layer: QuantumLayer, tensors: dict[str, tf.Tensor]) -> dict[str, Any]:
         arrays, states = {}, {}
@@ -155,7 +156,8 @@ class Trace:
             return np.zeros(self.requests[-1].shape), None
         states = []
         for sample, own in zip(samples, values, strict=True):
-            circuit = sample[0].on(blueprint.qubits) if sample else cirq.Circuit()
+            places = list(enumerate(copy_registers(blueprint)))
+            circuit = cirq.Circuit(one.on(qubits, k) for one in sample for k, qubits in places)
             circuit += cirq.resolve_parameters(blueprint.circuit, own).unfreeze()
             states.append(Preparation(circuit, blueprint.qubits))
         return states, None
