@@ -3,10 +3,12 @@
 import functools
 import itertools
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import cirq
 import numpy as np
 import pytest
+import threadpoolctl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import ortho_group, unitary_group
@@ -161,6 +163,20 @@ def test_chunks_on_threads_give_what_the_whole_batch_does(observable, mixed, mon
     monkeypatch.setattr(type(observable), "_chunk_elements", 2 * states[0].size)
     np.testing.assert_allclose(observable.value(states), value, atol=1e-12)
     np.testing.assert_allclose(observable.gradient(states, upstream), gradient, atol=1e-12)
+
+
+def test_several_callers_and_a_failure_leave_blas_as_it_was(monkeypatch):
+    states, observable = random_states(10, mixed=False, batch=200), obs.SwapTest([0, 3, 4])
+    expected = np.vstack([observable.value(state[None]) for state in states])
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = threadpoolctl.threadpool_info()
+        with ThreadPoolExecutor(4) as pool:
+            for found in pool.map(observable.value, [states] * 12):
+                np.testing.assert_allclose(found, expected, atol=1e-12)
+        monkeypatch.setattr(observable, "_value", lambda states, n: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            observable.value(states)
+        assert threadpoolctl.threadpool_info() == before
 
 
 def test_meyer_wallach_on_states_of_several_tiles():

@@ -13,6 +13,7 @@ from tfq_ginv.backends.noisy import NoisyEvaluator
 from tfq_ginv.backends.quantum_data import as_array
 from tfq_ginv.engine import prepare
 from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.observables.subsystems import kron
 from tfq_ginv.observables.time_reversal import as_unitaries
 
 
@@ -68,7 +69,7 @@ class CopiesEvaluator(JointEvaluator):
     def _joint(self, data: np.ndarray) -> np.ndarray:
         sides = data.ndim - 1
         self._require_memory(len(data), sides)
-        power = functools.reduce(_kron, [np.atleast_3d(data)] * self._blueprint.uses)
+        power = functools.reduce(kron, [np.atleast_3d(data)] * self._blueprint.uses)
         joint = np.zeros((len(data), *[2 ** len(self._blueprint.qubits)] * sides), data.dtype)
         np.atleast_3d(joint)[:, : power.shape[1], : power.shape[2]] = power
         return joint
@@ -82,7 +83,7 @@ class CopiesEvaluator(JointEvaluator):
         total = np.zeros_like(factor)
         # The copies are peeled off from the last, as the product rule does it.
         for rest in reversed(
-            list(itertools.accumulate([factor] * (self._blueprint.uses - 1), _kron))
+            list(itertools.accumulate([factor] * (self._blueprint.uses - 1), kron))
         ):
             slope = slope.reshape(batch, rest.shape[1], rows, rest.shape[2], columns)
             total += np.einsum("bikjl,bij->bkl", slope, rest)
@@ -115,10 +116,3 @@ class NoisyCopiesEvaluator(CopiesEvaluator, NoisyEvaluator):
 
 class NoisyDynamicsEvaluator(DynamicsEvaluator, NoisyEvaluator):
     """For a circuit with channels."""
-
-
-def _kron(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    product = left[:, :, None, :, None] * right[:, None, :, None, :]
-    return product.reshape(
-        len(left), left.shape[1] * right.shape[1], left.shape[2] * right.shape[2]
-    )

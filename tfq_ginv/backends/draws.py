@@ -115,7 +115,7 @@ def _jointly(tally: Tally, program: Program, states: np.ndarray) -> np.ndarray:
     for chunk in subsystems.chunks(len(states), size**sides):
         joint = states[chunk]
         if size > states.shape[1]:
-            powers = np.array([functools.reduce(np.kron, [one] * copies) for one in joint])
+            powers = functools.reduce(subsystems.kron, [joint] * copies)
             joint = np.pad(powers, [(0, 0)] + [(0, size - powers.shape[1])] * sides)
         if isinstance(program, NoisyProgram):
             probabilities = program.run(states=joint, dtype=joint.dtype)

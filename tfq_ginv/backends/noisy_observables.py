@@ -13,6 +13,7 @@ from tfq_ginv.engine.noisy import DEFAULT_TRAJECTORIES, EXACT_QUBITS, NoisyProgr
 from tfq_ginv.engine.noisy_density import flat_density, from_density
 from tfq_ginv.engine.noisy_stages import chunks
 from tfq_ginv.observables.base import Observable, Setting, register
+from tfq_ginv.observables.subsystems import kron
 from tfq_ginv.observables.time_reversal import as_unitaries
 
 Array = np.ndarray
@@ -122,7 +123,9 @@ class NoisyObservable(_Noisy):
         values, mixtures = np.zeros((batch, self._outputs)), _mixtures(copies)
         for sample in range(batch):
             for rows in self._rows(self._count, dtype):
-                joint = _product([one.draw(sample, rows, self._rng) for one in mixtures])
+                joint = functools.reduce(
+                    kron, [one.draw(sample, rows, self._rng) for one in mixtures]
+                )
                 values[sample] += sum(one.value(joint).sum(0) for one in self._experiments)
         return (values / self._count).astype(np.finfo(dtype).dtype)
 
@@ -139,7 +142,7 @@ class NoisyObservable(_Noisy):
         for sample, share in enumerate(upstream / self._count):
             for rows in self._rows(self._count, dtype):
                 vectors = [one.draw(sample, rows, self._rng) for one in mixtures]
-                joint, seed = _product(vectors), np.tile(share, (len(vectors[0]), 1))
+                joint, seed = functools.reduce(kron, vectors), np.tile(share, (len(vectors[0]), 1))
                 slope: Any = sum(one.gradient(joint, seed) for one in self._experiments)
                 slope = slope.reshape(-1, *[side] * self.copies)
                 for k, mixture in enumerate(mixtures):
@@ -255,11 +258,6 @@ def _mixtures(copies: Sequence[Array]) -> list[_Mixture]:
     distinct = {id(states): states for states in copies}
     mixtures = {key: _Mixture(states) for key, states in distinct.items()}
     return [mixtures[id(states)] for states in copies]
-
-
-def _product(vectors: Sequence[Array]) -> Array:
-    """Row by row, the Kronecker product."""
-    return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), vectors)
 
 
 def _contracted(

@@ -107,6 +107,13 @@ def _axes(subset: Sequence[int], n: int, sides: int) -> list[int]:
     return [0, *(1 + side * n + j for side in range(sides) for j in order)]
 
 
+def kron(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Sample by sample, the Kronecker product of two batches of vectors or of matrices."""
+    a, b = np.atleast_3d(left, right)
+    sides = np.multiply(left.shape[1:], right.shape[1:])
+    return (a[:, :, None, :, None] * b[:, None, :, None, :]).reshape(len(left), *sides)
+
+
 def dagger(matrices: np.ndarray) -> np.ndarray:
     return matrices.conj().swapaxes(-1, -2)
 
