@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from symmetry_cases import GROUPS, random_pauli_sum, rank
 
 from tfq_ginv import groups
-from tfq_ginv.groups import lie_closure, orthogonal_complement
+from tfq_ginv.groups import lie, lie_closure, orthogonal_complement
 
 X, Y, Z = cirq.X, cirq.Y, cirq.Z
 
@@ -122,3 +122,25 @@ def test_bad_requests_are_refused():
         lie_closure(groups.Unitary(30), max_dimension=1000)
     with pytest.raises(ValueError, match="Hermitian"):
         lie_closure([X(a) + 1j * Z(a)])
+    with pytest.raises(ValueError, match="own qubits"):
+        lie_closure(groups.SU2(2), qubits=3)
+
+
+def test_two_generic_sums_give_every_traceless_operator():
+    q, rng = cirq.LineQubit.range(6), np.random.default_rng(0)
+    field = sum(rng.normal() * X(a) + rng.normal() * Z(a) for a in q)
+    coupling = sum(rng.normal() * Z(a) * Z(b) for a, b in itertools.pairwise(q))
+    assert len(lie_closure([field, coupling])) == 4**6 - 1
+
+
+def test_an_interrupt_stops_the_kernel(monkeypatch):
+    close, found = lie.lie_kernel.close, []
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(lie.futures, "wait", interrupt)
+    monkeypatch.setattr(lie.lie_kernel, "close", lambda *given: found.append(close(*given)))
+    with pytest.raises(KeyboardInterrupt):
+        lie_closure(groups.Unitary(200))
+    assert len(found[0][1]) < lie.MAX_DIMENSION

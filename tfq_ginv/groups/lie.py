@@ -3,6 +3,7 @@
 import bisect
 import functools
 from collections.abc import Iterable
+from concurrent import futures
 from fractions import Fraction
 from typing import Any
 
@@ -10,12 +11,14 @@ import cirq
 import numpy as np
 import scipy.sparse
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import lie_kernel, orbits, paulis
 from tfq_ginv.groups.base import Group, Qubits
 from tfq_ginv.groups.continuous import Orthogonal
 from tfq_ginv.groups.generated import Generated
 from tfq_ginv.groups.paulis import Terms, TooLargeError
 from tfq_ginv.groups.spaces import Basis
+from tfq_ginv.progress import pulse, task
 
 MAX_DIMENSION = 100_000
 _MAX_ENTRIES = 3_000_000
@@ -35,6 +38,10 @@ class LieAlgebra(Basis):
         span = slice(*self.rows.indptr[index : index + 2])
         terms = Terms(self.words[self.rows.indices[span]], self.rows.data[span])
         return terms.pauli_sum(self.qubits)
+
+    @property
+    def _summary(self) -> str:
+        return f"Lie algebra of dimension {self.dimension:,}"
 
     def complement(self) -> Basis:
         """See `orthogonal_complement`."""
@@ -60,6 +67,7 @@ def lie_closure(
     *,
     qubits: Qubits | None = None,
     max_dimension: int = MAX_DIMENSION,
+    progress: bool = True,
 ) -> LieAlgebra:
     """The smallest Lie algebra that holds the generators, as a sequence of Pauli sums.
 
@@ -70,20 +78,27 @@ def lie_closure(
     Args:
         pauli_sums: Hermitian or skew-Hermitian Pauli sums or matrices; or a group.
         qubits: The qubits, or their number. By default those of the generators.
-        max_dimension: A larger algebra is refused, as is one that needs over 3 million terms.
+        max_dimension: A larger algebra is refused, as is one whose basis, while it is being
+            found, needs over 3 million terms.
 
     >>> a, b = cirq.LineQubit.range(2)
     >>> len(lie_closure([cirq.X(a) + cirq.X(b), cirq.Z(a) * cirq.Z(b)]))
     4
     """
-    paulis.positive_integer(max_dimension, "max_dimension")
-    if isinstance(pauli_sums, Group):
+    positive_integer(max_dimension, "max_dimension")
+    if not isinstance(pauli_sums, Group):
+        pauli_sums = Generated(lie_generators=pauli_sums, qubits=qubits)
+    elif qubits is not None:
+        raise ValueError(f"{pauli_sums!r:.80} has its own qubits, so it takes no qubits=.")
+    with task("Lie closure", None, progress):
         return LieAlgebra(pauli_sums, max_dimension)
-    return LieAlgebra(Generated(lie_generators=pauli_sums, qubits=qubits), max_dimension)
 
 
 def orthogonal_complement(
-    algebra: LieAlgebra | Group | Iterable[Any], *, qubits: Qubits | None = None
+    algebra: LieAlgebra | Group | Iterable[Any],
+    *,
+    qubits: Qubits | None = None,
+    progress: bool = True,
 ) -> Basis:
     """Pauli sums A with Tr[A H] = 0 for all H in a Lie algebra: a lazy basis of all of them.
 
@@ -98,7 +113,7 @@ def orthogonal_complement(
     9
     """
     if not isinstance(algebra, LieAlgebra):
-        algebra = lie_closure(algebra, qubits=qubits)
+        algebra = lie_closure(algebra, qubits=qubits, progress=progress)
     return algebra.complement()
 
 
@@ -116,8 +131,8 @@ def _closed(
     given = np.split(terms, generators.indptr[1:-1])
 
     def close(masks: np.ndarray, sums: list[np.ndarray], exact: bool = False) -> tuple:
-        limits = max_dimension, _MAX_ENTRIES
-        masks, rows, status = lie_kernel.close(masks, *_joined(sums), len(given), exact, *limits)
+        arguments = masks, *_joined(sums), len(given), exact, max_dimension, _MAX_ENTRIES
+        masks, rows, status = _watched(arguments)
         if status == lie_kernel.TOO_LARGE:
             raise TooLargeError(
                 f"The Lie algebra is too large: it has at least {len(rows):,} dimensions over "
@@ -144,6 +159,19 @@ def _closed(
     shape = (len(rows), len(masks))
     matrix = scipy.sparse.csr_array((entries["value"], entries["word"], bounds), shape, copy=True)
     return _unpacked(masks, group.n), matrix, entries["word"][bounds[:-1]]
+
+
+def _watched(arguments: tuple) -> tuple:
+    """Runs the kernel on another thread, so that this one shows progress and answers Ctrl-C."""
+    stop = np.zeros(1, bool)
+    with futures.ThreadPoolExecutor(1) as pool:
+        try:
+            result = pool.submit(functools.partial(lie_kernel.close, *arguments), stop)
+            while futures.wait([result], timeout=0.2).not_done:
+                pulse()
+        finally:
+            stop[0] = True
+    return result.result()
 
 
 def _joined(rows: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,8 @@ residues recognise those cancellations, and the floats the ones among irrational
 Where the floats drift from the residues, the kernel says so, and can run on residues alone.
 """
 
+import heapq
+
 import numba
 import numpy as np
 
@@ -18,14 +20,15 @@ _DRIFT = 1e-9
 _DOUBTFUL = 1e-6
 
 ENTRY = np.dtype([("word", np.int64), ("value", np.float64), ("residue", np.int64)])
-# For each word: the vector being summed; the row that has it as pivot; whether any row holds it.
+# For each word: the vector being summed; the row that has it as pivot; and the start of a linked
+# list of the rows that have held it. A link is next << 32 | row, and link 0 starts the free list.
 _SLOT = np.dtype(
     [
         ("value", np.float64),
         ("scale", np.float64),
         ("residue", np.int64),
         ("row", np.int64),
-        ("held", np.bool_),
+        ("holders", np.int64),
     ],
     align=True,
 )
@@ -42,14 +45,17 @@ def close(
     exact: bool,
     max_rows: int,
     max_entries: int,
+    stop: np.ndarray,
 ) -> tuple[np.ndarray, list[np.ndarray], int]:
     """Closes the sums `terms[bounds[s]:bounds[s + 1]]` under commutators with the last few.
 
-    Nested commutators with the generators alone span the algebra. Word ids index `masks`.
+    Nested commutators with the generators alone span the algebra. Word ids index `masks`. The
+    shortest row that waits goes next, which keeps all rows short.
 
     Args:
         generators: How many of the sums, at the end, are the generators.
         exact: Uses only the residues, and leaves out the sums themselves, which gives [g, g].
+        stop: One flag, which another thread sets to abandon the work.
 
     Returns:
         All words; the rows in reduced echelon form, pivot first; and how it ended.
@@ -59,17 +65,25 @@ def close(
     sums = [terms[bounds[s] : bounds[s + 1]] for s in range(len(bounds) - 1)]
     rows = sums[:0]
     product = np.empty(masks.shape[1], np.uint64)
-    stored, source = 0, -len(sums) if exact else 0
+    # A heap of (length, row), with an entry for each length that a row has had. Sums come first.
+    waiting = [(0, index) for index in range(-len(sums) if exact else 0, 0)]
+    stored, done, links = 0, {-1}, [0]
     for given in sums[:0] if exact else sums:
         size = _add_row(slots, touched, 0, given, 1.0, 1)
-        stable, gained = _insert(rows, slots, touched, size, exact)
+        stable, gained = _insert(rows, waiting, links, slots, touched, size, exact)
         if not stable:
             return words[:count], rows, UNSTABLE
-    while source < len(rows) <= max_rows:
+    while waiting and len(rows) <= max_rows and not stop[0]:
+        length, source = heapq.heappop(waiting)
         row = sums[source] if source < 0 else rows[source]
+        if source >= 0 and (length != len(row) or source in done):
+            continue
+        done.add(source)
         for generator in sums[-generators:]:
             size = 0
             for term in generator:
+                if len(row) == 1 and not _anticommute(words, term.word, row[0].word):
+                    continue  # Most do commute, and this is far cheaper than the call below.
                 if count + len(row) > len(words):
                     pending = touched
                     words, slots, table, touched = _grown(words, slots, count, count + len(row))
@@ -80,11 +94,12 @@ def close(
                 )
                 if max(stored, count * words.shape[1] // 2) > max_entries:
                     return words[:count], rows, TOO_LARGE
-            stable, gained = _insert(rows, slots, touched, size, exact) if size else (True, 0)
+            if size == 0:
+                continue
+            stable, gained = _insert(rows, waiting, links, slots, touched, size, exact)
             if not stable:
                 return words[:count], rows, UNSTABLE
             stored += gained
-        source += 1
     return words[:count], rows, CLOSED if len(rows) <= max_rows else TOO_LARGE
 
 
@@ -135,6 +150,14 @@ def _bit_count(bits: np.uint64) -> int:
     return count
 
 
+@numba.njit(cache=True, nogil=True, inline="always")
+def _anticommute(words: np.ndarray, a: int, b: int) -> bool:
+    half, clashes = words.shape[1] // 2, np.uint64(0)
+    for x in range(half):
+        clashes ^= (words[a, x] & words[b, half + x]) ^ (words[a, half + x] & words[b, x])
+    return _bit_count(clashes) % 2 == 1
+
+
 @_kernel
 def _add_commutator(
     words: np.ndarray,
@@ -150,10 +173,8 @@ def _add_commutator(
     """Adds [term, row] / 2i to the vector being summed, and new words to the table."""
     half, a = words.shape[1] // 2, term.word
     for entry in row:
-        b, clashes = entry.word, np.uint64(0)
-        for x in range(half):
-            clashes ^= (words[a, x] & words[b, half + x]) ^ (words[a, half + x] & words[b, x])
-        if _bit_count(clashes) % 2 == 0:
+        b = entry.word
+        if not _anticommute(words, a, b):
             continue
         phase = 0  # A word is i^(x.z) X^x Z^z.
         for x in range(half):
@@ -223,7 +244,13 @@ def _collect(slots: np.ndarray, touched: np.ndarray, size: int, exact: bool) -> 
 
 @_kernel
 def _insert(
-    rows: list[np.ndarray], slots: np.ndarray, touched: np.ndarray, size: int, exact: bool
+    rows: list[np.ndarray],
+    waiting: list[tuple[int, int]],
+    links: list[int],
+    slots: np.ndarray,
+    touched: np.ndarray,
+    size: int,
+    exact: bool,
 ) -> tuple[bool, int]:
     """Reduces the vector being summed and keeps what is left. Also returns the entries gained."""
     for index in range(size):
@@ -244,21 +271,39 @@ def _insert(
         entry.value, entry.residue = entry.value / value, entry.residue * inverse % PRIME
     new[0].value, new[0].residue = 1.0, 1
     gained = len(new)
-    for index in range(len(rows) if slots[pivot].held else 0):
+    while slots[pivot].holders:
+        link = slots[pivot].holders
+        slots[pivot].holders, index = links[link] >> 32, links[link] & 0xFFFFFFFF
+        links[link], links[0] = links[0], link << 32
         old = rows[index]
         for entry in old:
             if entry.word == pivot:
                 size = _add_row(slots, touched, 0, old, 1.0, 1)
                 size = _add_row(slots, touched, size, new, -entry.value, -entry.residue)
+                for word in touched[len(old) : size]:
+                    _link(links, slots[word], index)
                 updated, rows[index] = _collect(slots, touched, size, exact)
                 stable &= updated
                 gained += len(rows[index]) - len(old)
+                heapq.heappush(waiting, (len(rows[index]), index))
                 break
-    for entry in new:
-        slots[entry.word].held = True
+    for entry in new[1:]:
+        _link(links, slots[entry.word], len(rows))
+    heapq.heappush(waiting, (len(new), len(rows)))
     slots[pivot].row = len(rows)
     rows.append(new)
     return stable, gained
+
+
+@_kernel
+def _link(links: list[int], slot: np.record, row: int) -> None:
+    link = links[0] >> 32
+    if link:
+        links[0] = links[link]
+    else:
+        link = len(links)
+        links.append(0)
+    links[link], slot.holders = slot.holders << 32 | row, link
 
 
 @_kernel
