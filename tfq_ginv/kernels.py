@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from tfq_ginv import engine
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.feature_maps.base import FeatureMap
 from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.elements import Element
-from tfq_ginv.groups.paulis import positive_integer
+from tfq_ginv.progress import pulse, task
 
 __all__ = ["FidelityKernel"]
 
@@ -41,6 +41,7 @@ class FidelityKernel:
     feature_map: FeatureMap | Callable[[Any], Any] | None = None
     copies: int = 1
     normalize: bool = False
+    progress: bool = True
 
     def __post_init__(self) -> None:
         positive_integer(self.copies, "copies")
@@ -49,6 +50,11 @@ class FidelityKernel:
 
     def __call__(self, x: Any, y: Any = None) -> np.ndarray:
         """The Gram matrix [len(x), len(y)] in double precision. By default y is x."""
+        elements = [] if self.group is None else self.group.elements()
+        with task("Gram matrix", len(elements) or 1, self.progress) as advance:
+            return self._gram(x, y, elements, advance)
+
+    def _gram(self, x: Any, y: Any, elements: list[Element], advance: Callable) -> np.ndarray:
         left = self._states(x)
         right = left if y is None or y is x else self._states(y)
         n, other = engine.qubit_count(left.shape), engine.qubit_count(right.shape)
@@ -56,12 +62,13 @@ class FidelityKernel:
             raise ValueError(f"`x` holds states of {n} qubits, but `y` of {other}.")
         if self.group is not None and self.group.n != n:
             raise ValueError(f"The group acts on {self.group.n} qubits, but the states have {n}.")
-        elements = self.group.elements() if self.group else [Element(n, ())]
+        elements = elements or [Element(n, ())]
         require_memory(40 * len(left) * len(right), f"A {len(left)} by {len(right)} Gram matrix")
 
         gram = np.zeros((len(left), len(right)))
-        for element in tqdm(elements, "Gram matrix", unit="element", delay=2, leave=False):
+        for element in elements:
             gram += _overlaps(left, element.act(right)) ** self.copies
+            advance(1)
         gram /= len(elements)
         if right is left:
             gram = (gram + gram.T) / 2
@@ -84,6 +91,7 @@ class FidelityKernel:
     def _diagonal(self, states: np.ndarray, elements: Sequence[Element]) -> np.ndarray:
         total = np.zeros(len(states))
         for element in elements:
+            pulse()
             products = np.vecdot(_flat(states), _flat(element.act(states)))
             total += (abs(products) ** 2 if states.ndim == 2 else products.real) ** self.copies
         return total / len(elements)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfq_ginv.backends.quantum_data import read_circuit
 from tfq_ginv.groups import Element, Group
 from tfq_ginv.groups.base import Seed, check_group
+from tfq_ginv.progress import mapped
 from tfq_ginv.serialization import circuit_to_bytes
 
 __all__ = ["assert_equivariant", "assert_invariant"]
@@ -24,6 +25,7 @@ def assert_invariant(
     seed: Seed = 0,
     atol: float = 1e-5,
     rtol: float = 1e-4,
+    progress: bool = True,
 ) -> float:
     """Checks model(V x) = model(x) for every generator V and for some random elements.
 
@@ -43,7 +45,7 @@ def assert_invariant(
     >>> assert_invariant(lambda x: x.sum(axis=1), tg.groups.Symmetric(3), np.eye(3))
     0.0
     """
-    return _check(model, group, inputs, None, kind, samples, seed, atol, rtol)
+    return _check(model, group, inputs, None, kind, samples, seed, atol, rtol, progress)
 
 
 def assert_equivariant(
@@ -58,6 +60,7 @@ def assert_equivariant(
     seed: Seed = 0,
     atol: float = 1e-5,
     rtol: float = 1e-4,
+    progress: bool = True,
 ) -> float:
     """Checks model(V x) = V model(x), where states may differ by a global phase (Definition 7).
 
@@ -71,7 +74,13 @@ def assert_equivariant(
     def on_outputs(element: Element, outputs: Any) -> Any:
         return element.on_copies(copies).act(outputs, output_kind)
 
-    return _check(model, group, inputs, on_outputs, kind, samples, seed, atol, rtol)
+    return _check(model, group, inputs, on_outputs, kind, samples, seed, atol, rtol, progress)
+
+
+def check_batch(inputs: Any) -> Any:
+    if isinstance(inputs, tf.data.Dataset):
+        raise TypeError("inputs must be one batch, such as next(iter(dataset.batch(8)))[0].")
+    return inputs
 
 
 def _check(
@@ -84,11 +93,15 @@ def _check(
     seed: Seed,
     atol: float,
     rtol: float,
+    progress: bool,
 ) -> float:
+    if not (atol >= 0 and rtol >= 0):
+        raise ValueError(f"atol and rtol must be zero or positive, got {atol} and {rtol}.")
     rng = np.random.default_rng(seed)
     elements = {f"generator {i}": v for i, v in enumerate(check_group(group).generators)}
     elements |= {f"random element {i}": group.sample(rng) for i in range(samples)}
-    moved = {label: _act(element, group, inputs, kind) for label, element in elements.items()}
+    check_batch(inputs)
+    moved = [_act(element, group, inputs, kind) for element in elements.values()]
 
     def run(data: Any) -> Any:
         return tf.nest.map_structure(np.array, model(data))
@@ -99,9 +112,10 @@ def _check(
     if not all(np.isfinite(part).all() for part in tf.nest.flatten(outputs)):
         raise AssertionError("The model's output holds NaN or infinity.")
     largest, failures = 0.0, []
-    for label, element in elements.items():
+    results = mapped(run, moved, "Symmetry check", progress)
+    for (label, element), result in zip(elements.items(), results, strict=True):
         expected = on_outputs(element, outputs) if on_outputs else outputs
-        pairs = zip(tf.nest.flatten(run(moved[label])), tf.nest.flatten(expected), strict=True)
+        pairs = zip(tf.nest.flatten(result), tf.nest.flatten(expected), strict=True)
         for actual, wanted in pairs:
             errors = _errors(actual, wanted, up_to_phase=on_outputs is not None)
             largest, allowed = max(largest, errors.max()), atol + rtol * abs(1.0 * wanted).max()
@@ -120,8 +134,6 @@ def _check(
 
 def _act(element: Element, group: Group, inputs: Any, kind: str | None) -> Any:
     """The transformed inputs, as tensors if any of them was one."""
-    if isinstance(inputs, tf.data.Dataset):
-        raise TypeError("inputs must be one batch, such as next(iter(dataset.batch(8)))[0].")
     if tf.is_tensor(inputs) and inputs.dtype == tf.string:
         gates = element.circuit(group.qubits)
         circuits = (read_circuit(item, group.qubits) + gates for item in inputs.numpy())

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tfq_ginv import circuits, groups
+from tfq_ginv.gates import ProductFormula, evolve
 
 a, b, c, d = cirq.LineQubit.range(4)
 HOPPING_RING = groups.Product(groups.ParticleNumber(4), groups.Cyclic(4))
@@ -128,3 +129,28 @@ def test_qcnn_ties_its_weights_and_pools_into_the_last_qubit(n, levels):
 def test_bad_requests_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_evolutions_are_decomposed_wherever_they_stand():
+    clash = evolve(cirq.Z(a) * cirq.Z(b) + 0.5 * cirq.X(a) + 0.3, 0.4)
+    easy = evolve(cirq.X(a) * cirq.X(b) + cirq.Z(a) * cirq.Z(b) + 0.2, 0.7)
+    formula = ProductFormula([[("ZZ", 1)], [("XI", 1)]], [[0, 1]], np.full((2, 2, 1), 0.1), [1])
+    circuit = cirq.Circuit(
+        clash.controlled_by(c, control_values=[0]),
+        easy.controlled_by(c).with_tags("tag"),
+        cirq.CircuitOperation(cirq.FrozenCircuit(clash, cirq.H(b)), repetitions=2),
+        formula.on(b, c),
+    )
+    with pytest.raises(ValueError, match="do not commute"):
+        circuits.to_gates(circuit[:1])
+    gates, error = circuits.to_gates(circuit, tolerance=0.01)
+    assert "tfq_ginv" not in repr(gates)
+    assert np.linalg.norm(gates.unitary() - circuit.unitary(), 2) <= error <= 0.01
+
+
+def test_a_graph_encoding_has_the_graphs_symmetry_in_whatever_order_its_nodes_came():
+    graph = nx.Graph([(2, 0), (2, 1), (3, 1)])
+    state = circuits.graph_encoding(graph).final_state_vector(dtype=np.complex128)[None]
+    (mirror,) = groups.Automorphisms(graph).generators
+    assert mirror.permutation == (3, 2, 1, 0)
+    np.testing.assert_allclose(mirror.act(state), state, atol=1e-12)

@@ -1,10 +1,13 @@
 import functools
+import itertools
+from xml.dom import minidom
 
 import cirq
 import numpy as np
 import pytest
 import scipy.linalg
 import sympy
+from cirq.contrib.svg import circuit_to_svg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -185,3 +188,16 @@ def test_trotterized_decomposes_into_cirq_gates():
 def test_bad_input_is_refused(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+def test_diagrams_stay_narrow_and_their_svg_is_well_formed():
+    qubits = cirq.LineQubit.range(8)
+    chain = sum(cirq.Z(p) * cirq.Z(q) + cirq.X(p) for p, q in itertools.pairwise(qubits))
+    assert str(evolve(chain, t).gate) == "exp(-i t (14 terms: ZZ, X))"
+    assert str(evolve(cirq.X(a) - 0.5 * cirq.Z(a) - cirq.Y(a)).gate) == "exp(-i (X - 0.5 Z - Y))"
+    long = evolve(cirq.X(a), sum(sympy.symbols("angle:50")))
+    assert len(cirq.circuit_diagram_info(long).wire_symbols[0]) == 60
+    named = CompositeGate(cirq.FrozenCircuit(cirq.H(a)), (2,), "<b>\n&")
+    page = minidom.parseString(circuit_to_svg(cirq.Circuit(evolve(chain, t), named.on(a), long)))
+    labels = {text.firstChild.data for text in page.getElementsByTagName("text")}
+    assert {"exp(-i t (14 terms: ZZ, X))", "<b> &"} <= labels

@@ -167,3 +167,21 @@ def test_a_pauli_sum_on_other_qubits_keeps_them():
 def test_bad_requests_are_refused(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("n", "copies"), [(1, 1), (5, 1), (3, 2), (2, 5)])
+def test_the_twirl_over_all_permutations_is_their_mean(n, copies):
+    group, qubits = groups.Symmetric(n), cirq.LineQubit.range(n * copies)
+    operator = 1j * cirq.X(qubits[0]) + random_pauli_sum(qubits, 6, np.random.default_rng(n)) + 2
+    orders = [*itertools.permutations(range(n))]
+    moves = [{q: qubits[q.x // n * n + order[q.x % n]] for q in qubits} for order in orders]
+    mean = sum(term.map_qubits(move) for move in moves for term in operator) / len(orders)
+    error = groups.twirl(operator, group, copies) - mean
+    assert max((abs(term.coefficient) for term in error), default=0) < 1e-12
+
+
+def test_a_twirl_over_permutations_can_cancel_or_be_too_large():
+    q = cirq.LineQubit.range(60)
+    assert len(groups.twirl(cirq.X(q[0]) - cirq.X(q[7]), groups.Symmetric(60))) == 0
+    with pytest.raises(ValueError, match="too large"):
+        groups.twirl(cirq.PauliString(cirq.Z.on_each(q[:30])), groups.Symmetric(60))

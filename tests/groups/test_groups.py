@@ -1,5 +1,6 @@
 import collections
 import itertools
+import math
 
 import cirq
 import networkx as nx
@@ -168,3 +169,20 @@ def test_swaps_and_permutation_matrices_are_recognised():
 def test_bad_input_is_refused(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+@pytest.mark.parametrize("name", ["dihedral", "path", "paulis", "signed", "clifford", "trivial"])
+def test_the_order_counts_matrices_that_differ_by_more_than_a_phase(name):
+    group = GROUPS[name]
+    matrices = np.array([element.matrix().ravel() for element in group.elements()])
+    same = abs(matrices @ matrices.conj().T) > 2**group.n - 1e-6
+    assert same.sum() == len(matrices) == group.order == group.on_copies(2).order
+
+
+def test_orders_past_what_can_be_listed():
+    assert groups.Symmetric(100).order == math.factorial(100)
+    assert groups.Automorphisms(nx.complete_bipartite_graph(6, 7)).order == 720 * 5040
+    assert groups.DirectProduct(groups.Parity(40), groups.Dihedral(30)).order == 120
+    assert groups.SU2(2).order == math.inf
+    with pytest.raises(ValueError, match="too many"):
+        GROUPS["matrix"].order  # noqa: B018

@@ -18,11 +18,21 @@ def product_of_cosines(n):
 
 def test_a_global_readout_has_the_variance_two_to_the_minus_n():
     result = gradient_variance(product_of_cosines, [1, 3, 5], samples=200)
-    assert (abs(result.variance - 0.5**result.qubits) < 4 * result.standard_error).all()
+    assert (abs(result.variance - 0.5**result.sizes) < 4 * result.standard_error).all()
     assert result.decay == pytest.approx(2, abs=0.2)
     ax = result.plot(label="global")
     assert ax.get_yscale() == "log"
     np.testing.assert_array_equal(ax.lines[0].get_ydata(), result.variance)
+    assert result._repr_png_().startswith(b"\x89PNG")
+    with pytest.raises(MemoryError, match="60 qubits"):
+        gradient_variance(product_of_cosines, [60])
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_a_long_study_shows_progress_unless_told_not_to(shown, monkeypatch, capsys):
+    monkeypatch.setattr("tfq_ginv.progress.DELAY", 0)
+    gradient_variance(product_of_cosines, [1, 2], samples=3, progress=shown)
+    assert ("0/6" in capsys.readouterr().err) == shown
 
 
 def test_nested_layers_are_found_and_their_weights_restored():

@@ -13,14 +13,9 @@ from hypothesis import strategies as st
 
 from tfq_ginv import serialization
 from tfq_ginv.gates import ProductFormula, evolve
-from tfq_ginv.serialization import (
-    circuit_from_bytes,
-    circuit_to_bytes,
-    decode,
-    encode,
-    is_circuit_bytes,
-)
+from tfq_ginv.serialization import circuit_from_bytes, circuit_to_bytes, decode, encode
 from tfq_ginv.serialization.expressions import _OPERATORS
+from tfq_ginv.serialization.formats import is_circuit_bytes
 
 x, w = sympy.symbols("x w")
 a, b, c = cirq.LineQubit.range(3)

@@ -13,6 +13,7 @@ from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.noisy_circuits import holds_channels
 from tfq_ginv.observables import SwapTest, subsystems
 from tfq_ginv.observables.base import needs_pure_states
+from tfq_ginv.serialization.formats import is_circuit_bytes
 
 REAL_DATA = (
     "Quantum data must be complex, but reached the layer as {dtype}, which drops any imaginary "
@@ -53,7 +54,7 @@ def _as_array(data: np.ndarray, blueprint: Blueprint, dtype: np.dtype, mixed: bo
 
 def read_circuit(element: bytes, qubits: tuple[cirq.Qid, ...]) -> cirq.Circuit:
     """One element of a circuit tensor. Its data lie on `qubits`; any other qubit is an ancilla."""
-    ours = serialization.is_circuit_bytes(element)
+    ours = is_circuit_bytes(element)
     circuit, data = (serialization.circuit_from_bytes if ours else tfq.read_circuit)(element)
     if foreign := sorted(set(data).difference(qubits)):
         raise ValueError(

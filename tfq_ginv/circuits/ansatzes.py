@@ -7,19 +7,19 @@ import cirq
 import numpy as np
 import sympy
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups.base import Qubits, as_qubits
-from tfq_ginv.groups.paulis import positive_integer
 
 
-def hardware_efficient(qubits: Qubits, depth: int, *, prefix: str = "theta") -> cirq.Circuit:
+def hardware_efficient(n: Qubits, depth: int, *, prefix: str = "theta") -> cirq.Circuit:
     """The baseline without symmetry: Ry and Rz on each qubit, between `depth` ladders of CNOTs.
 
     Its 2 n (depth + 1) symbols are named `{prefix}_{layer}_{qubit}_{y or z}`.
     """
-    return _layered(qubits, depth, {"y": cirq.ry, "z": cirq.rz}, prefix)
+    return _layered(n, depth, {"y": cirq.ry, "z": cirq.rz}, prefix)
 
 
-def real(qubits: Qubits, depth: int, *, prefix: str = "theta") -> cirq.Circuit:
+def real(n: Qubits, depth: int, *, prefix: str = "theta") -> cirq.Circuit:
     """An orthogonal ansatz, for Theorem 3: Ry on each qubit, between `depth` ladders of CNOTs.
 
     Its matrix is real whatever its n (depth + 1) symbols `{prefix}_{layer}_{qubit}_y` are.
@@ -27,10 +27,10 @@ def real(qubits: Qubits, depth: int, *, prefix: str = "theta") -> cirq.Circuit:
     >>> sorted(cirq.parameter_names(real(2, depth=1)))
     ['theta_0_0_y', 'theta_0_1_y', 'theta_1_0_y', 'theta_1_1_y']
     """
-    return _layered(qubits, depth, {"y": cirq.ry}, prefix)
+    return _layered(n, depth, {"y": cirq.ry}, prefix)
 
 
-def qcnn(qubits: Qubits, *, prefix: str = "theta") -> cirq.Circuit:
+def qcnn(n: Qubits, *, prefix: str = "theta") -> cirq.Circuit:
     """A quantum convolutional network, to be read out on its last qubit.
 
     Each level applies one general two-qubit gate (15 symbols) to all neighbours on a ring, as
@@ -43,7 +43,7 @@ def qcnn(qubits: Qubits, *, prefix: str = "theta") -> cirq.Circuit:
     >>> len(cirq.parameter_names(qcnn(8)))
     63
     """
-    active = list(as_qubits(qubits))
+    active = list(as_qubits(n))
     if len(active) < 2:
         raise ValueError("A QCNN needs at least 2 qubits, got 1.")
     circuit = cirq.Circuit()
@@ -58,10 +58,8 @@ def qcnn(qubits: Qubits, *, prefix: str = "theta") -> cirq.Circuit:
     return circuit
 
 
-def _layered(
-    qubits: Qubits, depth: int, rotations: dict[str, Callable], prefix: str
-) -> cirq.Circuit:
-    register = as_qubits(qubits)
+def _layered(n: Qubits, depth: int, rotations: dict[str, Callable], prefix: str) -> cirq.Circuit:
+    register = as_qubits(n)
     circuit = cirq.Circuit()
     for layer in range(positive_integer(depth, "depth") + 1):
         if layer:

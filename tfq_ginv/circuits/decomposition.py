@@ -1,12 +1,14 @@
 """Turning exact evolutions into rotations, with a stated error."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import cirq
 
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.gates.base import ValueGate
+from tfq_ginv.progress import pulse, task
 
 _MAX_STEPS = 2**14
 
@@ -28,8 +30,9 @@ def to_gates(
     *,
     tolerance: float = 0.0,
     order: int = 2,
+    progress: bool = True,
 ) -> Decomposition:
-    """Replaces each `PauliEvolution` by rotations about single Pauli words.
+    """Replaces the gates of `tg.gates` by rotations about single Pauli words, wherever they stand.
 
     That is exact where a gate's terms commute. Elsewhere it takes a Trotter-Suzuki product, which
     breaks the symmetry slightly, so it is refused unless you allow an error.
@@ -42,25 +45,48 @@ def to_gates(
     if not tolerance >= 0:
         raise ValueError(f"tolerance must be zero or positive, got {tolerance!r}.")
     operations = list(cirq.resolve_parameters(circuit, values or {}).all_operations())
-    inexact = sum(
-        isinstance(op.gate, PauliEvolution) and not op.gate.terms_commute for op in operations
-    )
-    result, error = [], 0.0
+    inexact: list[PauliEvolution] = []
+    errors: list[float] = []
+
+    def approximated(gate: PauliEvolution) -> cirq.Gate:
+        steps = _steps(gate, tolerance / len(inexact), order)
+        errors.append(gate.trotter_error(steps, order))
+        return gate.trotterized(steps, order)
+
+    with task("Decomposition", None, progress):
+        result = [*_expanded(operations, inexact.append)]
+        if inexact:  # Only now is it known how many gates share the tolerance.
+            result = [*_expanded(operations, approximated)]
+    return Decomposition(cirq.Circuit(result), math.fsum(errors))
+
+
+def _expanded(
+    operations: Iterable[cirq.Operation], replace: Callable[[PauliEvolution], cirq.Gate | None]
+) -> Iterator[cirq.Operation]:
+    """Opens our gates. One whose terms do not commute gives way to what `replace` returns."""
     for op in operations:
-        if not isinstance(gate := op.gate, PauliEvolution):
-            result.append(op)
-        elif gate.terms_commute:
-            result += cirq.decompose_once(op)
+        pulse()
+        bare = op.untagged
+        if not _holds_our_gate(bare):
+            yield op
+        elif isinstance(bare, cirq.ControlledOperation):
+            for part in _expanded([bare.sub_operation], replace):
+                yield part.controlled_by(*bare.controls, control_values=bare.control_values)
+        elif isinstance(bare.gate, PauliEvolution) and not bare.gate.terms_commute:
+            if (product := replace(bare.gate)) is not None:
+                yield from _expanded([product.on(*bare.qubits)], replace)
+        elif isinstance(bare, cirq.CircuitOperation):
+            yield from _expanded(bare.mapped_circuit().all_operations(), replace)
         else:
-            steps = _steps(gate, tolerance / inexact, order)
-            error += gate.trotter_error(steps, order)
-            product = gate.trotterized(steps, order).on(*op.qubits)
-            result += cirq.decompose(product, keep=_is_rotation)
-    return Decomposition(cirq.Circuit(result), error)
+            yield from _expanded(cirq.decompose_once(bare), replace)
 
 
-def _is_rotation(op: cirq.Operation) -> bool:
-    return not isinstance(op.gate, ValueGate)
+def _holds_our_gate(op: cirq.Operation) -> bool:
+    if isinstance(op, cirq.ControlledOperation):
+        return _holds_our_gate(op.sub_operation.untagged)
+    if isinstance(op, cirq.CircuitOperation):
+        return any(_holds_our_gate(part.untagged) for part in op.circuit.all_operations())
+    return isinstance(op.gate, ValueGate)
 
 
 def _steps(gate: PauliEvolution, tolerance: float, order: int) -> int:

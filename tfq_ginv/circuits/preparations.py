@@ -39,13 +39,14 @@ def random_circuit(
 def graph_encoding(graph: nx.Graph, time: float = 1.0) -> cirq.Circuit:
     """Prepares exp(-i time H) |+...+>, H = sum_edges w Z Z + sum_nodes X (Eq. 40-41), exactly.
 
-    Qubit j is the j-th of `graph.nodes`, and w is an edge's "weight", 1 by default.
+    The sorted nodes are the qubits, as in `groups.Automorphisms`, and w is an edge's "weight", 1 by
+    default.
     """
     if graph.is_directed() or graph.is_multigraph() or nx.number_of_selfloops(graph):
         raise ValueError("graph must be undirected, without self-loops or repeated edges.")
     if not graph:
         raise ValueError("graph must have at least one node.")
-    qubits = dict(zip(graph, cirq.LineQubit.range(len(graph)), strict=True))
+    qubits = dict(zip(sorted(graph), cirq.LineQubit.range(len(graph)), strict=True))
     fields: list[cirq.PauliString] = [cirq.PauliString(cirq.X(qubit)) for qubit in qubits.values()]
     couplings: list[cirq.PauliString] = [
         cirq.PauliString(weight, cirq.Z(qubits[u]), cirq.Z(qubits[v]))

@@ -8,12 +8,14 @@ import cirq
 import numpy as np
 import sympy
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.gates.words import words_commute
 from tfq_ginv.groups import paulis
 from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.commutants import independent_twirls
 from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.permutations import Symmetric
+from tfq_ginv.progress import task
 
 _MAX_TERMS = 5000
 
@@ -27,6 +29,7 @@ def equivariant(
     generators: Iterable[Any] | None = None,
     commuting_only: bool = False,
     prefix: str = "theta",
+    progress: bool = True,
 ) -> cirq.Circuit:
     """`depth` layers of exp(-i theta H / 2), one for each H of `equivariant_generators`.
 
@@ -41,8 +44,9 @@ def equivariant(
     >>> len(cirq.parameter_names(equivariant(Symmetric(8), depth=3)))
     18
     """
-    paulis.positive_integer(depth, "depth")
-    chosen = _generators(group, copies, locality, generators, commuting_only)
+    positive_integer(depth, "depth")
+    with task("Equivariant generators", None, progress):
+        chosen = _generators(group, copies, locality, generators, commuting_only)
     qubits = group.on_copies(copies).qubits
     evolutions: list[Any] = [terms.evolution(qubits, 1.0) for terms in chosen]
     circuit = cirq.Circuit(
@@ -61,6 +65,7 @@ def equivariant_generators(
     locality: int = 2,
     generators: Iterable[Any] | None = None,
     commuting_only: bool = False,
+    progress: bool = True,
 ) -> list[cirq.PauliSum]:
     """Independent traceless Pauli sums that commute with the group, with largest coefficient 1.
 
@@ -75,7 +80,8 @@ def equivariant_generators(
         commuting_only: Leaves out every sum whose terms do not commute, so that the circuit
             decomposes exactly. It may then have more symmetry than asked for.
     """
-    chosen = _generators(group, copies, locality, generators, commuting_only)
+    with task("Equivariant generators", None, progress):
+        chosen = _generators(group, copies, locality, generators, commuting_only)
     return [terms.pauli_sum(group.on_copies(copies).qubits) for terms in chosen]
 
 
@@ -84,7 +90,7 @@ def _generators(
 ) -> list[Terms]:
     joint = check_group(group).on_copies(copies)
     if own is None:
-        seeds = list(_local_words(joint, paulis.positive_integer(locality, "locality")))
+        seeds = list(_local_words(joint, positive_integer(locality, "locality")))
     else:
         seeds = [
             _traceless(paulis.as_terms(seed, joint.qubits, "A generator").hermitian("A generator"))
@@ -94,7 +100,7 @@ def _generators(
     if isinstance(group, Symmetric) and copies == 1 and (own is not None or locality <= 2):
         limit = paulis.MAX_WORDS  # The engine runs these in the symmetric subspace.
         if own is None and group.n > 2:  # XY and the like would be found redundant, slowly.
-            seeds = [seed for seed in seeds if len(set(seed.words.flat) - {0}) == 1]
+            seeds = [seed for seed in seeds if len(set(seed.words.tobytes()) - {0}) == 1]
     twirls = [_traceless(terms) for terms in independent_twirls(seeds, group, copies, limit)]
     chosen = [terms.scaled(1 / abs(terms.coefficients).max()) for terms in twirls]
     commuting = [words_commute(terms.strings()) for terms in chosen]

@@ -9,12 +9,14 @@ import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
 
+from tfq_ginv.analysis.display import Plotted
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups.base import Seed
-from tfq_ginv.groups.paulis import positive_integer
+from tfq_ginv.progress import task
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class LearningCurve:
+class LearningCurve(Plotted):
     """Errors after training, each of shape [sizes, repeats].
 
     Attributes:
@@ -48,6 +50,7 @@ def learning_curve(
     steps: int = 200,
     batch_size: int = 32,
     seed: Seed = 0,
+    progress: bool = True,
 ) -> LearningCurve:
     """Trains fresh models on random subsets of `train`, and evaluates them on `test`.
 
@@ -68,10 +71,10 @@ def learning_curve(
         positive_integer(value, name)
     if tf.data.INFINITE_CARDINALITY in (train.cardinality(), test.cardinality()):
         raise ValueError("train and test must be finite: use .take(count).")
-    examples = list(train.as_numpy_iterator())
-    if not counts or counts[-1] > len(examples):
-        raise ValueError(f"sizes must be from 1 to the {len(examples)} examples, got {counts}.")
-    pool = tf.nest.map_structure(lambda *parts: tf.constant(np.array(parts)), *examples)
+    pool: Any = next(iter(train.batch(2**31 - 1)), ())
+    examples = max((len(part) for part in tf.nest.flatten(pool)), default=0)
+    if not counts or counts[-1] > examples:
+        raise ValueError(f"sizes must be from 1 to the {examples} examples, got {counts}.")
     test = test.batch(batch_size).cache()
 
     def batches(indices: np.ndarray, size: int) -> tf.data.Dataset:
@@ -79,15 +82,19 @@ def learning_curve(
         return chosen.map(lambda rows: tf.nest.map_structure(lambda t: tf.gather(t, rows), pool))
 
     rng, errors = np.random.default_rng(seed), np.empty((2, len(counts), repeats))
-    for repeat in range(repeats):
-        order, model_seed = rng.permutation(len(examples)), int(rng.integers(2**31))
-        for row, count in enumerate(counts):
-            model, subset, size = build(model_seed), order[:count], min(batch_size, count)
-            passes = [rng.permutation(subset) for _ in range(steps * size // count + 1)]
-            data = batches(np.concatenate(passes)[: steps * size], size)
-            model.fit(data, shuffle=False, verbose=0)
-            measure, errors[0, row, repeat] = _error(model, batches(subset, batch_size))
-            measure, errors[1, row, repeat] = _error(model, test)
+    with task("Learning curve", errors[0].size * steps, progress) as advance:
+        counter = tf.keras.callbacks.LambdaCallback(
+            on_train_batch_end=lambda batch, logs: advance(1)
+        )
+        for repeat in range(repeats):
+            order, model_seed = rng.permutation(examples), int(rng.integers(2**31))
+            for row, count in enumerate(counts):
+                model, subset, size = build(model_seed), order[:count], min(batch_size, count)
+                passes = [rng.permutation(subset) for _ in range(steps * size // count + 1)]
+                data = batches(np.concatenate(passes)[: steps * size], size)
+                model.fit(data, shuffle=False, verbose=0, callbacks=[counter] * progress)
+                measure, errors[0, row, repeat] = _error(model, batches(subset, batch_size))
+                measure, errors[1, row, repeat] = _error(model, test)
     return LearningCurve(np.array(counts), errors[0], errors[1], measure)
 
 

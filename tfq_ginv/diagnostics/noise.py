@@ -9,13 +9,15 @@ import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
 
+from tfq_ginv.analysis.display import Plotted
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups.base import Group, Seed, check_group
-from tfq_ginv.groups.paulis import positive_integer
-from tfq_ginv.testing import assert_invariant
+from tfq_ginv.progress import mapped, pulse
+from tfq_ginv.testing import assert_invariant, check_batch
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class SymmetryBreaking:
+class SymmetryBreaking(Plotted):
     """For each strength of noise, the largest of four differences between a model's outputs.
 
     Attributes:
@@ -52,6 +54,7 @@ def symmetry_breaking(
     kind: str | None = None,
     samples: int = 8,
     seed: Seed = 0,
+    progress: bool = True,
 ) -> SymmetryBreaking:
     """Compares model(V x) with model(x) at each strength, for the same weights and elements V.
 
@@ -64,12 +67,12 @@ def symmetry_breaking(
     levels = np.array(list(strengths), float)
     if levels.ndim != 1 or not len(levels):
         raise ValueError("`strengths` must be a sequence of one or more numbers.")
-    if isinstance(inputs, tf.data.Dataset):
-        raise TypeError("inputs must be one batch, such as next(iter(dataset.batch(8)))[0].")
     comparisons = len(check_group(group).generators) + positive_integer(samples, "samples")
     seed = int(np.random.default_rng(seed).integers(2**63))
-    batch, ideal, rows = tf.nest.map_structure(tf.convert_to_tensor, inputs), None, []
-    for level in levels.tolist():
+    batch, ideal = tf.nest.map_structure(tf.convert_to_tensor, check_batch(inputs)), None
+
+    def differences(level: float) -> list[float]:
+        nonlocal ideal, weights
         model = build(level)
         _outputs(model, batch)  # This creates the weights.
         weights = model.get_weights() if weights is None else weights
@@ -83,12 +86,15 @@ def symmetry_breaking(
         breaking = assert_invariant(
             model, group, batch, kind=kind, samples=samples, seed=seed, atol=np.inf
         )
-        rows.append([breaking, scatter, np.ptp(outputs, axis=0).max(), abs(outputs - ideal).max()])
+        return [breaking, scatter, np.ptp(outputs, axis=0).max(), abs(outputs - ideal).max()]
+
+    rows = mapped(differences, levels.tolist(), "Symmetry breaking", progress)
     return SymmetryBreaking(levels, *np.array(rows, float).T)
 
 
 def _outputs(model: Any, batch: Any) -> np.ndarray:
     """[batch, outputs]."""
+    pulse()
     parts = [np.asarray(part) for part in tf.nest.flatten(model(batch))]
     if any(map(np.iscomplexobj, parts)):
         raise ValueError("The model outputs states, which are never invariant: give it a readout.")

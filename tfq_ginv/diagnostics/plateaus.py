@@ -9,48 +9,52 @@ import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
 
+from tfq_ginv.analysis.display import Plotted
+from tfq_ginv.checks import positive_integer
+from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.groups.base import Seed
-from tfq_ginv.groups.paulis import positive_integer
 from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.progress import task
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class GradientVariance:
+class GradientVariance(Plotted):
     """The variance of a derivative over random weights, averaged over the weights.
 
     Attributes:
-        qubits: The sizes studied.
+        sizes: The numbers of qubits.
         variance: One value for each size.
         standard_error: The uncertainty of each value, from the finite number of draws.
     """
 
-    qubits: np.ndarray
+    sizes: np.ndarray
     variance: np.ndarray
     standard_error: np.ndarray
 
     @property
     def decay(self) -> float:
         """The b of the best fit variance = a b^-n. A barren plateau has b well above 1."""
-        if len(set(self.qubits)) < 2 or not self.variance.all():
+        if len(set(self.sizes)) < 2 or not self.variance.all():
             raise ValueError("A decay needs at least two sizes, and no variance that is zero.")
-        return float(np.exp(-np.polyfit(self.qubits, np.log(self.variance), 1)[0]))
+        return float(np.exp(-np.polyfit(self.sizes, np.log(self.variance), 1)[0]))
 
     def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
         """Draws it on a logarithmic axis, where a barren plateau is a falling straight line."""
         ax = ax or plt.subplots()[1]
-        ax.errorbar(self.qubits, self.variance, self.standard_error, **{"marker": "o", **style})
-        ax.set(xlabel="qubits", ylabel="gradient variance", yscale="log", xticks=self.qubits)
+        ax.errorbar(self.sizes, self.variance, self.standard_error, **{"marker": "o", **style})
+        ax.set(xlabel="qubits", ylabel="gradient variance", yscale="log", xticks=self.sizes)
         return ax
 
 
 def gradient_variance(
     build: Callable[[int], Any],
-    qubits: Iterable[int],
+    sizes: Iterable[int],
     inputs: Callable[[int], Any] | None = None,
     *,
     loss: Callable[[tf.Tensor], tf.Tensor] = tf.reduce_mean,
     samples: int = 100,
     seed: Seed = 0,
+    progress: bool = True,
 ) -> GradientVariance:
     """Draws all circuit weights uniformly from [0, 2 pi), and differentiates a loss by them.
 
@@ -58,27 +62,39 @@ def gradient_variance(
 
     Args:
         build: Gives the Keras model or layer for n qubits.
-        qubits: The values of n.
+        sizes: The values of n.
         inputs: Gives a batch of inputs for n qubits. By default it is the one state |0...0>.
         loss: Turns the outputs into one real number.
         samples: The number of draws at each size.
     """
     if positive_integer(samples, "samples") < 2:
         raise ValueError("A variance needs at least 2 samples.")
-    sizes = [positive_integer(n, "Each number of qubits") for n in qubits]
+    sizes = [positive_integer(n, "Each number of qubits") for n in sizes]
+    if not sizes:
+        raise ValueError("sizes must hold at least one number of qubits.")
     rng, spreads = np.random.default_rng(seed), np.empty((len(sizes), samples))
-    for spread, n in zip(spreads, sizes, strict=True):
-        model = build(n)
-        batch = inputs(n) if inputs else np.eye(1, 2**n, dtype=np.complex64)
-        gradients = _gradients(model, tf.nest.map_structure(tf.constant, batch), loss, samples, rng)
-        spread[:] = np.square(gradients - gradients.mean(axis=0)).mean(axis=1)
+    with task("Gradient variance", spreads.size, progress) as advance:
+        for spread, n in zip(spreads, sizes, strict=True):
+            batch = tf.nest.map_structure(tf.convert_to_tensor, (inputs or _zero_state)(n))
+            gradients = _gradients(build(n), batch, loss, samples, rng, advance)
+            spread[:] = np.square(gradients - gradients.mean(axis=0)).mean(axis=1)
     spreads *= samples / (samples - 1)
     error = spreads.std(axis=1, ddof=1) / np.sqrt(samples)
     return GradientVariance(np.array(sizes), spreads.mean(axis=1), error)
 
 
+def _zero_state(n: int) -> np.ndarray:
+    require_memory(16 * 2**n, f"A state of {n} qubits")
+    return np.eye(1, 2**n, dtype=np.complex64)
+
+
 def _gradients(
-    model: Any, batch: Any, loss: Callable, samples: int, rng: np.random.Generator
+    model: Any,
+    batch: Any,
+    loss: Callable,
+    samples: int,
+    rng: np.random.Generator,
+    advance: Callable[[int], object],
 ) -> np.ndarray:
     """[samples, weights]."""
     value = loss(model(batch))
@@ -95,8 +111,11 @@ def _gradients(
                 weight.assign(rng.uniform(0, 2 * np.pi, weight.shape))
             with tf.GradientTape() as tape:
                 value = loss(model(batch))
-            parts = map(tf.convert_to_tensor, tape.gradient(value, weights))
-            rows.append(np.concatenate([*parts], dtype=float))
+            parts = tape.gradient(value, weights)
+            if any(part is None for part in parts):
+                raise ValueError("The loss has no gradient by the weights of some quantum layer.")
+            rows.append(np.concatenate([*map(tf.convert_to_tensor, parts)], dtype=float))
+            advance(1)
     finally:
         for weight, old in zip(weights, saved, strict=True):
             weight.assign(old)

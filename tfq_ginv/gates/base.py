@@ -7,6 +7,8 @@ from typing import Any
 import cirq
 from cirq._compat import proper_repr
 
+_MAX_LABEL = 60
+
 
 class ValueGate(cirq.Gate):
     """An immutable gate whose equality, hash and repr follow from its constructor's arguments."""
@@ -41,8 +43,14 @@ class ValueGate(cirq.Gate):
         return bool(cirq.parameter_names(self))
 
     def _circuit_diagram_info_(self, args: cirq.CircuitDiagramInfoArgs) -> Any:
-        width = cirq.num_qubits(self)
-        return (str(self), *(f"#{wire + 1}" for wire in range(1, width))) if width else None
+        width, label = cirq.num_qubits(self), " ".join(str(self).split())
+        if len(label) > _MAX_LABEL:
+            label = f"{label[: _MAX_LABEL - 3]}..."
+        return (label, *(f"#{wire + 1}" for wire in range(1, width))) if width else None
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """For IPython. The repr can hold thousands of words or steps."""
+        printer.text(str(self))
 
 
 def _expression(value: Any) -> str:

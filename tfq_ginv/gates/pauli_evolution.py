@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _MAX_MATRIX_QUBITS = 13
 _DENSE_IS_FASTER_QUBITS = 6
 _TERMS_SHOWN = 4
+_CHARACTERS_SHOWN = 24
 _NAMED_ROTATIONS = {"X": cirq.rx, "Y": cirq.ry, "Z": cirq.rz}
 _NAMED_COUPLINGS: dict[str, Any] = {
     "XX": cirq.XXPowGate,
@@ -153,11 +154,14 @@ class PauliEvolution(ValueGate):
         return sum(weight * word_matrix(word) for word, weight in self._terms)
 
     def __str__(self) -> str:
-        if len(self.words) > _TERMS_SHOWN:
-            terms = f"{len(self.words)} terms"
-        else:
+        terms = ""
+        if len(self._terms) <= _TERMS_SHOWN:
             terms = " + ".join(f"{_factor(weight)}{word or 'I'}" for word, weight in self._terms)
-        return f"exp(-i {_factor(self.time)}({terms}))"
+        if not 0 < len(terms) <= _CHARACTERS_SHOWN:
+            kinds = [*dict.fromkeys(word.replace("I", "") or "I" for word, _ in self._terms)]
+            kinds[_TERMS_SHOWN:] = ["..."] * (len(kinds) > _TERMS_SHOWN)
+            terms = f"{len(self._terms)} term{'s' * (len(self._terms) > 1)}: {', '.join(kinds)}"
+        return f"exp(-i {_factor(self.time)}({terms.replace('+ -', '- ')}))"
 
 
 def evolve(pauli_sum: cirq.PauliSumLike, time: Real = 1.0) -> cirq.Operation:
@@ -194,5 +198,6 @@ def _rotation(word: str, angle: Real, qubits: Sequence[cirq.Qid]) -> cirq.Operat
 
 def _factor(value: Real) -> str:
     if isinstance(value, float):
-        return "" if value == 1 else f"{value:.3g} "
+        text = f"{value:.3g} "
+        return {"1 ": "", "-1 ": "-"}.get(text, text)
     return f"({value}) " if value.is_Add else f"{value} "

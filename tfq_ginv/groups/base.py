@@ -1,5 +1,6 @@
 """A group is its generators; everything else follows from them."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -11,8 +12,11 @@ import cirq
 import numpy as np
 from sympy.combinatorics import Permutation, PermutationGroup
 
+from tfq_ginv.checks import positive_integer
+from tfq_ginv.groups import display
 from tfq_ginv.groups.elements import Element
-from tfq_ginv.groups.paulis import Terms, add, positive_integer
+from tfq_ginv.groups.paulis import Terms, add
+from tfq_ginv.progress import pulse
 
 Seed: TypeAlias = int | np.random.Generator | None
 Qubits: TypeAlias = int | Sequence[cirq.Qid]
@@ -90,6 +94,19 @@ class Group:
         """
         return self._sample(np.random.default_rng(seed))
 
+    @property
+    def order(self) -> int | float:
+        """The number of elements, up to a global phase; `math.inf` for a continuous group.
+
+        Any group of qubit permutations or of Pauli words is counted. For others the limits of
+        `elements` hold.
+        """
+        if self.lie_terms:
+            return math.inf
+        if (permutations := self._permutation_group) is not None:
+            return int(permutations.order())
+        return len(self.elements())
+
     def elements(self) -> list[Element]:
         """Every element of a finite group, up to a global phase.
 
@@ -158,6 +175,7 @@ class Group:
         found: list[tuple[tuple[int, ...], np.ndarray]] = [((), start[None])]
         marks = [abs(probe @ start)]
         for path, state in found:
+            pulse()
             for index, element in enumerate(self.unitaries):
                 image = element.act(state)
                 mark = abs(probe @ image[0])
@@ -197,6 +215,22 @@ class Group:
         arguments = ", ".join(repr(value) for value in self._json_dict_().values())
         return f"{type(self).__name__}({arguments})"
 
+    def _repr_html_(self) -> str:
+        detail = f"on {display.counted(self.n, 'qubit')}"
+        if self.lie_terms:
+            detail += ", continuous"
+        # Showing a group must be quick, and counting it may not be.
+        elif self.n <= (6 if self._permutation_group is None else 32):
+            with contextlib.suppress(ValueError):
+                detail += f", of order {self.order:,}"
+        rows = [["generator", str(element)] for element in self.unitaries[: display.MAX_ROWS]]
+        rows += [
+            ["Lie generator", display.formula(terms, self.qubits)]
+            for terms in self.lie_terms[: display.MAX_ROWS]
+        ]
+        left_out = len(self.unitaries) + len(self.lie_terms) - len(rows)
+        return display.table(repr(self), detail, rows, left_out)
+
 
 class Copies(Group):
     """A group acting alike on several copies of its qubits; see `Group.on_copies`."""
@@ -223,11 +257,18 @@ class Copies(Group):
         between = [(qubit - self.group.n, qubit) for qubit in range(self.group.n, self.n)]
         return (*within, *between)
 
+    @property
+    def order(self) -> int | float:
+        return self.group.order
+
     def _sample(self, rng: np.random.Generator) -> Element:
         return self.group.sample(rng).on_copies(self.copies)
 
     def _json_dict_(self) -> dict[str, Any]:
         return {"group": self.group, "copies": self.copies}
+
+    def __repr__(self) -> str:
+        return f"{self.group!r}.on_copies({self.copies})"
 
 
 def as_qubits(n: Qubits) -> tuple[cirq.Qid, ...]:

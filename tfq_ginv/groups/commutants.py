@@ -1,7 +1,6 @@
 """The k-th order symmetries of a group (Definition 5), by whichever structure it has."""
 
 import bisect
-import collections
 import itertools
 import math
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import counting, orbits, paulis, sectors
 from tfq_ginv.groups.base import Copies, Group, check_group
 from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
@@ -16,6 +16,7 @@ from tfq_ginv.groups.paulis import Terms, TooLargeError
 from tfq_ginv.groups.permutations import Symmetric
 from tfq_ginv.groups.spaces import Basis, Operator, listed
 from tfq_ginv.groups.twirling import twirl_terms
+from tfq_ginv.progress import pulse, task
 
 _MAX_TWIRLED = 4096
 _MAX_TWIRLED_TERMS = 2**24
@@ -23,7 +24,12 @@ _ALWAYS_BY_WORDS = 6
 
 
 def commutant(
-    group: Group, copies: int = 1, *, locality: int | None = None, numerical: bool = False
+    group: Group,
+    copies: int = 1,
+    *,
+    locality: int | None = None,
+    numerical: bool = False,
+    progress: bool = True,
 ) -> Basis:
     """A Hermitian basis of the operators that commute with V x ... x V for all V in the group.
 
@@ -45,15 +51,18 @@ def commutant(
     0.500*X(q(0))+0.500*X(q(1))
     """
     check_group(group)
-    copies = paulis.positive_integer(copies, "copies")
+    copies = positive_integer(copies, "copies")
     if locality is not None:
-        locality = min(paulis.positive_integer(locality, "locality"), group.n)
-    if numerical:
-        if locality is not None:
-            raise ValueError("numerical=True finds the whole commutant, so it takes no locality.")
-        return SectorBasis(group, copies)
+        locality = min(positive_integer(locality, "locality"), group.n)
+    if numerical and locality is not None:
+        raise ValueError("numerical=True finds the whole commutant, so it takes no locality.")
+    with task("Commutant", None, progress):
+        return SectorBasis(group, copies) if numerical else _by_structure(group, copies, locality)
+
+
+def _by_structure(group: Group, copies: int, locality: int | None) -> Basis:
     if isinstance(group, Copies) and locality is None:
-        return commutant(group.group, group.copies * copies)
+        return _by_structure(group.group, group.copies * copies, None)
     if isinstance(group, DIAGRAM_GROUPS):
         return DiagramBasis(group, copies, locality)
     if isinstance(group, Symmetric):
@@ -78,10 +87,11 @@ def independent_twirls(
             f"Twirling {len(seeds):,} operators is too large a task: the limit is "
             f"{_MAX_TWIRLED:,}. Use a smaller locality."
         )
-    nonzero, covered = [], set()
+    nonzero, covered, clifford = [], set(), orbits.is_clifford(group)
     for seed in seeds:
         if len(seed.words) == 1 and seed.words.tobytes() in covered:
             continue
+        pulse()
         terms = twirl_terms(seed, group, copies).hermitian("A generator")
         if len(terms.words) > max_terms:
             raise TooLargeError(
@@ -89,7 +99,7 @@ def independent_twirls(
                 f"which is too large: the limit is {max_terms:,}. Use fewer qubits or copies."
             )
         nonzero += [terms] if len(terms.words) else []
-        if len(seed.words) == 1 and orbits.is_clifford(group):  # One twirl serves a whole orbit.
+        if len(seed.words) == 1 and clifford:  # One twirl serves a whole orbit.
             covered.update(paulis.keys(terms.words).tolist())
     return [nonzero[index] for index in paulis.independent(nonzero)] if nonzero else []
 
@@ -110,13 +120,8 @@ def _multisets(group: Group, copies: int, locality: int) -> Basis:
         sites = chosen + [0] * (group.n - len(chosen))
         word = [[letter >> 2 * copy & 3 for letter in sites] for copy in range(copies)]
         seed = Terms(np.array(word, np.uint8).reshape(1, -1), np.ones(1))
-
-        def build() -> Terms:
-            repeats = math.prod(map(math.factorial, collections.Counter(sites).values()))
-            paulis.check_word_count(math.factorial(group.n) // repeats)
-            return twirl_terms(seed, group, copies)
-
-        return Operator(qubits, f"mean of the orbit of {seed.strings()[0]}", build)
+        label = f"mean of the orbit of {seed.strings()[0]}"
+        return Operator(qubits, label, lambda: twirl_terms(seed, group, copies))
 
     return Basis(qubits, counting.count_multisets(letters, locality), element)
 

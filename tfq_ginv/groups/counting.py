@@ -1,6 +1,11 @@
 """Counting and indexing without listing. Letter 0 is the identity; small supports come first."""
 
+import collections
+import itertools
 import math
+from collections.abc import Iterable
+
+import numpy as np
 
 
 def count_by_support(n: int, letters: int, largest: int) -> int:
@@ -33,6 +38,25 @@ def multiset_at(letters: int, index: int) -> list[int]:
         size += 1
     index -= count_multisets(letters, size - 1) if size else 0
     return [value - place + 1 for place, value in enumerate(_combination_at(size, index))]
+
+
+def count_arrangements(word: Iterable[int]) -> int:
+    """How many different words have the letters of this one."""
+    counts = collections.Counter(word).values()
+    return math.factorial(sum(counts)) // math.prod(map(math.factorial, counts))
+
+
+def arrangements(word: np.ndarray) -> np.ndarray:
+    """The words that `count_arrangements` counts, as rows."""
+    words, free = np.zeros((1, len(word)), word.dtype), len(word)
+    for letter, count in collections.Counter(word[word > 0].tolist()).items():
+        places = np.array([*itertools.combinations(range(free), count)])
+        patterns = np.zeros((len(places), free), word.dtype)
+        np.put_along_axis(patterns, places, letter, axis=1)
+        filling = np.tile(patterns.ravel(), len(words))
+        words, free = words.repeat(len(patterns), axis=0), free - count
+        words[words == 0] = filling
+    return words
 
 
 def _combination_at(size: int, index: int) -> list[int]:

@@ -52,7 +52,10 @@ class DiagramBasis(Basis):
 
     def _operator(self, index: int) -> Operator:
         diagrams, imaginary = self.diagrams(index)
-        shown = " x ".join(map(_describe, diagrams if self._local else diagrams[:1]))
+        shown = _describe(diagrams[0])
+        if self._local and index:
+            moved = [(j, d) for j, d in enumerate(diagrams) if d != self._diagrams[0]]
+            shown = ", ".join(f"{_describe(diagram)} on qubit {j}" for j, diagram in moved)
         label = f"{'imaginary' if imaginary else 'real'} part of {shown}"
         return Operator(self.qubits, label, lambda: expand(diagrams, imaginary))
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import cirq
 import numpy as np
+from sympy.combinatorics import Permutation
 
+from tfq_ginv.groups import display
 from tfq_ginv.groups.paulis import check_matrix_size, pauli_combination, pauli_traces
 
 _KINDS = ("states", "density", "graphs", "features", "vectors")
@@ -43,7 +45,17 @@ class Element:
         return cls(n, tuple(op for element in elements for op in element.operations), name)
 
     def __repr__(self) -> str:
-        return f"<Element on {self.n} qubits: {self.name}>"
+        return f"<Element on {display.counted(self.n, 'qubit')}: {self.name}>"
+
+    def _repr_html_(self) -> str:
+        rows = [[str(k), _describe(op)] for k, op in enumerate(self.operations[: display.MAX_ROWS])]
+        detail = f"on {display.counted(self.n, 'qubit')}"
+        return display.table(self.name or "Element", detail, rows, len(self.operations) - len(rows))
+
+    def __str__(self) -> str:
+        """Its first gates, or the cycles of a permutation."""
+        shown = [*map(_describe, self.operations[: display.MAX_ROWS])]
+        return ", ".join(shown + ["..."] * (len(self.operations) > len(shown))) or "identity"
 
     def shifted(self, offset: int, n: int) -> "Element":
         """The same gates, moved `offset` qubits along a register of n."""
@@ -174,6 +186,16 @@ class Element:
             elif op.qubits:
                 result[:, targets(op)] = result[:, targets(op)] @ transfer_matrix(op)[1:, 1:]
         return result
+
+
+def _describe(op: cirq.Operation) -> str:
+    qubits = targets(op)
+    if isinstance(op.gate, cirq.QubitPermutationGate):
+        cycles = Permutation(op.gate.permutation).cyclic_form
+        return "".join(f"({' '.join(str(qubits[k]) for k in cycle)})" for cycle in cycles) or "()"
+    if isinstance(op.gate, cirq.MatrixGate):
+        return f"a matrix on {', '.join(map(str, qubits))}"
+    return f"{op.gate or op} on {', '.join(map(str, qubits))}" if qubits else "a global phase"
 
 
 def _is_input(part: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ import cirq
 import numpy as np
 import scipy.linalg
 
+from tfq_ginv.gates.paulis import masks
+from tfq_ginv.groups import display
 from tfq_ginv.groups.base import Group, Qubits, as_qubits, check_group, check_same_size
 from tfq_ginv.groups.elements import Element, matrix_gate
 from tfq_ginv.groups.paulis import Terms, as_matrix, as_terms, is_pauli, matrix_on
@@ -62,10 +65,12 @@ class Generated(Group):
         }
 
     def __repr__(self) -> str:
-        return (
-            f"Generated(<{len(self.unitaries)} unitaries and {len(self.lie_terms)} Lie generators "
-            f"on {self.n} qubits>)"
-        )
+        shown = [*map(str, self.unitaries[:4])]
+        shown += [display.formula(terms, self.qubits) for terms in self.lie_terms[:4]]
+        count, listed = len(self.unitaries) + len(self.lie_terms), "; ".join(shown)
+        if count > len(shown) or not 0 < len(listed) <= 60:
+            listed = display.counted(count, "generator")
+        return f"Generated(<{display.counted(self.n, 'qubit')}: {listed}>)"
 
 
 class PauliSymmetry(Group):
@@ -105,15 +110,19 @@ class PauliSymmetry(Group):
         chosen = [element for element in self.unitaries if rng.random() < 0.5]
         return Element.chain(self.n, chosen, " ".join(e.name for e in chosen) or "the identity")
 
-    def _commutant_dimension(self, copies: int) -> int:
-        # Each word that is independent over GF(2) anticommutes with half of what is left.
-        basis: list[int] = []
-        for word in self.words:
-            bits = int(word.translate(str.maketrans("IXYZ", "0123")), 4)
+    @property
+    def order(self) -> int:
+        basis: list[int] = []  # The words that are independent over GF(2).
+        for x, z in map(masks, self.words):
+            bits = x << self.n | z
             for vector in basis:
                 bits = min(bits, bits ^ vector)
             basis += [bits] if bits else []
-        return 4 ** (self.n * copies) >> len(basis)
+        return 2 ** len(basis)
+
+    def _commutant_dimension(self, copies: int) -> int:
+        # Each independent word anticommutes with half of what is left.
+        return 4 ** (self.n * copies) // self.order
 
     def _json_dict_(self) -> dict[str, Any]:
         return {"words": list(self.words), "qubits": self._qubits_argument}
@@ -189,6 +198,10 @@ class DirectProduct(_Combination):
         self.lie_terms = tuple(
             terms.shifted(offset, self.n) for g, offset in self._blocks for terms in g.lie_terms
         )
+
+    @property
+    def order(self) -> int | float:
+        return math.inf if self.lie_terms else math.prod(group.order for group in self.groups)
 
     @property
     def edges(self) -> tuple[tuple[int, int], ...]:

@@ -24,6 +24,7 @@ from tfq_ginv.groups.elements import (
     transfer_matrix,
 )
 from tfq_ginv.groups.paulis import ROUNDING, Terms, TooLargeError
+from tfq_ginv.progress import pulse
 
 _MAX_GATE_QUBITS = 4
 _MAX_BLOCK = 2500
@@ -99,6 +100,7 @@ def canonical(rows: np.ndarray) -> np.ndarray:
     """
     remaining, basis = rows.copy(), np.empty_like(rows)
     for row in basis:
+        pulse()
         norms = np.linalg.norm(remaining, axis=0)
         column = np.argmax(norms > norms.max() / np.e)
         direction = remaining[:, column] / norms[column]
@@ -130,8 +132,10 @@ def _conjugates(element: Element, words: np.ndarray) -> Images:
 def _actions(group: Group, words: np.ndarray) -> Iterator[tuple[bool, Images]]:
     """For each generator, whether it is discrete, and V P V† or i[H, P] for each word P."""
     for element in group.unitaries:
+        pulse()
         yield True, _conjugates(element, words)
     for terms in group.lie_terms:
+        pulse()
         scale = abs(terms.coefficients[terms.words.any(axis=1)]).max(initial=0) or 1
         yield False, paulis.commutators(terms.scaled(1 / scale), words)
 
@@ -142,8 +146,9 @@ def _closure(group: Group, words: np.ndarray) -> np.ndarray:
     while len(found[-1]):
         fresh = []
         for _, (_, images) in _actions(group, found[-1]):
-            fresh += sorted(set(paulis.keys(images.words).tolist()) - seen)
-            seen.update(fresh)
+            new = set(paulis.keys(images.words).tolist()) - seen
+            fresh += sorted(new)
+            seen |= new
             paulis.check_word_count(len(seen))
         found.append(np.frombuffer(b"".join(fresh), np.uint8).reshape(-1, group.n))
     return np.concatenate(found)
@@ -169,10 +174,11 @@ def _invariant_rows(group: Group, words: np.ndarray) -> sparse.csr_array:
 def _orbit_sums(actions: Sequence[sparse.csr_array], size: int) -> sparse.csr_array:
     """One normalised row for each orbit that does not hold both a word and its negative."""
     # Node 2 w stands for word w, and node 2 w + 1 for its negative.
-    graph = sparse.csr_array((2 * size, 2 * size))
-    for action in actions:
-        graph += sparse.kron(action > 0, np.eye(2)) + sparse.kron(action < 0, np.eye(2)[::-1])
-    graph.eliminate_zeros()
+    entries = [action.tocoo() for action in actions]
+    sources = np.concatenate([np.zeros(0, int), *(2 * entry.row for entry in entries)])
+    images = np.concatenate([sources[:0], *(2 * entry.col + (entry.data < 0) for entry in entries)])
+    ends = np.append(sources, sources ^ 1), np.append(images, images ^ 1)
+    graph = sparse.csr_array((np.ones(len(ends[0])), ends), shape=(2 * size, 2 * size))
     plus, minus = connected_components(graph, directed=False)[1].reshape(size, 2).T
     kept = np.flatnonzero(plus != minus)
     _, rows, counts = np.unique(
@@ -199,6 +205,7 @@ def _null_space(gram: sparse.csr_array) -> sparse.csr_array:
     for stop, size in zip(np.cumsum(sizes), sizes, strict=True):
         block = gram[stop - size : stop, stop - size : stop].toarray()
         if (key := block.tobytes()) not in solved:
+            pulse()
             values, vectors = scipy.linalg.eigh(block)
             solved[key] = sparse.coo_array(canonical(vectors[:, values < 1e-11].T))
         blocks.append(solved[key])

@@ -1,7 +1,7 @@
 """Sums of Pauli words as arrays, the form in which the symmetry algebra is done.
 
 A word is a row of letters, 0 to 3 for I, X, Y, Z, so the product of two words is their XOR up to
-a phase.
+a phase. Arrays suit sums of many thousands of words; `gates.paulis` handles one word at a time.
 """
 
 import itertools
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import cirq
 import numpy as np
 import scipy.sparse
+import sympy
 
 from tfq_ginv.gates import PauliEvolution
 
@@ -43,7 +44,7 @@ class Terms(NamedTuple):
         columns = {qubit: column for column, qubit in enumerate(qubits)}
         words = np.zeros((len(strings), len(qubits)), np.uint8)
         for word, string in zip(words, strings, strict=True):
-            if cirq.is_parameterized(string):
+            if isinstance(string.coefficient, sympy.Expr) and string.coefficient.free_symbols:
                 raise ValueError(f"Expected numeric coefficients, got {string}.")
             for qubit, gate in string.items():
                 if qubit not in columns:
@@ -79,9 +80,11 @@ class Terms(NamedTuple):
         return pauli_combination(coefficients)
 
     def strings(self) -> tuple[str, ...]:
-        return tuple(
-            word.tobytes().decode() for word in np.frombuffer(b"IXYZ", np.uint8)[self.words]
+        text, n = (
+            np.frombuffer(b"IXYZ", np.uint8)[self.words].tobytes().decode(),
+            self.words.shape[1],
         )
+        return tuple(text[row * n : row * n + n] for row in range(len(self.words)))
 
     def norm(self) -> float:
         """The Hilbert-Schmidt norm, scaled so that a word has norm 1."""
@@ -128,8 +131,8 @@ def check_matrix_size(qubits: int, limit: int = MAX_MATRIX_QUBITS) -> None:
 def check_word_count(count: int) -> None:
     if count > MAX_WORDS:
         raise TooLargeError(
-            f"This needs at least {count:,} Pauli words, which is too large: the limit is "
-            f"{MAX_WORDS:,}. Use a smaller locality, or fewer qubits or copies."
+            f"This needs at least {min(count, 10**18):,} Pauli words, which is too large: the "
+            f"limit is {MAX_WORDS:,}. Use a smaller locality, or fewer qubits or copies."
         )
 
 
@@ -177,7 +180,7 @@ def _on_each_qubit(matrix: np.ndarray, values: np.ndarray, n: int) -> np.ndarray
 
 def keys(words: np.ndarray) -> np.ndarray:
     """Each word as one value that can be sorted, or listed as bytes."""
-    return np.ascontiguousarray(words).view(f"V{words.shape[1]}").ravel()
+    return np.ascontiguousarray(words).view(f"V{words.shape[1] * words.itemsize}").ravel()
 
 
 def distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -252,12 +255,6 @@ def words_on(sites: int, n: int, copies: int) -> np.ndarray:
     for block, support in zip(words, supports, strict=True):
         block[:, support] = spell(fillings, copies)
     return words.swapaxes(2, 3).reshape(-1, copies * n)
-
-
-def positive_integer(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"{name} must be a positive integer, got {value!r}.")
-    return int(value)
 
 
 def as_matrix(value: Any, name: str) -> np.ndarray:

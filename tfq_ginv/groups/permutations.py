@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.elements import Element
+from tfq_ginv.progress import pulse, task
 
 
 class Cyclic(Group):
@@ -41,6 +43,10 @@ class Symmetric(Group):
             return (_rotation(self.n),)
         return _rotation(self.n), Element.from_permutation([1, 0, *range(2, self.n)])
 
+    @property
+    def order(self) -> int:
+        return math.factorial(self.n)
+
     def _sample(self, rng: np.random.Generator) -> Element:
         return Element.from_permutation(rng.permutation(self.n).tolist())
 
@@ -55,9 +61,11 @@ class Automorphisms(Group):
     """
 
     def __init__(self, graph: nx.Graph | np.ndarray) -> None:
+        if isinstance(graph, np.ndarray) and graph.imag.any():
+            raise ValueError("An adjacency matrix must be real.")
         if isinstance(graph, nx.Graph):
             graph = nx.to_numpy_array(graph, nodelist=sorted(graph))
-        adjacency = np.array(graph, float)
+        adjacency = np.array(np.real(graph), float)
         if adjacency.ndim != 2 or len(set(adjacency.shape)) != 1:
             raise ValueError(f"An adjacency matrix must be square, got shape {adjacency.shape}.")
         if not np.isfinite(adjacency).all():
@@ -68,7 +76,8 @@ class Automorphisms(Group):
 
     @functools.cached_property
     def unitaries(self) -> tuple[Element, ...]:
-        return tuple(map(Element.from_permutation, _strong_generators(self.adjacency)))
+        with task("Automorphisms", None):
+            return tuple(map(Element.from_permutation, _strong_generators(self.adjacency)))
 
     @property
     def edges(self) -> tuple[tuple[int, int], ...]:
@@ -101,6 +110,7 @@ def _strong_generators(adjacency: np.ndarray) -> list[list[int]]:
         for image in range(node + 1, n):
             if orbits[image] == orbits[node]:
                 continue
+            pulse()
             mapping = _isomorphism(graph, source, _labels(distances, [*range(node), image]))
             if mapping is not None:
                 generators.append([mapping[qubit] for qubit in range(n)])

@@ -10,7 +10,7 @@ import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
-from tfq_ginv.groups import orbits, paulis
+from tfq_ginv.groups import display, orbits, paulis
 from tfq_ginv.groups.base import Group, check_group, check_same_size
 from tfq_ginv.groups.commutants import commutant
 from tfq_ginv.groups.continuous import Orthogonal, Unitary
@@ -19,6 +19,7 @@ from tfq_ginv.groups.lie import LieAlgebra, orthogonal_complement
 from tfq_ginv.groups.paulis import Terms, TooLargeError
 from tfq_ginv.groups.spaces import Basis, Operator, listed
 from tfq_ginv.groups.twirling import asymmetric_part, project_onto, register, twirl_terms
+from tfq_ginv.progress import mapped, task
 
 _MAX_COMPARED = 2500
 _TOLERANCE = 1e-7
@@ -42,6 +43,9 @@ class Invariance:
     def __bool__(self) -> bool:
         return self.proposition == 1
 
+    def _repr_html_(self) -> str:
+        return display.text(self.reason)
+
 
 def invariant_observables(
     groups: Group | Sequence[Group],
@@ -49,6 +53,7 @@ def invariant_observables(
     *,
     excluding: Group | Sequence[Group] = (),
     locality: int | None = None,
+    progress: bool = True,
 ) -> Basis:
     """A basis of the observables that commute with all `groups` (Propositions 1 and 3).
 
@@ -62,13 +67,16 @@ def invariant_observables(
     >>> len(invariant_observables(Orthogonal(2), copies=2, excluding=Unitary(2)))
     1
     """
-
     space = functools.partial(commutant, copies=copies, locality=locality)
-    return _select(groups, excluding, space, functools.partial(asymmetric_part, copies=copies))
+    with task("Invariant observables", None, progress):
+        return _select(groups, excluding, space, functools.partial(asymmetric_part, copies=copies))
 
 
 def vanishing_observables(
-    groups: Group | Sequence[Group], *, excluding: Group | Sequence[Group] = ()
+    groups: Group | Sequence[Group],
+    *,
+    excluding: Group | Sequence[Group] = (),
+    progress: bool = True,
 ) -> Basis:
     """A basis of the observables A that are zero on the states of all `groups` (Props. 2 and 4).
 
@@ -82,10 +90,13 @@ def vanishing_observables(
     >>> [str(a.pauli_sum()) for a in vanishing_observables(Orthogonal(1), excluding=Unitary(1))]
     ['1.000*Y(q(0))']
     """
-    return _select(groups, excluding, _vanishing, _on_states)
+    with task("Vanishing observables", None, progress):
+        return _select(groups, excluding, _vanishing, _on_states)
 
 
-def explain_invariance(observable: Any, group: Group, copies: int = 1) -> Invariance:
+def explain_invariance(
+    observable: Any, group: Group, copies: int = 1, *, progress: bool = True
+) -> Invariance:
     """Tests a Pauli sum, matrix or basis element against Propositions 1 and 2.
 
     >>> import cirq
@@ -96,6 +107,11 @@ def explain_invariance(observable: Any, group: Group, copies: int = 1) -> Invari
         observable = observable.pauli_sum()
     qubits = register(observable, check_group(group).on_copies(copies))
     terms = paulis.as_terms(observable, qubits, "The observable").hermitian("The observable")
+    with task("Invariance", None, progress):
+        return _explained(terms, group, copies)
+
+
+def _explained(terms: Terms, group: Group, copies: int) -> Invariance:
     scale = terms.norm() or 1.0
     distance = asymmetric_part(terms, group, copies).norm() / scale
     if distance < _TOLERANCE:
@@ -148,7 +164,7 @@ def _select(
     kept = np.linalg.inv(np.linalg.cholesky((rows @ rows.T).toarray()))
 
     def allowed(group: Group) -> np.ndarray:
-        _, violations = paulis.stack([violation(terms, group) for terms in operators])
+        _, violations = paulis.stack(mapped(lambda terms: violation(terms, group), operators, ""))
         gram = kept @ (violations @ violations.conj().T).toarray().real @ kept.T
         values, vectors = np.linalg.eigh(gram)
         return vectors[:, values < _TOLERANCE].T

@@ -14,6 +14,7 @@ from scipy.sparse import csgraph
 
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.paulis import TooLargeError
+from tfq_ginv.progress import pulse
 
 MAX_QUBITS = 10
 
@@ -71,6 +72,7 @@ def _generic_pair(
     pool = list(generators)
     pair = np.zeros((2, *[len(pool[0]) ** copies] * 2), complex)
     for step in range(len(pool) + products):
+        pulse()
         if step >= len(generators):
             pool[step % len(pool)] = pool[step % len(pool)] @ pool[rng.integers(len(pool))]
         weights = rng.normal(size=(2, 2)) @ [1, 1j]
@@ -81,6 +83,7 @@ def _generic_pair(
 def _split(first: np.ndarray, second: np.ndarray) -> list[np.ndarray] | None:
     """Each eigenspace of `first` is one row of a sector; `second` links and aligns the rows."""
     values, vectors = np.linalg.eigh(first)
+    pulse()
     starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _DEGENERATE)
     spaces = np.split(vectors, starts[1:], axis=1)
     indices = np.split(np.arange(len(values)), starts[1:])

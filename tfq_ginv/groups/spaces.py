@@ -1,7 +1,9 @@
 """Real vector spaces of Hermitian operators, whose elements are built on demand."""
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +12,7 @@ from typing import Any
 import cirq
 import numpy as np
 
+from tfq_ginv.groups import display
 from tfq_ginv.groups.paulis import Terms, TooLargeError
 
 
@@ -43,6 +46,15 @@ class Operator:
 
     def __repr__(self) -> str:
         return f"<Operator: {self.label}>"
+
+    def _repr_html_(self) -> str:
+        return display.table(self.label, self._formula())
+
+    def _formula(self) -> str:
+        try:
+            return display.formula(self.terms, self.qubits)
+        except TooLargeError:
+            return "(too many Pauli terms to write out)"
 
 
 class Basis(Sequence):
@@ -82,11 +94,27 @@ class Basis(Sequence):
         return map(self._element, range(self.dimension))
 
     def __repr__(self) -> str:
-        return f"<Basis of {self.dimension} operators on {len(self.qubits)} qubits>"
+        return f"<{self._summary} on {display.counted(len(self.qubits), 'qubit')}>"
+
+    @property
+    def _summary(self) -> str:
+        return f"Basis of {display.counted(self.dimension, 'operator')}"
+
+    def _repr_html_(self) -> str:
+        rows = []
+        with contextlib.suppress(TooLargeError):
+            for index, item in enumerate(itertools.islice(self, display.MAX_ROWS)):
+                if not isinstance(item, Operator):
+                    terms = Terms.from_pauli_sum(item, self.qubits)
+                    rows.append([str(index), display.formula(terms, self.qubits)])
+                else:
+                    rows.append([str(index), display.shortened(item.label, 70), item._formula()])
+        detail = f"on {display.counted(len(self.qubits), 'qubit')}"
+        return display.table(self._summary, detail, rows, self.dimension - len(rows))
 
 
 def listed(qubits: Sequence[cirq.Qid], terms: Terms) -> Operator:
     """The operator of `terms`, scaled so that the sizes of its coefficients add up to 1."""
-    (first,) = Terms(terms.words[:1], terms.coefficients[:1]).strings()
-    label = first if len(terms.words) == 1 else f"{first} and {len(terms.words) - 1} more words"
+    first, others = Terms(terms.words[:1], np.ones(1)).strings()[0], len(terms.words) - 1
+    label = f"{first} and {display.counted(others, 'other word')}" if others else first
     return Operator(qubits, label, lambda: terms.scaled(1 / abs(terms.coefficients).sum()))

@@ -8,14 +8,16 @@ from typing import Any
 import cirq
 import numpy as np
 
-from tfq_ginv.groups import orbits, paulis, sectors
+from tfq_ginv.groups import counting, orbits, paulis, sectors
 from tfq_ginv.groups.base import Copies, Group, check_group
 from tfq_ginv.groups.continuous import LocalUnitary
 from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
 from tfq_ginv.groups.paulis import Terms, TooLargeError
+from tfq_ginv.groups.permutations import Symmetric
+from tfq_ginv.progress import task
 
 
-def twirl(operator: Any, group: Group, copies: int = 1) -> Any:
+def twirl(operator: Any, group: Group, copies: int = 1, *, progress: bool = True) -> Any:
     """The average of V operator V† over all V in the group, with V acting on every copy.
 
     This is the orthogonal projection onto the commutant. It is exact, and never samples or
@@ -36,10 +38,12 @@ def twirl(operator: Any, group: Group, copies: int = 1) -> Any:
      [ 0.  0.  0.  1.]]
     """
     qubits = register(operator, check_group(group).on_copies(copies))
-    if paulis.is_pauli(operator):
-        return twirl_terms(Terms.from_pauli_sum(operator, qubits), group, copies).pauli_sum(qubits)
-    matrix = paulis.matrix_on(operator, len(qubits), "The operator")
-    return sectors.project(matrix, sectors.sectors(group, copies))
+    with task("Twirl", None, progress):
+        if paulis.is_pauli(operator):
+            terms = Terms.from_pauli_sum(operator, qubits)
+            return twirl_terms(terms, group, copies).pauli_sum(qubits)
+        matrix = paulis.matrix_on(operator, len(qubits), "The operator")
+        return sectors.project(matrix, sectors.sectors(group, copies))
 
 
 def register(operator: Any, group: Group) -> Sequence[cirq.Qid]:
@@ -60,6 +64,8 @@ def twirl_terms(terms: Terms, group: Group, copies: int = 1) -> Terms:
         return _site_by_site(terms, group.n, copies)
     fits_matrix = group.n * copies <= sectors.MAX_QUBITS
     with contextlib.suppress(TooLargeError) if fits_matrix else contextlib.nullcontext():
+        if isinstance(group, Symmetric):
+            return _over_permutations(terms, group.n, copies)
         if isinstance(group, DIAGRAM_GROUPS) and (copies <= 3 or not fits_matrix):
             return project_onto(terms, *_diagram_span(group, copies))
         if group.on_site or orbits.is_clifford(group) or not fits_matrix:
@@ -93,6 +99,25 @@ def _diagram_span(group: Group, copies: int) -> tuple[np.ndarray, Any, Callable]
     paulis.check_word_count(len(basis) * len(basis[-1].terms.words) // 16)
     words, rows = paulis.stack([element.terms for element in basis])
     return words, rows, np.linalg.inv((rows @ rows.T).toarray()).dot
+
+
+def _over_permutations(terms: Terms, n: int, copies: int) -> Terms:
+    """Shares each coefficient among all orders of its word's sites."""
+    letters = terms.words.reshape(-1, copies, n).swapaxes(1, 2)
+    kinds, sites = np.arange(4, dtype=np.uint8)[:, None], terms.words
+    if copies > 1:  # Numbers the kinds of site that occur, with the identity as 0.
+        listed = np.vstack([np.zeros(copies, np.uint8), letters.reshape(-1, copies)])
+        kinds, labels = paulis.distinct(listed)
+        sites = labels[1:].reshape(-1, n).astype(np.min_scalar_type(len(kinds)))
+    multisets, members = paulis.distinct(np.sort(sites, axis=1))
+    totals = np.zeros(len(multisets), terms.coefficients.dtype)
+    np.add.at(totals, members, terms.coefficients)
+    multisets, totals = Terms(multisets, totals).without_zeros(terms.norm())
+    sizes = [*map(counting.count_arrangements, multisets.tolist())]
+    paulis.check_word_count(sum(sizes))
+    sites = np.concatenate([multisets[:0], *map(counting.arrangements, multisets)])
+    words = kinds[sites].swapaxes(1, 2).reshape(-1, copies * n)
+    return Terms(words, np.repeat(totals / sizes, np.array(sizes, int)))
 
 
 def _site_by_site(terms: Terms, n: int, copies: int) -> Terms:

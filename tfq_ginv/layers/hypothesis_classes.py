@@ -12,9 +12,9 @@ import numpy as np
 
 from tfq_ginv import engine
 from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.engine.limits import require_memory
-from tfq_ginv.groups.paulis import positive_integer
 from tfq_ginv.layers.base import QuantumLayer, as_readout, used_qubits
 
 

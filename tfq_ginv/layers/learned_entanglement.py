@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.groups.paulis import positive_integer
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.observables import LocalPermutations

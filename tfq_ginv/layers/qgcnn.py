@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.graph_cones import Reach
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.graph_network import graph_network, parse_words
 from tfq_ginv.engine.limits import require_memory
-from tfq_ginv.groups.paulis import positive_integer
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import GraphFeed
 

@@ -7,21 +7,12 @@ keyword arguments, or those of a classmethod `_from_json_dict_`. Other classes a
 """
 
 from .classes import register
-from .formats import (
-    FORMAT_VERSION,
-    circuit_from_bytes,
-    circuit_to_bytes,
-    decode,
-    encode,
-    is_circuit_bytes,
-)
+from .formats import circuit_from_bytes, circuit_to_bytes, decode, encode
 
 __all__ = [
-    "FORMAT_VERSION",
     "circuit_from_bytes",
     "circuit_to_bytes",
     "decode",
     "encode",
-    "is_circuit_bytes",
     "register",
 ]
