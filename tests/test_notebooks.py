@@ -1,8 +1,12 @@
 """Runs the notebooks' cells in this process, at reduced size and, in a release, at full size."""
 
+import importlib.machinery
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import matplotlib.pyplot as plt
 import pytest
@@ -10,12 +14,44 @@ import pytest
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "colab").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
+# What each notebook's prose says of a run at full size, in terms of its variables.
+CLAIMS = {
+    "1_quick_start": [
+        "all(np.mean((m(states)[:, 0] > 0) == (labels == 1)) > 0.97 for m in models.values())",
+        "3 * models['symmetric'].count_params() < models['generic'].count_params()",
+        "np.ptp(np.sign(models['generic'](defects))) == 2",
+    ],
+    "2_purity": ["abs(accuracy['one copy'] - 0.5) < 0.1", "accuracy['two copies'] == 1"],
+    "3_time_reversal": ["result.kind == 'perfect'"],
+    "4_entanglement": ["accuracy == 1", "abs(values[-1] - 0.5) < 1e-3"],
+    "5_graphs": ["np.ptp(features, axis=0).min() > 0.01", "np.mean((logits > 0) == labels) > 0.9"],
+    "6_your_own_group": [
+        "scores['invariant circuit'][1] > scores['plain kernel'][2]",
+        "scores['invariant kernel'][1] > scores['plain kernel'][2]",
+    ],
+    "7_ground_state_feature_maps": [
+        "spectra['gaps of the anneal'].degree == 6 * spectra['gaps of the tower'].degree",
+        "np.mean((outputs - targets) ** 2) < 0.005",
+    ],
+    "8_hardware": [
+        "all(((found[:, 0] > 0) == labels).all() for found, _ in results.values())",
+        "np.all(np.diff([abs(found[:, 0] - exact).mean() for found, _ in results.values()]) > 0)",
+    ],
+}
+
+
+@pytest.fixture(autouse=True)
+def restored_environment():
+    with mock.patch.dict(os.environ):
+        yield
+
 
 def code_cells(path):
     cells = json.loads(path.read_text("utf-8"))["cells"]
     return [cell for cell in cells if cell["cell_type"] == "code"]
 
 
+@pytest.mark.filterwarnings("error::matplotlib.MatplotlibDeprecationWarning")
 @pytest.mark.parametrize("size", ["quick", pytest.param("full", marks=pytest.mark.slow)])
 @each_notebook
 def test_notebook_runs_and_draws(path, size, tmp_path, monkeypatch):
@@ -40,6 +76,8 @@ def test_notebook_runs_and_draws(path, size, tmp_path, monkeypatch):
             compile("".join(cell["source"]), f"{path.name}, code cell {number}", "exec"), namespace
         )
     assert shown
+    if size == "full":
+        assert [claim for claim in CLAIMS[path.stem] if not eval(claim, namespace)] == []
 
 
 @each_notebook
@@ -52,8 +90,17 @@ def test_notebook_is_stored_without_outputs_and_installs_like_the_first(path):
 def test_the_install_cell_takes_a_path_or_url_and_never_a_name(tmp_path, monkeypatch):
     commands = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "tfq_ginv", None)
-    monkeypatch.setattr("subprocess.run", lambda command, check: commands.append(command))
+    # As in Colab, where a clone named after the package lies in the working folder.
+    Path("tfq_ginv").mkdir()
+    monkeypatch.delitem(sys.modules, "tfq_ginv", raising=False)
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    monkeypatch.setattr(sys, "meta_path", [importlib.machinery.PathFinder])
+
+    def run(command, **options):
+        commands.append(command)
+        return subprocess.CompletedProcess(command, "broken" in command[-1], stderr="pip's reason")
+
+    monkeypatch.setattr(subprocess, "run", run)
 
     def install(source):
         cell = "".join(code_cells(NOTEBOOKS[0])[0]["source"])
@@ -67,3 +114,5 @@ def test_the_install_cell_takes_a_path_or_url_and_never_a_name(tmp_path, monkeyp
     install("git+file:///project")
     expected = [str(Path("tfq-ginv").resolve()), "git+file:///project"]
     assert [command[-1] for command in commands] == expected
+    with pytest.raises(RuntimeError, match="pip's reason"):
+        install("git+file:///broken")
