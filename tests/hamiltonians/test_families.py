@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tfq_ginv import serialization
 from tfq_ginv.gates.words import to_pauli_sum
+from tfq_ginv.groups import Automorphisms, twirl
 from tfq_ginv.hamiltonians import Family, cluster, ising, transverse_ising, xxz
 from tfq_ginv.hamiltonians.ground import plus_state
 from tfq_ginv.hamiltonians.sector import Sector
@@ -29,12 +30,18 @@ def test_built_in_families_are_their_formulas():
     assert cluster(3, periodic=False)([2, 3]) == -stabilizers - 2 * x - 3 * chain
 
 
-def test_a_graph_keeps_its_node_order_weights_and_isolated_nodes():
+def test_a_graph_has_sorted_nodes_and_keeps_its_weights_and_isolated_nodes():
     graph = nx.Graph([("z", "a", {"weight": 2.0})])
     graph.add_node("m")
     family = xxz(graph)
     assert family.qubits == (a, b, c)
-    assert family.terms == [cirq.PauliSum.wrap(2 * Z(a) * Z(b))]
+    assert family.terms == [cirq.PauliSum.wrap(2 * Z(a) * Z(c))]
+
+
+def test_a_graph_s_family_has_the_graph_s_automorphisms():
+    path = nx.Graph([(1, 0), (1, 2)])  # Its own order of nodes is 1, 0, 2.
+    matrix = ising(path)(0.5).matrix()
+    np.testing.assert_allclose(twirl(matrix, Automorphisms(path)), matrix, atol=1e-12)
 
 
 def test_a_family_prints_as_a_short_formula():

@@ -8,8 +8,8 @@ import scipy.signal
 import scipy.sparse
 from numpy.typing import ArrayLike
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.feature_maps import Adiabatic, FeatureMap, GroundState
-from tfq_ginv.feature_maps.base import as_count
 from tfq_ginv.feature_maps.preparation import start_state
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import lowest_energies
@@ -91,7 +91,7 @@ def choose_anneal(
     operators = [shortest.driver_terms, *hamiltonian.operators]
     scales = np.concatenate([[1, 1], abs(x).max(axis=0)])
     fastest = max(s * abs(c) for s, terms in zip(scales, operators, strict=True) for _, c in terms)
-    rounds = as_count(max_steps, "max_steps").bit_length()
+    rounds = positive_integer(max_steps, "max_steps").bit_length()
     with task("Trying anneals", None, progress) as advance:
         for doublings in range(rounds):
             steps = 2**doublings

@@ -10,10 +10,10 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.base import (
     CircuitMap,
-    as_count,
     as_duration,
     as_family,
     feature_symbols,
@@ -73,7 +73,7 @@ class Adiabatic(CircuitMap):
         trainable: int | Sequence[float] = 0,
     ) -> None:
         self.hamiltonian = as_family(hamiltonian)
-        self.time, self.steps = as_duration(time, "time"), as_count(steps, "steps")
+        self.time, self.steps = as_duration(time, "time"), positive_integer(steps, "steps")
         if splitting not in ("gates", "exact"):
             raise ValueError(f"splitting must be 'gates' or 'exact', but is {splitting!r}.")
         if order not in (1, 2):
@@ -91,7 +91,7 @@ class Adiabatic(CircuitMap):
             state = preparation.start_state(self.start, qubits)
             GroundSolver([self.driver_terms], state, strict=True).level(np.zeros(0))
         if np.ndim(trainable) == 0:
-            trainable = [0.0] * as_count(trainable, "trainable", least=0)
+            trainable = [0.0] * positive_integer(trainable, "trainable", or_zero=True)
         self.trainable = np.array(trainable, float).tolist()
 
         weights = {f"schedule_{k + 1}": value for k, value in enumerate(self.trainable)}

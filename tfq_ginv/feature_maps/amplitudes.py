@@ -5,7 +5,8 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from tfq_ginv.feature_maps.base import FeatureMap, as_count, feature_symbols, through_normalization
+from tfq_ginv.checks import positive_integer
+from tfq_ginv.feature_maps.base import FeatureMap, feature_symbols, through_normalization
 from tfq_ginv.feature_maps.preparation import prepare
 from tfq_ginv.hamiltonians.sector import require_solvable
 
@@ -18,10 +19,12 @@ class Amplitude(FeatureMap):
     """
 
     def __init__(self, n: int, *, num_features: int | None = None) -> None:
-        require_solvable(as_count(n, "n"))
+        require_solvable(positive_integer(n, "n"))
         self.qubits = tuple(cirq.LineQubit.range(n))
         room = 2**n
-        self.num_features = room if num_features is None else as_count(num_features, "num_features")
+        self.num_features = (
+            room if num_features is None else positive_integer(num_features, "num_features")
+        )
         if self.num_features > room:
             raise ValueError(f"{n} qubits hold {room} features, not {num_features}.")
 
@@ -56,7 +59,7 @@ class Chebyshev(FeatureMap):
     circuit: cirq.Circuit
 
     def __init__(self, n: int) -> None:
-        require_solvable(as_count(n, "n"))
+        require_solvable(positive_integer(n, "n"))
         self.qubits, self.num_features = tuple(cirq.LineQubit.range(n)), 1
         self.ancilla = cirq.LineQubit(n)
         self.features = feature_symbols(1)

@@ -110,7 +110,7 @@ class FeatureMap(abc.ABC):
     def _repr_html_(self) -> str:
         """The arguments, and the circuit if it is small."""
         arguments = {
-            name: textwrap.shorten(repr(value), 160, placeholder=" ...")
+            name: textwrap.shorten(str(value), 160, placeholder=" ...")
             for name in inspect.signature(type(self)).parameters
             if (value := getattr(self, name, None)) is not None
             and not isinstance(value, cirq.AbstractCircuit)
@@ -181,12 +181,6 @@ class CircuitMap(FeatureMap):
 
 def feature_symbols(count: int) -> tuple[sympy.Symbol, ...]:
     return sympy.symbols(f"x:{count}")
-
-
-def as_count(value: Any, name: str, least: int = 1) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, but is {value!r}.")
-    return int(value)
 
 
 def as_duration(value: Any, name: str) -> float:

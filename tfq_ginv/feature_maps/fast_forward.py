@@ -6,7 +6,8 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfq_ginv.feature_maps.base import FeatureMap, as_count, as_family, through_normalization
+from tfq_ginv.checks import positive_integer
+from tfq_ginv.feature_maps.base import FeatureMap, as_family, through_normalization
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import ProductFormula
 from tfq_ginv.gates.words import to_pauli_sum
@@ -34,7 +35,7 @@ class FastForward(FeatureMap):
     def __init__(self, source: Family | FeatureMap, steps: int | None = None) -> None:
         self.source = source if isinstance(source, FeatureMap) else GroundState(as_family(source))
         self.qubits, self.num_features = self.source.qubits, self.source.num_features
-        self.steps = None if steps is None else as_count(steps, "steps")
+        self.steps = None if steps is None else positive_integer(steps, "steps")
         if steps is not None:
             self._require_at_most(MAX_QUBITS)
         last = self.qubits[-1]

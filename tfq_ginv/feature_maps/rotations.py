@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import cirq
 import numpy as np
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits import hardware_efficient
-from tfq_ginv.feature_maps.base import CircuitMap, as_count, feature_symbols
+from tfq_ginv.feature_maps.base import CircuitMap, feature_symbols
 
 _ROTATIONS = {"X": cirq.rx, "Y": cirq.ry, "Z": cirq.rz}
 
@@ -29,12 +30,12 @@ class Rotation(CircuitMap):
         *,
         num_features: int = 1,
     ) -> None:
-        qubits = cirq.LineQubit.range(as_count(n, "n"))
+        qubits = cirq.LineQubit.range(positive_integer(n, "n"))
         if axis not in _ROTATIONS:
             raise ValueError(f"axis must be 'X', 'Y' or 'Z', but is {axis!r}.")
         if np.shape(scale) not in ((), (n,)) or not np.isfinite(scale).all():
             raise ValueError(f"scale must be 1 or {n} finite numbers, but is {scale!r}.")
-        if as_count(num_features, "num_features") > n:
+        if positive_integer(num_features, "num_features") > n:
             raise ValueError(f"{n} qubits cannot read {num_features} features.")
         self.axis, self.scale = axis, np.full(n, scale, float).tolist()
         features = feature_symbols(num_features)
@@ -53,8 +54,8 @@ class Tower(Rotation):
     """
 
     def __init__(self, n: int, axis: str = "Y", *, num_features: int = 1) -> None:
-        places = np.arange(as_count(n, "n"))
-        scale = 2 * (places // as_count(num_features, "num_features") + 1)
+        places = np.arange(positive_integer(n, "n"))
+        scale = 2 * (places // positive_integer(num_features, "num_features") + 1)
         super().__init__(n, axis, scale.tolist(), num_features=num_features)
 
 
@@ -73,8 +74,8 @@ class Reuploading(CircuitMap):
         num_features: int = 1,
         seed: int = 0,
     ) -> None:
-        self.depth, self.axis = as_count(depth, "depth"), axis
-        self.seed = as_count(seed, "seed", least=0)
+        self.depth, self.axis = positive_integer(depth, "depth"), axis
+        self.seed = positive_integer(seed, "seed", or_zero=True)
         upload = Rotation(n, axis, num_features=num_features)
         circuit = upload.circuit[:-1]
         for layer in range(depth):
@@ -93,7 +94,7 @@ class Phase(CircuitMap):
     """
 
     def __init__(self, n: int, *, fourier: bool = True) -> None:
-        qubits = cirq.LineQubit.range(as_count(n, "n"))
+        qubits = cirq.LineQubit.range(positive_integer(n, "n"))
         self.fourier = bool(fourier)
         (x,) = feature_symbols(1)
         circuit = cirq.Circuit(

@@ -9,9 +9,10 @@ import sympy
 from numpy.typing import ArrayLike
 
 from tfq_ginv import engine
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits import hardware_efficient, real
 from tfq_ginv.feature_maps import preparation
-from tfq_ginv.feature_maps.base import FeatureMap, as_count, as_family, feature_symbols
+from tfq_ginv.feature_maps.base import FeatureMap, as_family, feature_symbols
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.hamiltonians import Family
@@ -68,8 +69,14 @@ class Variational(FeatureMap):
     ) -> None:
         self.hamiltonian, self.ansatz = as_family(hamiltonian), ansatz
         self.qubits, self.num_features = hamiltonian.qubits, hamiltonian.num_features
-        self.depth, self.restarts = as_count(depth, "depth"), as_count(restarts, "restarts")
-        self.iterations, self.seed = as_count(iterations, "iterations"), as_count(seed, "seed", 0)
+        self.depth, self.restarts = (
+            positive_integer(depth, "depth"),
+            positive_integer(restarts, "restarts"),
+        )
+        self.iterations, self.seed = (
+            positive_integer(iterations, "iterations"),
+            positive_integer(seed, "seed", or_zero=True),
+        )
         self.start = preparation.as_start(start, self.qubits)
         self._circuit = cirq.Circuit(cirq.I.on_each(self.qubits))
         if start is not None or ansatz == "qaoa":

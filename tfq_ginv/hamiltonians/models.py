@@ -1,8 +1,8 @@
 """Spin models on rings, open chains and graphs.
 
 `n` is a number of qubits, on a ring or with `periodic=False` on an open chain, or a networkx
-graph. A graph's nodes become `cirq.LineQubit`s in the graph's own order, and an edge's `weight`
-scales its coupling. A ring of two sites has its one bond twice, as the sum over j has.
+graph. A graph's sorted nodes become `cirq.LineQubit`s, as in `groups.Automorphisms`, and an edge's
+`weight` scales its coupling. A ring of two sites has its one bond twice, as the sum over j has.
 """
 
 import math
@@ -66,7 +66,7 @@ class _Lattice:
         if graph.is_directed() or nx.number_of_selfloops(graph):
             raise ValueError("The graph must be undirected and have no self-loops.")
         self.qubits = cirq.LineQubit.range(len(graph))
-        self.graph = nx.relabel_nodes(graph, dict(zip(graph, self.qubits, strict=True)))
+        self.graph = nx.relabel_nodes(graph, dict(zip(sorted(graph), self.qubits, strict=True)))
 
     def field(self, pauli: cirq.Pauli) -> cirq.PauliSum:
         return cirq.PauliSum.from_pauli_strings([pauli(qubit) for qubit in self.qubits])
