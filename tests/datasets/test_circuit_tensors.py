@@ -6,7 +6,8 @@ import pytest
 
 from tfq_ginv.backends.tfq import read_circuit
 from tfq_ginv.datasets.circuits import to_tensor
-from tfq_ginv.serialization import circuit_from_bytes, is_circuit_bytes
+from tfq_ginv.serialization import circuit_from_bytes
+from tfq_ginv.serialization.formats import is_circuit_bytes
 
 a, b, c = cirq.GridQubit.rect(1, 3)
 

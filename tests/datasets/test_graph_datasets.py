@@ -145,7 +145,7 @@ def test_atlas_options():
 
 def test_graph6(tmp_path):
     path = tmp_path / "graphs.g6"
-    path.write_bytes(b"\xef\xbb\xbf>>graph6<<Bw\r\n\r\n Bg \r\n")
+    path.write_bytes(b"\xef\xbb\xbf>A geng\n>>graph6<<Bw\r\n\r\n# a path\n Bg \r\n>Z 2 graphs")
     adjacency, labels = whole(from_graph6(path, [4, 5]))
     assert adjacency.sum(axis=2).tolist() == [[2, 2, 2], [1, 2, 1]]
     assert labels.tolist() == [4, 5]
@@ -167,8 +167,9 @@ def test_graph6(tmp_path):
         TU["A"].replace(", ", ".0;"),
         TU["A"].replace(", ", "   "),
         TU["A"].replace("\n", ",\n") + ",,\n",
+        'sep=,\nToy graphs 2\n""\n# Exported: 1, 2\nnode1,node2\n' + TU["A"],
     ],
-    ids=["plain", "windows", "tabs", "semicolons", "spaces", "spreadsheet"],
+    ids=["plain", "windows", "tabs", "semicolons", "spaces", "spreadsheet", "titles"],
 )
 def test_tu_folder(tmp_path, edges):
     inputs, labels = whole(from_tu(write_tu(tmp_path, A=edges), edge_weight=1))
@@ -181,6 +182,11 @@ def test_tu_folder(tmp_path, edges):
     expected[0, 0, 1, 0], expected[0, 1, 2, 1], expected[1, 0, 1, 1] = 2, 4, 3
     np.testing.assert_array_equal(inputs["adjacency"], expected + expected.swapaxes(1, 2))
     assert inputs["mask"].all()
+
+
+def test_tu_decimal_commas_and_typeset_minus_signs(tmp_path):
+    write_tu(tmp_path, graph_attributes="gap;energy\n0,25;1,500\n\u22124;2\n")
+    assert whole(from_tu(tmp_path, regression=True))[1].tolist() == [[0.25, 1.5], [-4, 2]]
 
 
 def test_tu_structure_only_with_regression_and_simplify(tmp_path):
@@ -197,7 +203,12 @@ def test_tu_structure_only_with_regression_and_simplify(tmp_path):
         ({"A": None}, "NAME_A.txt"),
         ({"B_A": "1, 2"}, "several datasets"),
         ({"graph_labels": None, "graph_attributes": None}, "graph_labels"),
-        ({"A": "from, to\n" + TU["A"]}, "line 1.*'from, to'"),
+        ({"A": ""}, "A.txt is empty"),
+        ({"A": "n/a, 3\n" + TU["A"]}, "line 1.*'n/a, 3'"),
+        ({"graph_labels": "n/a\n1"}, "1 rows of numbers below line 1 .'n/a'"),
+        ({"node_attributes": TU["node_attributes"].replace(".", ",")}, "line 1.*one number or two"),
+        ({"node_attributes": "1,500;2\n" * 6}, "line 1.*written as 1234.5"),
+        ({"node_attributes": ",x\n" + "".join(f"{k},0.5\n" for k in range(6))}, "numbers the rows"),
         ({"A": TU["A"].replace("4, 3", "4, 4")}, "line 6.*self-loop"),
         ({"A": TU["A"].replace("4, 3", "4, 1")}, "line 5.*directed"),
         ({"A": TU["A"].replace("4, 3", "3, 4")}, "line 5.*multigraph"),

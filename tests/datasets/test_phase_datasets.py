@@ -14,8 +14,8 @@ def arrays(dataset):
 )
 def test_states_are_the_ground_states_of_the_labelled_points(model, critical):
     options = {"periodic": False, "margin": 0.2, "seed": 3}
-    x, labels = arrays(tg.datasets.phases(4, 6, model, form="features", **options))
-    states, _ = arrays(tg.datasets.phases(4, 6, model, **options))
+    x, labels = arrays(tg.datasets.phases(4, 6, model=model, form="features", **options))
+    states, _ = arrays(tg.datasets.phases(4, 6, model=model, **options))
     assert labels.tolist() == (x[:, 0] > critical).tolist() == [0, 1] * 3
     assert abs(x[:, 0] - critical).min() >= 0.2
     family = getattr(tg.hamiltonians, model)(4, periodic=False)
@@ -42,7 +42,7 @@ def test_any_map_gives_a_dataset_in_either_form():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: tg.datasets.phases(4, 2, "potts"), "model must be"),
+        (lambda: tg.datasets.phases(4, 2, model="potts"), "model must be"),
         (lambda: tg.datasets.phases(4, 2, margin=1), "margin must be"),
         (lambda: tg.datasets.phases(20, 1000), "limit"),
         (lambda: tg.datasets.ground_states(tg.hamiltonians.ising(2), [1, 2], [0]), "2 points"),
@@ -51,3 +51,7 @@ def test_any_map_gives_a_dataset_in_either_form():
 def test_bad_requests_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_features_have_no_limit_on_qubits():
+    assert arrays(tg.datasets.phases(30, 4, form="features"))[0].shape == (4, 1)

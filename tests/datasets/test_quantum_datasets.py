@@ -123,6 +123,13 @@ def test_entanglement_is_b_or_zero(n, measure, subset, b, form):
     np.testing.assert_allclose(values, b * labels, atol=1e-9)
 
 
+@pytest.mark.parametrize(("n", "b"), [(2, 1e-4), (2, 0.999), (7, 0.5), (12, 0.01), (12, 1.0)])
+def test_entanglement_is_b_in_single_precision_too(n, b):
+    states, labels = arrays(entanglement(n, 128, b=b))
+    values = observables.Entanglement("meyer_wallach").value(states.astype(complex))[:, 0]
+    np.testing.assert_allclose(values, b * labels, atol=1e-5)
+
+
 def test_entangled_states_are_not_all_local_rotations_of_one():
     states, labels = arrays(entanglement(4, 20))
     assert observables.SwapTest([0]).value(states[labels == 1]).std() > 1e-3

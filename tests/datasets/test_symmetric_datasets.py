@@ -87,7 +87,7 @@ def test_forms_hold_the_same_states_and_seeds_decide_them():
     [
         (lambda: datasets.symmetric_states(1, 4), "from 2"),
         (lambda: datasets.symmetric_states(4, 0), "size"),
-        (lambda: datasets.symmetric_states(40, 4, form="states"), "up to 26"),
+        (lambda: datasets.symmetric_states(40, 4, form="states"), "at most 26"),
         (lambda: datasets.symmetric_states(4, 4, families="ghz"), "distinct names"),
         (lambda: datasets.symmetric_states(4, 4, families=["ghz", "ghz"]), "distinct names"),
         (lambda: datasets.dicke_state(4, [1, 5]), "0 to 4"),

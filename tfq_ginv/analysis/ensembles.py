@@ -1,4 +1,6 @@
-"""Batches of uniformly random states and unitaries, in double precision."""
+"""Batches of uniformly random states and unitaries."""
+
+import functools
 
 import numpy as np
 import scipy.stats
@@ -20,9 +22,9 @@ def haar_unitaries(rng: np.random.Generator, n: int, count: int, real: bool = Fa
 
 def product_states(qubits: np.ndarray) -> np.ndarray:
     """The tensor products, [count, 2^n], of one-qubit states [count, n, 2]."""
-    states = qubits[:, 0]
-    for j in range(1, qubits.shape[1]):
-        states = (states[:, :, None] * qubits[:, j, None, :]).reshape(len(qubits), 2 ** (j + 1))
+    states = qubits[:, -1]
+    for j in range(2, qubits.shape[1] + 1):
+        states = (qubits[:, -j, :, None] * states[:, None, :]).reshape(len(qubits), 2**j)
     return states
 
 
@@ -32,10 +34,19 @@ def haar_qubits(rng: np.random.Generator, n: int, count: int) -> np.ndarray:
 
 
 def rotate_locally(rng: np.random.Generator, states: np.ndarray) -> np.ndarray:
-    """Applies its own uniformly random rotation to each qubit of each state."""
+    """Applies its own uniformly random rotation to each qubit of each state, in their precision."""
     count, size = states.shape
-    for a, b in haar_qubits(rng, size.bit_length() - 1, count).transpose(1, 2, 0):
-        rotations = np.array([[a, b], [-b.conj(), a.conj()]]).transpose(2, 0, 1)
-        # The first qubit is rotated and becomes the last.
-        states = states.reshape(count, 2, size // 2).swapaxes(1, 2) @ rotations
+    a, b = haar_qubits(rng, size.bit_length() - 1, count).T.astype(states.dtype)
+    rotations = np.array([[a, b], [-b.conj(), a.conj()]]).transpose(2, 3, 0, 1)
+    for first in range(0, len(rotations), 3):
+        # The first three qubits are rotated by one product, and become the last.
+        block = functools.reduce(_kron, rotations[first : first + 3])
+        block = np.ascontiguousarray(block)  # Otherwise NumPy passes BLAS by.
+        width = block.shape[1]
+        states = states.reshape(count, width, size // width).swapaxes(1, 2) @ block
     return states.reshape(count, size)
+
+
+def _kron(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    width = left.shape[1] * right.shape[1]
+    return (left[:, :, None, :, None] * right[:, None, :, None, :]).reshape(-1, width, width)

@@ -5,11 +5,15 @@ from collections.abc import Iterable
 import cirq
 import tensorflow as tf
 
-from ..serialization import circuit_to_bytes
+from tfq_ginv.progress import mapped
+from tfq_ginv.serialization import circuit_to_bytes
 
 
 def to_tensor(
-    circuits: Iterable[cirq.AbstractCircuit], data_qubits: Iterable[cirq.Qid] | None = None
+    circuits: Iterable[cirq.AbstractCircuit],
+    data_qubits: Iterable[cirq.Qid] | None = None,
+    *,
+    progress: bool = True,
 ) -> tf.Tensor:
     """A string tensor [len(circuits)] of state preparations, with any gates and exact angles.
 
@@ -25,4 +29,5 @@ def to_tensor(
     if isinstance(circuits, cirq.AbstractCircuit):
         raise TypeError("circuits must be a list of circuits: pass [circuit] for one.")
     qubits = None if data_qubits is None else tuple(data_qubits)
-    return tf.constant([circuit_to_bytes(circuit, qubits) for circuit in circuits], tf.string)
+    encoded = mapped(lambda one: circuit_to_bytes(one, qubits), [*circuits], "Encoding", progress)
+    return tf.constant(encoded, tf.string)

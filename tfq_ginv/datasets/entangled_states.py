@@ -12,6 +12,7 @@ from tfq_ginv.analysis import ensembles
 from tfq_ginv.circuits.preparations import random_rotations
 from tfq_ginv.datasets import streams
 from tfq_ginv.observables import Entanglement, subsystems
+from tfq_ginv.progress import pulse, task
 
 Edges = Sequence[tuple[int, int]]
 
@@ -28,6 +29,7 @@ def entanglement(
     subset: Iterable[int] | None = None,
     form: str = "states",
     dtype: str = "complex64",
+    progress: bool = True,
 ) -> tf.data.Dataset:
     """Pure states whose entanglement is `b`, label 1, and product states, label 0 (Eq. 29).
 
@@ -36,7 +38,7 @@ def entanglement(
         b: Up to the largest value found among graph states, which is the true maximum for every
             measure but "concentratable". For that one the default is 0.125, else 0.5.
         form: "states" or "density" give points on the way from a random product state to a
-            randomly rotated graph state, for four evaluations of the measure each. "circuits"
+            randomly rotated graph state, for two evaluations of the measure each. "circuits"
             gives random local rotations of one graph state with weakened CZ gates.
     """
     streams.check_request(n, size, form)
@@ -48,17 +50,19 @@ def entanglement(
         b = 0.125 if measure == "concentratable" else 0.5
     if not 0 < b < 2:
         raise ValueError(f"Entanglement b={b} is unreachable: it must be above 0 and below 2.")
-    edges = _graph_reaching(observable, b, n)
-    if form == "circuits":
-        return streams.stream_circuits(_circuit_sampler(observable, b, edges, n), n, size, seed)
-    summit = _graph_state(edges, n)
+    with task("Finding a graph state", None, progress):
+        edges, height = _graph_reaching(observable, b, n)
+        if form == "circuits":
+            return streams.stream_circuits(_circuit_sampler(observable, b, edges, n), n, size, seed)
+    precision = streams.complex_dtype(dtype).as_numpy_dtype
+    summit = _graph_state(edges, n).astype(precision)
 
     def sample(rng: np.random.Generator, label: int, count: int) -> np.ndarray:
-        products = ensembles.product_states(ensembles.haar_qubits(rng, n, count))
+        products = ensembles.product_states(ensembles.haar_qubits(rng, n, count).astype(precision))
         if label == 0:
             return products
-        ends = ensembles.rotate_locally(rng, np.repeat(summit, count, axis=0))
-        return _walk_until(observable, b, products, ends)
+        ends = ensembles.rotate_locally(rng, np.broadcast_to(summit, products.shape))
+        return _walk_until(observable, b, products, ends, height)
 
     return streams.stream_states(sample, n, size, seed, form, dtype)
 
@@ -72,6 +76,7 @@ def _graph_state(edges: Edges, n: int, strength: float = 1.0) -> np.ndarray:
 
 
 def _graph_value(observable: Entanglement, edges: Edges, n: int, strength: float = 1.0) -> float:
+    pulse()
     return observable.value(_graph_state(edges, n, strength)).item()
 
 
@@ -92,12 +97,12 @@ def _candidate_graphs(observable: Entanglement, n: int) -> Iterator[Edges]:
             yield [edge for edge in itertools.combinations(range(n), 2) if rng.random() < 0.5]
 
 
-def _graph_reaching(observable: Entanglement, b: float, n: int) -> Edges:
+def _graph_reaching(observable: Entanglement, b: float, n: int) -> tuple[Edges, float]:
     best = 0.0
     for edges in _candidate_graphs(observable, n):
         best = max(best, _graph_value(observable, edges, n))
         if best > max(b - _ROUNDING, _ROUNDING):
-            return edges
+            return edges, best
     raise ValueError(
         f"Entanglement b={b:g} is unreachable: the largest {observable.measure!r} value found for "
         f"{n} qubits is {round(best, 10):.10g}."
@@ -118,23 +123,33 @@ def _circuit_sampler(
 
 
 def _walk_until(
-    observable: Entanglement, b: float, products: np.ndarray, ends: np.ndarray
+    observable: Entanglement, b: float, products: np.ndarray, ends: np.ndarray, height: float
 ) -> np.ndarray:
-    """A state of value `b` on each great circle from a product state to an end of at least `b`."""
-    overlaps = np.sum(products.conj() * ends, axis=1, keepdims=True)
-    starts = products * np.exp(1j * np.angle(overlaps))
-    normals = ends - abs(overlaps) * starts
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    """The first state of value `b` on each way from a product state to an end of value `height`.
 
-    def point(angle: np.ndarray | float) -> np.ndarray:
-        return np.cos(angle) * starts + np.sin(angle) * normals
+    The way is psi = u product + end, as u falls from infinity to 0. The measure times |psi|^4 is a
+    quartic in u. As it is least, 0, at a product state, the two highest powers are absent, and the
+    lowest is `height`: so two values fix it.
+    """
+    overlaps = np.vecdot(products, ends).astype(complex)
+    cosine, phase = abs(overlaps), np.exp(1j * np.angle(overlaps))
 
-    # The measure is quartic in the state, so five of its values fix it on the whole circle.
-    values = [observable.value(point(np.pi * k / 5)) for k in range(1, 5)]
-    harmonics = np.fft.rfft(np.hstack([np.zeros_like(values[0]), *values])) * [0.2, 0.4, 0.4]
-    angle, step = np.zeros_like(values[0]), np.arccos(abs(overlaps))
-    for _ in range(50):
-        step = step / 2
-        value = np.sum(harmonics * np.exp(2j * (angle + step) * np.arange(3)), 1, keepdims=True)
-        angle += step * (value.real < b)
-    return point(angle)
+    def square_norm(u: np.ndarray | float) -> np.ndarray:
+        return u**2 + 2 * u * cosine + 1
+
+    def point(u: np.ndarray | float) -> np.ndarray:
+        states = products * (u * phase).astype(ends.dtype)[:, None]
+        states += ends
+        states *= (square_norm(u) ** -0.5).astype(ends.real.dtype)[:, None]
+        return states
+
+    ahead, behind = (observable.value(point(u))[:, 0] * square_norm(u) ** 2 for u in (1, -1))
+    linear, square = (ahead - behind) / 2, (ahead + behind) / 2 - height
+    # The companion matrices of |psi|^4 (1 - measure / b).
+    companions = np.tile(np.eye(4, k=-1), (len(ends), 1, 1))
+    companions[:, 0, :3] = np.c_[
+        -4 * cosine, square / b - 2 - 4 * cosine**2, linear / b - 4 * cosine
+    ]
+    companions[:, 0, 3] = height / b - 1
+    roots = np.linalg.eigvals(companions)
+    return point(roots.real.max(axis=1, initial=0, where=roots.imag == 0))

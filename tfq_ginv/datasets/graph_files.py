@@ -1,7 +1,5 @@
 """Datasets from graph6 files and TU-format folders."""
 
-import csv
-import math
 import os
 import re
 from pathlib import Path
@@ -11,26 +9,34 @@ import networkx as nx
 import numpy as np
 import tensorflow as tf
 
-from .graph_table import GraphTable, one_hot
-from .graphs import Labels, from_networkx
+from tfq_ginv.datasets.graph_table import GraphTable, one_hot
+from tfq_ginv.datasets.graphs import Labels, from_networkx
+from tfq_ginv.datasets.text_tables import Table, read_lines
+from tfq_ginv.progress import mapped
 
 _GRAPH6 = re.compile(r"(>>graph6<<)?[?-~]+")
+_REMARK = re.compile(r"#.*|>[AZ] .*|>>graph6<<")  # nauty's programs log lines with >A and >Z.
 _OTHER_FORMATS = {":": "sparse6", "&": "digraph6, a directed graph"}
 
 
-def from_graph6(path: str | os.PathLike, labels: Labels = None, **options: Any) -> tf.data.Dataset:
+def from_graph6(
+    path: str | os.PathLike, labels: Labels = None, *, progress: bool = True, **options: Any
+) -> tf.data.Dataset:
     """The graphs of a graph6 file, one a line. The other arguments are `from_networkx`'s."""
-    graphs = []
-    for number, line in _lines(Path(path)).items():
+
+    def read(entry: tuple[int, str]) -> nx.Graph:
+        number, line = entry
         try:
             if not _GRAPH6.fullmatch(line):
                 raise ValueError(_OTHER_FORMATS.get(line[0], "it has characters outside ? to ~"))
-            graphs.append(nx.from_graph6_bytes(line.encode()))
+            return nx.from_graph6_bytes(line.encode())
         except (ValueError, IndexError, nx.NetworkXError) as error:
             raise ValueError(
                 f"{path}, line {number}: {line[:40]!r} is not graph6 ({error})."
             ) from error
-    return from_networkx(graphs, labels, **options)
+
+    lines = [entry for entry in read_lines(Path(path)).items() if not _REMARK.fullmatch(entry[1])]
+    return from_networkx(mapped(read, lines, "Reading graphs", progress), labels, **options)
 
 
 def from_tu(
@@ -45,6 +51,7 @@ def from_tu(
     max_nodes: int | None = None,
     pad: bool | int = True,
     dtype: str = "float32",
+    progress: bool = True,
 ) -> tf.data.Dataset:
     """The (graph, label) pairs of a TU-format folder, in file order, as in `from_networkx`.
 
@@ -59,10 +66,10 @@ def from_tu(
         regression: Take targets from NAME_graph_attributes.txt even if there are class labels.
         simplify: Drop self-loops, and accept edges that are repeated or listed in one direction.
     """
-    files = _TuFolder(Path(folder))
+    files = _TuFolder(Path(folder), progress)
     graph_of_node = files.integers("graph_indicator", columns=1)[:, 0] - 1
     graph_ids, node_counts = np.unique(graph_of_node, return_counts=True)
-    if not graph_ids.size or not np.array_equal(graph_ids, np.arange(graph_ids.size)):
+    if not np.array_equal(graph_ids, np.arange(graph_ids.size)):
         raise ValueError(f"{files.path('graph_indicator')} must number its graphs 1, 2, 3, ...")
     node_count, graph_count = len(graph_of_node), len(graph_ids)
     node_order = np.argsort(graph_of_node, kind="stable")
@@ -75,9 +82,10 @@ def from_tu(
     if node_attributes and files.has("node_attributes"):
         features.append(files.numbers("node_attributes", rows=node_count))
 
-    pairs = files.integers("A", columns=2) - 1
+    arcs = Table(files.path("A"), columns=2, whole=True, progress=progress)
+    pairs = arcs.values - 1
     values = _edge_values(files, len(pairs), edge_labels, edge_weight)
-    kept = _each_edge_once(files, pairs, values, graph_of_node, simplify)
+    kept = _each_edge_once(arcs, pairs, values, graph_of_node, simplify)
     kept = kept[np.argsort(graph_of_node[pairs[kept, 0]], kind="stable")]
     return GraphTable(
         node_counts=node_counts,
@@ -90,15 +98,16 @@ def from_tu(
 
 
 class _TuFolder:
-    """The tables of one dataset, with errors that name the file and the line."""
+    """The tables of one dataset."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, progress: bool) -> None:
         found = sorted(folder.glob("[!.]*_A.txt"))
         if not found:
             raise FileNotFoundError(f"{folder} is not a folder that holds a file NAME_A.txt.")
         if len(found) > 1:
             raise ValueError(f"{folder} holds several datasets: {[path.name for path in found]}.")
         self._prefix = str(found[0]).removesuffix("A.txt")
+        self._progress = progress
 
     def path(self, table: str) -> Path:
         return Path(f"{self._prefix}{table}.txt")
@@ -106,48 +115,11 @@ class _TuFolder:
     def has(self, table: str) -> bool:
         return self.path(table).exists()
 
-    def numbers(self, table: str, rows: int | None = None, columns: int = 0) -> np.ndarray:
-        path = self.path(table)
-        lines = _lines(path)
-        first = next(iter(lines.values()), "")
-        delimiter = next((mark for mark in ";\t," if mark in first), " ")
-        parsed = []
-        for number, line in lines.items():
-            try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                parsed.append([float(cell) for cell in cells])
-                columns = columns or len(cells)
-                if len(cells) != columns or not all(map(math.isfinite, parsed[-1])):
-                    raise ValueError
-            except (ValueError, csv.Error):
-                raise ValueError(
-                    f"{path}, line {number}: expected {columns or 'only'} finite number(s) with "
-                    f"decimal points, separated by commas, got {line[:60]!r}."
-                ) from None
-        if rows is not None and len(parsed) != rows:
-            raise ValueError(f"{path} has {len(parsed)} rows, but the other files call for {rows}.")
-        return np.reshape(parsed, (len(parsed), columns or 1))
+    def numbers(self, table: str, rows: int) -> np.ndarray:
+        return Table(self.path(table), rows, progress=self._progress).values
 
     def integers(self, table: str, rows: int | None = None, columns: int = 0) -> np.ndarray:
-        numbers = self.numbers(table, rows, columns)
-        whole = (numbers % 1 == 0) & (np.abs(numbers) < 2**53)
-        self.refuse(table, ~whole.all(axis=1), "expected whole numbers")
-        return numbers.astype(np.int64)
-
-    def refuse(self, table: str, faulty_rows: np.ndarray, reason: str) -> None:
-        if faulty_rows.any():
-            number, line = list(_lines(self.path(table)).items())[faulty_rows.argmax()]
-            raise ValueError(f"{self.path(table)}, line {number} ({line[:60]!r}): {reason}.")
-
-
-def _lines(path: Path) -> dict[int, str]:
-    """The lines that are not blank, by number, without the separators that spreadsheets append."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text. Unpack it, or save it as UTF-8.") from error
-    lines = enumerate((line.strip().rstrip(",; \t") for line in text.splitlines()), start=1)
-    return {number: line for number, line in lines if line}
+        return Table(self.path(table), rows, columns, whole=True, progress=self._progress).values
 
 
 def _edge_values(files: _TuFolder, rows: int, typed: bool, weight_column: int | None) -> np.ndarray:
@@ -167,7 +139,7 @@ def _edge_values(files: _TuFolder, rows: int, typed: bool, weight_column: int | 
 
 
 def _each_edge_once(
-    files: _TuFolder,
+    arcs: Table,
     pairs: np.ndarray,
     values: np.ndarray,
     graph_of_node: np.ndarray,
@@ -176,22 +148,21 @@ def _each_edge_once(
     """One row of NAME_A.txt for each undirected edge."""
     count = len(graph_of_node)
     outside = ((pairs < 0) | (pairs >= count)).any(axis=1)
-    files.refuse("A", outside, f"nodes are numbered from 1 to {count}")
+    arcs.refuse(outside, f"nodes are numbered from 1 to {count}")
     start, end = pairs.T
-    files.refuse("A", graph_of_node[start] != graph_of_node[end], "the edge joins two graphs")
+    arcs.refuse(graph_of_node[start] != graph_of_node[end], "the edge joins two graphs")
     forward, backward = start * count + end, end * count + start
     if not simplify:
-        files.refuse("A", start == end, "a self-loop; simplify=True drops it")
+        arcs.refuse(start == end, "a self-loop; simplify=True drops it")
         _, arc, repeats = np.unique(forward, return_inverse=True, return_counts=True)
-        files.refuse("A", repeats[arc] > 1, "repeated, as in a multigraph; simplify=True merges it")
+        arcs.refuse(repeats[arc] > 1, "repeated, as in a multigraph; simplify=True merges it")
         one_way = ~np.isin(backward, forward)
-        files.refuse("A", one_way, "a directed edge; simplify=True adds its reverse")
+        arcs.refuse(one_way, "a directed edge; simplify=True adds its reverse")
     _, first, edge = np.unique(
         np.minimum(forward, backward), return_index=True, return_inverse=True
     )
     differs = values != values[first[edge]]
-    files.refuse(
-        "A",
+    arcs.refuse(
         (differs.any(axis=1) if values.ndim > 1 else differs) & (start != end),
         "an earlier line gives this edge another label or weight; "
         "edge_labels=False and edge_weight=None ignore them",

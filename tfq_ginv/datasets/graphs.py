@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import tensorflow as tf
 
-from .graph_table import GraphTable, one_hot
+from tfq_ginv.datasets.graph_table import GraphTable, one_hot
 
 Labels: TypeAlias = Iterable[Any] | Callable[[nx.Graph], Any] | None
 
@@ -90,18 +90,18 @@ def from_networkx(
 
 
 def atlas(
-    nodes: int | Iterable[int] = 7,
+    n: int | Iterable[int] = 7,
     label: str | Callable[[nx.Graph], Any] = "connected",
     *,
     seed: int = 0,
     **options: Any,
 ) -> tf.data.Dataset:
-    """Every graph on this many nodes, once up to isomorphism, from the atlas in networkx.
+    """Every graph on `n` nodes, once up to isomorphism, from the atlas in networkx.
 
     The order is shuffled once, so `take` and `skip` give splits that share no graph.
 
     Args:
-        nodes: A size from 1 to 7, or several. There are 1,044 graphs on 7 nodes.
+        n: A size from 1 to 7, or several. There are 1,044 graphs on 7 nodes.
         label: "connected", "planar", "chordal" or a function of a graph.
         seed: Fixes the order.
         **options: `pad` and `dtype`, as in `from_networkx`.
@@ -109,9 +109,9 @@ def atlas(
     >>> len(atlas(5, "planar"))
     34
     """
-    sizes = set(nodes) if isinstance(nodes, Iterable) else {nodes}
+    sizes = set(n) if isinstance(n, Iterable) else {n}
     if not sizes or not sizes <= set(_ATLAS_SIZES):
-        raise ValueError(f"The atlas has graphs of 1 to 7 nodes, got nodes={nodes}.")
+        raise ValueError(f"The atlas has graphs of 1 to 7 nodes, got n={n}.")
     if not callable(label) and label not in _ATLAS_LABELS:
         raise ValueError(f"label must be a function or in {list(_ATLAS_LABELS)}, got {label!r}.")
     graphs = [graph for graph in nx.graph_atlas_g() if len(graph) in sizes]

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfq_ginv.circuits.preparations import graph_encoding
 from tfq_ginv.datasets import streams
 from tfq_ginv.engine import Program
+from tfq_ginv.progress import mapped
 
 
 def graph_isomorphism(
@@ -21,6 +22,7 @@ def graph_isomorphism(
     time: float = 1.0,
     form: str = "states",
     dtype: str = "complex64",
+    progress: bool = True,
 ) -> tf.data.Dataset:
     """Randomly relabelled copies of `graph0`, label 0, and of `graph1`, label 1 (Eq. 42).
 
@@ -39,7 +41,7 @@ def graph_isomorphism(
     same_weight = nx.isomorphism.numerical_edge_match("weight", 1)
     if nx.is_isomorphic(graph0, graph1, edge_match=same_weight):
         raise ValueError("The reference graphs are isomorphic, so the two classes are the same.")
-    adjacencies = [nx.to_numpy_array(graph) for graph in (graph0, graph1)]
+    adjacencies = [nx.to_numpy_array(graph, sorted(graph)) for graph in (graph0, graph1)]
 
     def relabel(rng: np.random.Generator, label: int) -> np.ndarray:
         order = rng.permutation(n)
@@ -55,7 +57,7 @@ def graph_isomorphism(
         return streams.stream(graphs, tf.TensorSpec([n, n], tf.float32), size, seed)
     if form == "circuits":
         return streams.stream_circuits(circuit, n, size, seed)
-    references = [Program(encoding).run().reshape((2,) * n) for encoding in encodings]
+    references = mapped(lambda c: Program(c).run().reshape((2,) * n), encodings, "Graphs", progress)
 
     def states(rng: np.random.Generator, label: int, count: int) -> np.ndarray:
         tensors = [references[label].transpose(rng.permutation(n)) for _ in range(count)]

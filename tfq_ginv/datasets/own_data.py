@@ -14,6 +14,7 @@ from tfq_ginv.datasets import streams
 from tfq_ginv.datasets.circuits import to_tensor
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.time_reversal import as_unitaries
+from tfq_ginv.progress import task
 
 
 def from_arrays(
@@ -47,6 +48,7 @@ def from_circuits(
     qubits: Sequence[cirq.Qid] | None = None,
     form: str = "circuits",
     dtype: str = "complex64",
+    progress: bool = True,
 ) -> tf.data.Dataset:
     """Pairs each circuit, or what it prepares, with its label.
 
@@ -60,11 +62,12 @@ def from_circuits(
     if qubits is None:
         qubits = sorted({qubit for circuit in circuits for qubit in circuit.all_qubits()})
     streams.check_request(len(qubits), len(circuits), form, (*streams.FORMS, "unitaries"))
-    tensor = to_tensor(circuits, qubits)
+    tensor = to_tensor(circuits, qubits, progress=progress)
     if form == "circuits":
         return _paired(tensor, labels)
     register = Blueprint(tuple(qubits), unitaries=form == "unitaries")
-    data = as_array(tensor.numpy(), register, np.dtype(complex), mixed=False)
+    with task("Simulating", None, progress):
+        data = as_array(tensor.numpy(), register, np.dtype(complex), mixed=False)
     if form == "states" and data.ndim == 3:
         raise ValueError('Ancillas or channels make a state mixed: use form="density".')
     return from_arrays(data, labels, form=form, dtype=dtype)

@@ -30,13 +30,14 @@ _TRANSITIONS = {
 def phases(
     n: int,
     size: int,
-    model: str = "transverse_ising",
+    seed: int | None = 0,
     *,
+    model: str = "transverse_ising",
     periodic: bool = True,
     margin: float = 0.0,
-    seed: int | None = 0,
     form: str = "states",
     dtype: str = "complex64",
+    progress: bool = True,
 ) -> tf.data.Dataset:
     """`size` pairs (ground state, label) of a chain of n qubits, with labels 0, 1, 0, 1, ...
 
@@ -70,7 +71,7 @@ def phases(
     if form == "features":
         features = tf.cast(x, complex_dtype(dtype).real_dtype)
         return tf.data.Dataset.from_tensor_slices((features, labels))
-    return ground_states(family, x, labels, form=form, dtype=dtype)
+    return ground_states(family, x, labels, form=form, dtype=dtype, progress=progress)
 
 
 def ground_states(
@@ -80,6 +81,7 @@ def ground_states(
     *,
     form: str = "states",
     dtype: str = "complex64",
+    progress: bool = True,
 ) -> tf.data.Dataset:
     """Pairs (state at x[k], labels[k]), solved once and held in memory, up to 2^27 elements.
 
@@ -97,7 +99,7 @@ def ground_states(
             f"The dataset would hold {elements:,} numbers: the limit is {MAX_ELEMENTS:,}. Feed x "
             "to a FeatureMap layer instead."
         )
-    states = feature_map.states(x).astype(kind.as_numpy_dtype)
+    states = feature_map.states(x, progress=progress).astype(kind.as_numpy_dtype)
     return tf.data.Dataset.from_tensor_slices(
         (states if form == "states" else projectors(states), labels)
     )

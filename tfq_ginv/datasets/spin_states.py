@@ -8,8 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import scipy.stats
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.engine.symmetric_operators import x_basis
-from tfq_ginv.groups.paulis import positive_integer
 
 
 def dicke_state(n: int, ones: npt.ArrayLike) -> np.ndarray:

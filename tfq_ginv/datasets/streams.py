@@ -6,6 +6,7 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.serialization import circuit_to_bytes
 
 FORMS = ("states", "density", "circuits")
@@ -15,20 +16,25 @@ MAX_SAMPLE_QUBITS = 26
 Sampler = Callable[[np.random.Generator, int, int], np.ndarray]
 CircuitSampler = Callable[[np.random.Generator, int], cirq.Circuit]
 
+_MOST_QUBITS = {
+    "states": MAX_SAMPLE_QUBITS,
+    "density": MAX_SAMPLE_QUBITS // 2,
+    "unitaries": MAX_SAMPLE_QUBITS // 2,
+}
 _BLOCK_ELEMENTS = 2**16
 _BLOCK_SAMPLES = 32
 
 
 def check_request(n: int, size: int, form: str, forms: Sequence[str] = FORMS) -> None:
     """Raises unless `size` samples of `n` qubits can be made in this form."""
-    for name, number in ("n", n), ("size", size):
-        if not isinstance(number, int | np.integer) or number < 1:
-            raise ValueError(f"{name} must be a positive integer, got {number!r}.")
+    positive_integer(n, "n")
+    positive_integer(size, "size")
     if form not in forms:
         raise ValueError(f"form must be one of {list(forms)}, got {form!r}.")
-    limit = MAX_SAMPLE_QUBITS // (1 if form == "states" else 2)
-    if form not in ("circuits", "graphs") and n > limit:
-        raise ValueError(f'form="{form}" holds at most {limit} qubits, got {n}. Use "circuits".')
+    limit = _MOST_QUBITS.get(form, n)
+    if n > limit:
+        advice = ' Use "circuits".' if "circuits" in forms else ""
+        raise ValueError(f'form="{form}" holds at most {limit} qubits, got {n}.{advice}')
 
 
 def complex_dtype(dtype: str) -> tf.DType:

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tfq_ginv.datasets import spin_states, streams
 from tfq_ginv.engine import Dicke
-from tfq_ginv.groups.paulis import positive_integer
 
 _MOST_QUBITS = 4096  # A rotation takes a dense matrix of size n + 1.
 
@@ -42,13 +41,9 @@ def symmetric_states(
     >>> symmetric_states(200, size=8).element_spec[0]["dicke"].shape.as_list()
     [201]
     """
-    if not 2 <= positive_integer(n, "n") <= _MOST_QUBITS:
+    streams.check_request(n, size, form, ("dicke", "states"))
+    if not 2 <= n <= _MOST_QUBITS:
         raise ValueError(f"n must be from 2 to {_MOST_QUBITS}, got {n}.")
-    if form not in ("dicke", "states") or (form == "states" and n > streams.MAX_SAMPLE_QUBITS):
-        raise ValueError(
-            f'form must be "dicke", or "states" for up to {streams.MAX_SAMPLE_QUBITS} qubits, '
-            f"got {form!r} for {n}."
-        )
     names = tuple(families)
     if not names or len(set(names) & set(_FAMILIES)) < len(names):
         raise ValueError(f"families must be distinct names from {[*_FAMILIES]}, got {families!r}.")
@@ -58,7 +53,7 @@ def symmetric_states(
         return spin_states.randomly_turned(rng, states) if rotate else states
 
     spec = tf.TensorSpec([n + 1], streams.complex_dtype(dtype))
-    dataset = streams.stream(sample, spec, positive_integer(size, "size"), seed, len(names))
+    dataset = streams.stream(sample, spec, size, seed, len(names))
 
     @tf.autograph.experimental.do_not_convert
     def shaped(state: tf.Tensor, label: tf.Tensor) -> tuple:

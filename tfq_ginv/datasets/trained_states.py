@@ -15,6 +15,7 @@ from tfq_ginv.circuits.ansatzes import hardware_efficient
 from tfq_ginv.datasets import streams
 from tfq_ginv.engine import Program
 from tfq_ginv.observables import Entanglement
+from tfq_ginv.progress import mapped, pulse, task
 
 _MEASURE = Entanglement("concentratable")
 _TRAINING_INPUTS = 48
@@ -22,12 +23,18 @@ _LEAST_ACCEPTANCE = 0.1
 
 
 def train_entangler(
-    n: int, target: float, depth: int = 3, seed: int | None = 0, *, steps: int = 100
+    n: int,
+    target: float,
+    depth: int = 3,
+    seed: int | None = 0,
+    *,
+    iterations: int = 100,
+    progress: bool = True,
 ) -> cirq.Circuit:
     """A circuit that gives random product states a concentratable entanglement near `target`.
 
     It is `circuits.hardware_efficient(n, depth)` with a power of CZ for each CNOT, so that it can
-    also entangle weakly, trained on the squared error by at most `steps` steps of L-BFGS. The
+    also entangle weakly, trained on the squared error by at most `iterations` of L-BFGS. The
     values still spread with the input: `ntangled` keeps the close ones.
     """
     _check_target(n, target)
@@ -41,6 +48,7 @@ def train_entangler(
     inputs = product_states(haar_qubits(rng, n, _TRAINING_INPUTS))
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        pulse()
         states, kept = program.forward(weights, states=inputs)
         errors = _MEASURE.value(states) - target
         upstream = _MEASURE.gradient(states, 2 * errors)
@@ -49,8 +57,15 @@ def train_entangler(
         ).weights
 
     start = rng.normal(scale=0.5, size=len(names))
-    options = {"maxiter": steps, "ftol": 1e-4}
-    best = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    with task("Training", iterations, progress) as advance:
+        best = scipy.optimize.minimize(
+            loss,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            callback=lambda _: advance(1),
+            options={"maxiter": iterations, "ftol": 1e-4},
+        )
     return cirq.resolve_parameters(ansatz, dict(zip(names, best.x.tolist(), strict=True)))
 
 
@@ -64,6 +79,7 @@ def ntangled(
     depth: int = 3,
     form: str = "states",
     dtype: str = "complex64",
+    progress: bool = True,
 ) -> tf.data.Dataset:
     """States whose concentratable entanglement is within `tolerance` of targets[label].
 
@@ -79,7 +95,9 @@ def ntangled(
         raise ValueError(f"Give some targets and a positive tolerance, not {targets}, {tolerance}.")
     for target in targets:
         _check_target(n, target)
-    sources = [_Source(n, float(target), tolerance, depth) for target in targets]
+    sources = mapped(
+        lambda t: _Source(n, float(t), tolerance, depth), targets, "Training", progress
+    )
     if form == "circuits":
         return streams.stream_circuits(
             lambda rng, label: sources[label].circuit(rng), n, size, seed, len(sources)
