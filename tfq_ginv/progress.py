@@ -23,8 +23,15 @@ def task(name: str, total: int | None, progress: bool = True) -> Iterator[Callab
     if _outermost.get() is not None:
         yield lambda count: pulse()
         return
+    layout = "{desc}: {elapsed}" if total is None else None
     with tqdm(
-        desc=name, total=total, delay=DELAY, disable=not progress, leave=False, miniters=0
+        desc=name,
+        total=total,
+        delay=DELAY,
+        disable=not progress,
+        leave=False,
+        miniters=0,
+        bar_format=layout,
     ) as bar:
         token = _outermost.set(bar)
         try:

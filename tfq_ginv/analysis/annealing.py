@@ -92,7 +92,7 @@ def choose_anneal(
     scales = np.concatenate([[1, 1], abs(x).max(axis=0)])
     fastest = max(s * abs(c) for s, terms in zip(scales, operators, strict=True) for _, c in terms)
     rounds = positive_integer(max_steps, "max_steps").bit_length()
-    with task("Trying anneals", None, progress) as advance:
+    with task("Trying anneals", None, progress):
         for doublings in range(rounds):
             steps = 2**doublings
             ladder = steps / fastest * 2.0 ** -np.arange(2 * doublings // 3 + 2)
@@ -101,7 +101,6 @@ def choose_anneal(
             best = reached.min(axis=1).argmax()
             if reached[best].min() >= fidelity:
                 return anneals[best]
-            advance(len(anneals))
     raise ValueError(
         f"No anneal of up to {max_steps:,} steps reaches a fidelity of {fidelity}: the best has "
         f"{reached[best].min():.4g} at x = {x[reached[best].argmin()].tolist()}. Raise max_steps, "
