@@ -5,6 +5,7 @@ import pytest
 from symmetry_cases import GROUPS
 
 from tfq_ginv import groups
+from tfq_ginv.groups.spaces import Basis
 
 a, b = cirq.LineQubit.range(2)
 
@@ -38,7 +39,8 @@ def test_huge_things_are_shown_briefly():
     swap = groups.commutant(groups.Unitary(40), copies=2)
     assert "too many Pauli terms" in cells(swap)[-1]
     complement = groups.orthogonal_complement(groups.SU2(40))
-    assert cells(complement)[-1] == f"{4**40 - 3 - 12:,} more"
+    assert cells(complement)[-1] == "1.209e+24 more"
+    assert repr(Basis([a], 10**5000, str)) == "<Basis of 1.000e+5000 operators on 1 qubit>"
     for value in (complement, groups.Symmetric(500), groups.Unitary(100)):
         assert len(value._repr_html_()) < 3000
 

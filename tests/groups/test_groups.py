@@ -186,3 +186,5 @@ def test_orders_past_what_can_be_listed():
     assert groups.SU2(2).order == math.inf
     with pytest.raises(ValueError, match="too many"):
         GROUPS["matrix"].order  # noqa: B018
+    with pytest.raises(ValueError, match="limit is 100,000"):
+        groups.Symmetric(3).on_copies(10**12)

@@ -15,12 +15,13 @@ from sympy.combinatorics import Permutation, PermutationGroup
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import display
 from tfq_ginv.groups.elements import Element
-from tfq_ginv.groups.paulis import Terms, add
+from tfq_ginv.groups.paulis import Terms, TooLargeError, add
 from tfq_ginv.progress import pulse
 
 Seed: TypeAlias = int | np.random.Generator | None
 Qubits: TypeAlias = int | Sequence[cirq.Qid]
 
+_MAX_QUBITS = 100_000
 _MAX_LISTED_ORDER = 2000
 _MAX_LISTED_QUBITS = 12
 _MAX_PERMUTATIONS = 50_000
@@ -117,7 +118,7 @@ class Group:
         permutations = self._permutation_group
         if permutations is None and (listed := self._listed_elements) is not None:
             return list(listed)
-        if permutations is None or permutations.order() > _MAX_PERMUTATIONS:
+        if permutations is None or self.order > _MAX_PERMUTATIONS:
             raise ValueError(
                 f"{self!r:.80} has too many elements or qubits to list. The limits are "
                 f"{_MAX_PERMUTATIONS:,} permutations of qubits, or else {_MAX_LISTED_ORDER:,} "
@@ -146,10 +147,10 @@ class Group:
     def _commutant_dimension(self, copies: int) -> int | None:
         """The dimension, where characters give it without listing a basis."""
         permutations = self._permutation_group
-        if permutations is None or permutations.order() > _MAX_PERMUTATIONS:
+        if permutations is None or self.order > _MAX_PERMUTATIONS:
             return None
         fixed_words = (4 ** (copies * element.cycles) for element in permutations.generate())
-        return sum(fixed_words) // int(permutations.order())
+        return sum(fixed_words) // int(self.order)
 
     def _flow(self, index: int, time: float) -> Element:
         terms = self.lie_terms[index]
@@ -222,7 +223,7 @@ class Group:
         # Showing a group must be quick, and counting it may not be.
         elif self.n <= (6 if self._permutation_group is None else 32):
             with contextlib.suppress(ValueError):
-                detail += f", of order {self.order:,}"
+                detail += f", of order {display.number(int(self.order))}"
         rows = [["generator", str(element)] for element in self.unitaries[: display.MAX_ROWS]]
         rows += [
             ["Lie generator", display.formula(terms, self.qubits)]
@@ -273,7 +274,9 @@ class Copies(Group):
 
 def as_qubits(n: Qubits) -> tuple[cirq.Qid, ...]:
     if not isinstance(n, Sequence):
-        return tuple(cirq.LineQubit.range(positive_integer(n, "The number of qubits")))
+        if (count := positive_integer(n, "The number of qubits")) > _MAX_QUBITS:
+            raise TooLargeError(f"{count:,} qubits are too many: the limit is {_MAX_QUBITS:,}.")
+        return tuple(cirq.LineQubit.range(count))
     if not n or not all(isinstance(q, cirq.Qid) and q.dimension == 2 for q in n):
         raise ValueError(f"Expected a number of qubits or a list of Cirq qubits, got {n!r}.")
     if len(set(n)) < len(n):

@@ -57,12 +57,14 @@ def commutant(
     if numerical and locality is not None:
         raise ValueError("numerical=True finds the whole commutant, so it takes no locality.")
     with task("Commutant", None, progress):
-        return SectorBasis(group, copies) if numerical else _by_structure(group, copies, locality)
+        if numerical:
+            return SectorBasis(group, copies)
+        return _by_structure(group, copies, locality, progress)
 
 
-def _by_structure(group: Group, copies: int, locality: int | None) -> Basis:
+def _by_structure(group: Group, copies: int, locality: int | None, progress: bool) -> Basis:
     if isinstance(group, Copies) and locality is None:
-        return _by_structure(group.group, group.copies * copies, None)
+        return _by_structure(group.group, group.copies * copies, None, progress)
     if isinstance(group, DIAGRAM_GROUPS):
         return DiagramBasis(group, copies, locality)
     if isinstance(group, Symmetric):
@@ -70,11 +72,11 @@ def _by_structure(group: Group, copies: int, locality: int | None) -> Basis:
     if not group.on_site:
         return _twirled(group, copies, locality) if locality else SectorBasis(group, copies)
     if locality:
-        return _by_shells(group, copies, locality, None)
+        return _by_shells(group, copies, locality, None, progress)
     dimension, qubits = group._commutant_dimension(copies), group.n * copies
     by_orbits = orbits.is_clifford(group) and (dimension or 4**qubits <= paulis.MAX_WORDS)
     if by_orbits or qubits <= _ALWAYS_BY_WORDS or (dimension and qubits > sectors.MAX_QUBITS):
-        return _by_shells(group, copies, group.n, dimension)
+        return _by_shells(group, copies, group.n, dimension, progress)
     return SectorBasis(group, copies)
 
 
@@ -126,7 +128,9 @@ def _multisets(group: Group, copies: int, locality: int) -> Basis:
     return Basis(qubits, counting.count_multisets(letters, locality), element)
 
 
-def _by_shells(group: Group, copies: int, locality: int, dimension: int | None) -> Basis:
+def _by_shells(
+    group: Group, copies: int, locality: int, dimension: int | None, progress: bool
+) -> Basis:
     """Lists the invariants on 0, 1, 2, ... sites, as far as an index asks."""
     joint = group.on_copies(copies)
     found: list[Terms] = []
@@ -134,7 +138,8 @@ def _by_shells(group: Group, copies: int, locality: int, dimension: int | None) 
 
     def add_shell() -> None:
         nonlocal shells
-        found.extend(orbits.invariants(joint, paulis.words_on(shells, group.n, copies)))
+        with task("Commutant", None, progress):
+            found.extend(orbits.invariants(joint, paulis.words_on(shells, group.n, copies)))
         shells += 1
 
     def element(index: int) -> Operator:

@@ -1,5 +1,6 @@
 """How a notebook shows groups and operators. All text is escaped here."""
 
+import decimal
 import html
 from collections.abc import Iterable, Sequence
 
@@ -19,7 +20,7 @@ def text(content: str) -> str:
 
 def table(title: str, detail: str, rows: Iterable[Sequence[str]] = (), left_out: int = 0) -> str:
     """A line of heading over rows of plain text, of which `left_out` more exist."""
-    listed = [*rows, *([["...", f"{left_out:,} more"]] if left_out > 0 else [])]
+    listed = [*rows, *([["...", f"{number(left_out)} more"]] if left_out > 0 else [])]
     cell = '<td style="text-align: left;">{}</td>'.format
     body = "".join(
         f"<tr>{''.join(cell(html.escape(shortened(item))) for item in row)}</tr>" for row in listed
@@ -29,7 +30,11 @@ def table(title: str, detail: str, rows: Iterable[Sequence[str]] = (), left_out:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{number(count)} {noun}{'s' * (count != 1)}"
+
+
+def number(count: int) -> str:
+    return f"{count:,}" if count < 10**15 else f"{decimal.Decimal(count):.3e}"
 
 
 def formula(terms: Terms, qubits: Sequence[cirq.Qid]) -> str:

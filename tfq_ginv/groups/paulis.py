@@ -208,7 +208,8 @@ def add(*operators: Terms) -> Terms:
 def commutators(operator: Terms, words: np.ndarray) -> tuple[np.ndarray, Terms]:
     """The terms of i[operator, P] / 2 for all P in `words`, after the index of the P of each."""
     sources, images, values = [np.zeros(0, int)], [words[:0]], [np.zeros(0)]
-    for word, coefficient in zip(*operator, strict=True):
+    meets = operator.words[:, words.any(axis=0)].any(axis=1)
+    for word, coefficient in zip(operator.words[meets], operator.coefficients[meets], strict=True):
         phases = product_phases(word, words)
         odd = np.flatnonzero(phases % 2)
         sources.append(odd)
