@@ -115,6 +115,17 @@ def test_bad_options_are_refused(options, message):
         pqc(**options)
 
 
+def test_a_refused_change_of_backend_changes_no_layer():
+    ground = tg.feature_maps.GroundState(tg.hamiltonians.ising(3))
+    first = pqc()
+    model = model_of(first, tg.layers.FeatureMap(ground, cirq.Z(cirq.q(0))))
+    expected = model(INPUTS)
+    with pytest.raises(ValueError, match="not a circuit"):
+        tg.layers.set_backend(model, cirq.Simulator(), repetitions=10)
+    assert first.backend == "native"
+    np.testing.assert_array_equal(model(INPUTS), expected)
+
+
 def test_qubits_must_be_qubits():
     with pytest.raises(TypeError, match="Cirq's qubits"):
         tg.layers.SwapTest(qubits=[3])

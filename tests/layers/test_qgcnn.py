@@ -224,6 +224,7 @@ BAD_INPUT = {
     "45 nodes.*memory": lambda: qgcnn(1)(np.ones((1, 45, 45)) - np.eye(45)),
     "fixed number of nodes": lambda: qgcnn(1, tied=False)(tf.keras.Input((None, None))),
     "'ZZZ'": lambda: qgcnn(1, ["ZZZ"]),
+    "call the layer": lambda: tg.layers.QGCNN(1).blueprint_for(3),
     "depth must": lambda: qgcnn(0),
     "`pooling`": lambda: qgcnn(1, pooling="max"),
 }

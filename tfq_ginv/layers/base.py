@@ -37,7 +37,8 @@ def as_qubits(qubits: Any) -> tuple[cirq.Qid, ...] | None:
     """Distinct Cirq qubits, from them or from a number of line qubits."""
     if qubits is None:
         return None
-    found = tuple(cirq.LineQubit.range(qubits) if isinstance(qubits, int | np.integer) else qubits)
+    listed = cirq.LineQubit.range(qubits) if isinstance(qubits, int | np.integer) else qubits
+    found: tuple[Any, ...] = tuple(listed) if np.iterable(listed) else (None,)
     if not all(isinstance(qubit, cirq.Qid) for qubit in found):
         raise TypeError(f"`qubits` must be a number or Cirq's qubits, but is {qubits!r}.")
     if not found or len(set(found)) < len(found):
@@ -227,13 +228,9 @@ class QuantumLayer(KerasLayer):
         self._mixes, self._draws = noisy and gives_states, noisy or not self._options.is_default
 
     def _configure(self, options: Options) -> None:
-        before, self._options = self._options, options
-        try:
-            if self._evaluator is not None:
-                self._connect()
-        except Exception:
-            self._options = before
-            raise
+        self._options = options
+        if self._evaluator is not None:
+            self._connect()
 
     def _check_shapes(self, shapes: Any) -> int | None:
         declared = self._size or (self.qubits and len(self.qubits)) or None

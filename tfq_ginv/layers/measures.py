@@ -7,6 +7,7 @@ import cirq
 
 from tfq_ginv import observables
 from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.ansatzes import real
 from tfq_ginv.layers.base import QuantumLayer, as_qubits, as_readout
 
@@ -106,7 +107,7 @@ class TimeReversal(QuantumLayer):
 
     def __init__(self, depth: int, readout: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.depth = depth
+        self.depth = positive_integer(depth, "depth", or_zero=True)
         self.readout = None if readout is None else as_readout(readout)
         for item in self.readout or ():
             if not isinstance(item, cirq.PauliSum) or not all(map(_is_imaginary, item)):
@@ -114,6 +115,8 @@ class TimeReversal(QuantumLayer):
                     f"The readout {item} is not imaginary, so real states would not all give 0. "
                     "Each Pauli word needs an odd number of Ys."
                 )
+        if self.qubits:
+            self._set_size(len(self.qubits))
 
     def _blueprint(self, n: int) -> Blueprint:
         qubits = self._register(n)

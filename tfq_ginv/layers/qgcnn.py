@@ -87,6 +87,8 @@ class QGCNN(QuantumLayer):
 
         The features are `a_j_k_t`, the weight of type t on the pair j < k, and `x_v_f`.
         """
+        if not self._feed.edge_types:
+            raise ValueError("The gates depend on the kind of graph: call the layer on one first.")
         require_memory(self._complex.itemsize << n, f"A graph or light cone of {n} nodes")
         widths = self._feed.edge_types, self._feed.node_features
         circuit, features = graph_network(n, self.depth, self.generators, *widths, self.tied)

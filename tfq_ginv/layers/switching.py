@@ -17,7 +17,8 @@ def set_backend(
     """Makes every measuring layer of a model, or one layer, run with these options, in place.
 
     The options are those of `QuantumLayer`; any that is not given returns to its default. The
-    weights stay. A `tf.function` of your own that has already been traced keeps the old backend.
+    weights stay. If one layer refuses the options, none changes. A `tf.function` of your own that
+    has already been traced keeps the old backend.
 
     >>> layer = tg.layers.SwapTest(seed=0)
     >>> set_backend(layer, repetitions=100)
@@ -35,9 +36,14 @@ def set_backend(
             f"The layer {states[0].name!r} outputs states, which shots, noise and other backends "
             "cannot hand to a next layer here. Join the layers with tfq_ginv.layers.Chain."
         )
-    for layer in layers:
-        if layer not in states:
+    before = {layer: layer._options for layer in layers if layer not in states}
+    try:
+        for layer in before:
             layer._configure(chosen)
+    except Exception:
+        for layer, own in before.items():
+            layer._configure(own)
+        raise
     for layer in everything:
         for name in ("train_function", "test_function", "predict_function"):
             if getattr(layer, name, None) is not None:
