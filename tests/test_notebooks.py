@@ -31,6 +31,7 @@ CLAIMS = {
     ],
     "7_ground_state_feature_maps": [
         "spectra['gaps of the anneal'].degree == 6 * spectra['gaps of the tower'].degree",
+        "3.5 < tg.analysis.gap_spectrum(Adiabatic(ring, 100, 10)).degree / 120 < 4",
         "np.mean((outputs - targets) ** 2) < 0.005",
     ],
     "8_hardware": [

@@ -237,7 +237,11 @@ groups.commutant(groups.Symmetric(13))[1].matrix() -> 12
 groups.twirl(cirq.PauliString(dict.fromkeys(line(6), "X")), groups.Symmetric(50)) -> 300,000
 groups.twirl(np.eye(2**11), groups.SU2(11)) -> 10
 groups.lie_closure([*map(X, range(12)), *map(Z, range(12)), *(Z(k) * Z(k + 1) for k in range(11))]) -> 100,000
+groups.Symmetric(100_001) -> 100,000
+groups.commutant(groups.SU2(1), copies=9, locality=1)[-1] -> 2,500
+groups.lie_closure([sum(map(Z, range(24))), chain(24)]) -> 3,000,000
 # invariant-models
+layers.Invariant(groups.Symmetric(60), copies=2, locality=3) -> Pauli
 layers.Invariant(groups.Cyclic(14)) -> locality
 layers.Invariant(groups.LocalUnitary(15), copies=2) -> 20,000
 layers.Equivariant(groups.SU2(20), 1, copies=2) -> memory
@@ -277,6 +281,7 @@ analysis.mode_spectrum(encoding([cirq.rx(x * math.log(p)).on(q), cirq.H(q)] for 
 analysis.mode_spectrum(encoding(gates.evolve(chain(12), x))) -> 11
 analysis.fourier_series(maps.Adiabatic(ising(4), 100, 1700), Z(0)) -> limit
 analysis.fourier_series(encoding(cirq.rx(x * math.log(p)).on(q) for p, q in zip(sympy.primerange(20), line(8))), Z(0)) -> 2,?001
+analysis.fourier_series(maps.Adiabatic(ising(12), 100, 400), Z(0)) -> limit
 # noise
 layers.PQC(cirq.Circuit(cirq.depolarize(0.1, 6).on(*line(6))), Z(0))(zero(6)) -> 5
 layers.State(cirq.Circuit(cirq.H.on_each(line(20))), noise=cirq.depolarize(0.1))(zero(20)) -> memory
@@ -291,6 +296,8 @@ hardware.export(layers.BellDynamics(), np.eye(64, dtype=complex)[None]) -> 5
 hardware.export(layers.PQC(cirq.Circuit(), Z(0), qubits=60), {"dicke": np.ones((1, 61), complex) / 61**0.5}) -> 2,500
 devices.compile_circuit(cirq.Circuit(gates.evolve(chain(6)), cirq.measure(line(6)))) -> tolerance
 devices.compile_circuit(cirq.Circuit(cirq.H.on_each(line(24)), cirq.measure(line(24)))) -> 23
+hardware.export(layers.SwapTest(), zero(2), devices.Processor("rainbow", limits=devices.Limits(moments=2))) -> moments
+hardware.export(layers.SwapTest(), zero(2), devices.Processor("rainbow", limits=devices.Limits(program_bytes=9))) -> bytes
 """  # noqa: E501
 
 REFUSE_ALL = """
