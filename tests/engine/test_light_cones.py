@@ -4,10 +4,10 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_circuits import FEATURES, WEIGHTS, random_gate
+from random_circuits import FEATURES, WEIGHTS, random_gate, reference
 
 from tfq_ginv import gates
-from tfq_ginv.engine import Program
+from tfq_ginv.engine import NoisyProgram, Program
 
 
 @settings(max_examples=25)
@@ -57,3 +57,68 @@ def test_a_wide_cone_is_refused_for_its_memory():
     circuit.append(map(cirq.CNOT, qubits, qubits[1:]))
     with pytest.raises(MemoryError, match="100 qubits"):
         Program(circuit, cirq.Z(qubits[-1])).run()
+
+
+def test_a_cone_passes_the_control_of_a_cnot():
+    qubits = cirq.LineQubit.range(60)
+    circuit = cirq.Circuit(cirq.ry(0.1 * q.x + 0.2).on(q) for q in qubits)
+    circuit.append(cirq.CNOT(qubits[0], q) for q in qubits[1:])
+    program = Program(circuit, cirq.Z(qubits[-1]))
+    assert program.cost().amplitudes == 4
+    assert program.run()[0, 0] == pytest.approx(np.cos(0.2) * np.cos(6.1))
+
+
+def test_cones_pass_through_a_short_product_formula():
+    def ising(n):
+        def along(word):
+            return [((k * "I" + word).ljust(n, "I"), 1.0) for k in range(n + 1 - len(word))]
+
+        schedule = np.random.default_rng(0).normal(size=(3, 2, 2))
+        gate = gates.ProductFormula(
+            [along("X"), along("ZZ")], [[0], [1]], schedule, [1, WEIGHTS[0]]
+        )
+        return cirq.Circuit(gate.on(*cirq.LineQubit.range(n)))
+
+    q = cirq.LineQubit.range(8)
+    program = Program(ising(80), cirq.Y(q[2]), weights=WEIGHTS[0])
+    assert program.cost().method == "light cones"
+    value, above, below = (
+        reference(ising(8), q, {WEIGHTS[0]: 0.4 + step}, readouts=[cirq.Y(q[2])])[0]
+        for step in (0, 1e-6, -1e-6)
+    )
+    assert program.run([0.4])[0, 0] == pytest.approx(value)
+    assert program.gradient([[1.0]], [0.4]).weights[0] == pytest.approx((above - below) / 2e-6)
+
+
+@settings(max_examples=15)
+@given(seed=st.integers(0, 2**32))
+def test_noisy_cones_agree_with_the_whole_density_matrix(seed):
+    rng, qubits = np.random.default_rng(seed), cirq.LineQubit.range(8)
+    circuit = cirq.Circuit(cirq.ry(FEATURES[k % 2]).on(q) for k, q in enumerate(qubits))
+    channels = [cirq.depolarize(0.2, 2), cirq.amplitude_damp(0.3), cirq.H.with_probability(0.3)]
+    for gate in (random_gate(rng, 2), channels[seed % 3], cirq.CZ, channels[seed // 3 % 3]):
+        width, start = cirq.num_qubits(gate), gate in (cirq.CZ, channels[0])
+        circuit.append(gate.on(*qubits[k : k + width]) for k in range(start, 9 - width, width))
+    readouts = [sum(map(cirq.Z, qubits)) + 2, cirq.X(qubits[0]) * cirq.Y(qubits[1])]
+    program = NoisyProgram(circuit, readouts, weights=WEIGHTS, features=FEATURES)
+    inputs = rng.uniform(-1, 1, 3), rng.uniform(-0.9, 0.9, (3, 2))
+    upstream, zero = rng.normal(size=(3, 2)), np.eye(1, 2**8).repeat(3, 0)
+    assert program.cost(3).method == "light cones"
+    np.testing.assert_allclose(program.run(*inputs), program.run(*inputs, zero), atol=1e-10)
+    cones, full = (program.gradient(upstream, *inputs, states) for states in (None, zero))
+    np.testing.assert_allclose(cones.weights, full.weights, atol=1e-9)
+    np.testing.assert_allclose(cones.features, full.features, atol=1e-9)
+
+
+@pytest.mark.parametrize(("trajectories", "tolerance"), [(None, 1e-9), (4000, 0.05)])
+def test_a_noisy_cluster_state_of_fifty_qubits_matches_its_closed_form(trajectories, tolerance):
+    qubits, t = cirq.LineQubit.range(50), sympy.Symbol("t")
+    bricks = (map(cirq.CZ, qubits[k::2], qubits[k + 1 :: 2]) for k in (0, 1))
+    circuit = cirq.Circuit.from_moments(cirq.ry(t).on_each(qubits), *bricks)
+    options = {"noise": cirq.phase_flip(0.1), "trajectories": trajectories, "seed": 0}
+    program = NoisyProgram(circuit, cirq.X(qubits[20]), weights=t, **options)
+    assert program.cost().amplitudes == (8 if trajectories else 64)
+    sin, cos = np.sin(0.4), np.cos(0.4)
+    assert program.run([0.4])[0, 0] == pytest.approx(0.8**3 * sin * cos**2, abs=tolerance)
+    slope = program.gradient([[1.0]], [0.4]).weights[0]
+    assert slope == pytest.approx(0.8**3 * (cos**3 - 2 * sin**2 * cos), abs=tolerance)

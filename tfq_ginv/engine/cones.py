@@ -1,62 +1,39 @@
 """Light cones: each local readout is simulated on the qubits and gates that can reach it."""
 
-import functools
-import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.engine.methods import Cost, Lowered, Method
-from tfq_ginv.engine.primitives import (
-    Evolution,
-    Fused,
-    Matrix,
-    Primitive,
-    Repeat,
-    Rotation,
-    moved,
-    support,
-)
+from tfq_ginv.engine.methods import NOTHING_KEPT, Cost, Lowered, Method
+from tfq_ginv.engine.primitives import Evolution, Fused, Matrix, Primitive, Repeat, Rotation
+from tfq_ginv.engine.reach import Cone, find_cones, reach
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.slots import Slots
 from tfq_ginv.engine.state_vector import StateVector
 from tfq_ginv.gates.paulis import Word, bits
 
+WIDEST_CONE = 34
 _SMALLEST_REGISTER = 10  # Below this, one state costs less than the calls for its cones.
-_WIDEST_CONE = 34
 
 
-class _Cone(NamedTuple):
-    qubits: int
-    gates: set[int]  # Places in the circuit's primitives.
-    words: list[Word]
-
-
-class _Shape(NamedTuple):
+class Shape(NamedTuple):
     """Cones that differ only in the values they read. They run as one batch, sharing the lanes."""
 
-    method: StateVector
+    method: Method  # Gives the value of each of one cone's words.
     columns: list[list[int]]  # For each cone, the columns of the values that it reads.
-    words: list[Word]
+    words: list[Word]  # Those of each cone in turn.
 
 
 class LightCones(Method):
     """See `Method`. It starts from |0...0> and gives expectations."""
 
-    def __init__(self, lowered: Lowered, readouts: Readouts, cones: Sequence[_Cone]) -> None:
-        shapes: dict[Hashable, _Shape] = {}
-        for cone in cones:
-            cut = _Cut(lowered, cone)
-            if cut.signature not in shapes:
-                shapes[cut.signature] = _Shape(cut.method(), [], [])
-            shapes[cut.signature].columns.append(list(cut.columns))
-            shapes[cut.signature].words.extend(cone.words)
-        self._methods = [shape.method for shape in shapes.values()]
-        self._columns = [np.array(shape.columns) for shape in shapes.values()]
-        self._ends = np.cumsum([len(shape.words) for shape in shapes.values()])
-        words = (word for shape in shapes.values() for word in shape.words)
+    def __init__(self, shapes: Sequence[Shape], readouts: Readouts) -> None:
+        self._methods = [shape.method for shape in shapes]
+        self._columns = [np.array(shape.columns) for shape in shapes]
+        self._ends = np.cumsum([len(shape.words) for shape in shapes])
+        words = (word for shape in shapes for word in shape.words)
         rows, columns, weights = zip(
             *(
                 (column - 1, k, weight)
@@ -87,92 +64,101 @@ class LightCones(Method):
             method.forward(_rows(values, columns), None, real, keep=False)[0]
             for method, columns in zip(self._methods, self._columns, strict=True)
         ]
-        return self._outputs(results, len(values)).astype(real), np.empty(0)
+        return self._outputs(results, len(values)).astype(real), NOTHING_KEPT
 
     def backward(
         self, values: np.ndarray, states: Any, real: np.dtype, kept: np.ndarray, upstream: Any
     ) -> tuple[np.ndarray, None]:
-        return self.both_ways(values, real, upstream)[1], None
+        parts = [
+            method.backward(rows, None, real, NOTHING_KEPT, share)[0]
+            for method, rows, share in self._shares(values, upstream)
+        ]
+        return self._totals(parts, values), None
 
     def both_ways(
         self, values: np.ndarray, real: np.dtype, upstream: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        batch, results, parts = len(values), [], []
+        shares = self._shares(values, upstream)
+        pairs = (method.both_ways(rows, real, share) for method, rows, share in shares)
+        results, parts = zip(*pairs, strict=True)
+        return self._outputs(results, len(values)), self._totals(parts, values)
+
+    def _shares(
+        self, values: np.ndarray, upstream: np.ndarray
+    ) -> Iterator[tuple[Method, np.ndarray, np.ndarray]]:
+        """Each method with its values and its upstream gradient, a row for each cone and sample."""
         shares = np.split((self._to_words @ upstream.T).T, self._ends[:-1], axis=1)
         for method, columns, share in zip(self._methods, self._columns, shares, strict=True):
-            rows = share.reshape(batch * len(columns), share.shape[1] // len(columns))
-            words, found = method.both_ways(_rows(values, columns), real, rows)
-            results.append(words)
-            parts.append(found.reshape(batch, columns.size))
-        totals = np.zeros(values.shape)
-        totals[:, : self._to_values.shape[0]] = (self._to_values @ np.hstack(parts).T).T
-        return self._outputs(results, batch), totals
+            yield method, _rows(values, columns), share.reshape(-1, share.shape[1] // len(columns))
 
-    def _outputs(self, results: list[np.ndarray], batch: int) -> np.ndarray:
-        shapes = zip(results, self._columns, strict=True)
-        words = [out.reshape(batch, out.shape[1] * len(columns)) for out, columns in shapes]
-        return (self._to_readouts @ np.hstack(words).T).T
+    def _totals(self, parts: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
+        totals, joined = np.zeros(values.shape), self._by_sample(parts, len(values))
+        totals[:, : self._to_values.shape[0]] = (self._to_values @ joined.T).T
+        return totals
+
+    def _outputs(self, results: Sequence[np.ndarray], batch: int) -> np.ndarray:
+        return (self._to_readouts @ self._by_sample(results, batch).T).T
+
+    def _by_sample(self, parts: Sequence[np.ndarray], batch: int) -> np.ndarray:
+        shapes = zip(parts, self._columns, strict=True)
+        return np.hstack([part.reshape(batch, part.shape[1] * len(c)) for part, c in shapes])
 
 
 def _rows(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return values.take(columns, axis=1).reshape(-1, columns.shape[1])
 
 
-def light_cones(lowered: Lowered, readouts: Readouts) -> Any:
+def light_cones(lowered: Lowered, readouts: Readouts) -> Method | None:
     """The method, or None if some readout's cone is not much smaller than the register."""
-    if lowered.qubits < _SMALLEST_REGISTER or not readouts.columns:
+    if lowered.qubits < _SMALLEST_REGISTER:
         return None
-    reaches = [(k, *_reach(one)) for k, one in enumerate(lowered.primitives)][::-1]
-    repeats = {k for k, one in enumerate(lowered.primitives) if isinstance(one, Repeat)}
-    found = []
-    for word in readouts.columns:
-        # The word, carried backwards, is a sum of words with X parts in x and Z parts in z.
-        (x, z), gates = word, set()
-        for gate, gate_x, gate_z in reaches:
-            if gate_x & z or gate_z & x:
-                x, z = x | gate_x, z | gate_z
-                gates.add(gate)
-        if (x | z).bit_count() > min(lowered.qubits - 2, _WIDEST_CONE) or gates & repeats:
+    primitives = [*_unrolled(lowered.primitives, lowered.qubits)]
+    widest = min(lowered.qubits - 2, WIDEST_CONE)
+    shapes: dict[Hashable, Shape] = {}
+    for cone in find_cones([*map(reach, primitives)], readouts.columns, widest):
+        gates = [primitives[gate] for gate in sorted(cone.gates)]
+        if any(isinstance(gate, Repeat) for gate in gates):
             return None
-        found.append(_Cone(x | z or 1, gates, [word]))
-    cones: list[_Cone] = []
-    for cone in sorted(found, key=lambda one: (-one.qubits.bit_count(), -len(one.gates))):
-        hosts = (c for c in cones if not cone.qubits & ~c.qubits and cone.gates <= c.gates)
-        if host := next(hosts, None):
-            host.words.extend(cone.words)
+        cut = _Cut(gates, lowered.slots, cone)
+        if cut.signature not in shapes:
+            shapes[cut.signature] = Shape(cut.method(), [], [])
+        shapes[cut.signature].columns.append(list(cut.columns))
+        shapes[cut.signature].words.extend(cone.words)
+    return LightCones([*shapes.values()], readouts) if shapes else None
+
+
+def _unrolled(primitives: Sequence[Primitive], qubits: int) -> Iterator[Primitive]:
+    """Short repeats, step by step. A cone crosses the register in a long one."""
+
+    def shifted(gate: Any, shift: int) -> Any:
+        if isinstance(gate, Rotation):
+            return gate._replace(slot=gate.slot + shift)
+        return gate._replace(terms=tuple(shifted(term, shift) for term in gate.terms))
+
+    for one in primitives:
+        if isinstance(one, Repeat) and one.steps <= min(qubits, WIDEST_CONE):
+            yield from (shifted(g, k * one.stride) for k in range(one.steps) for g in one.body)
         else:
-            cones.append(cone)
-    return LightCones(lowered, readouts, cones)
-
-
-def _reach(primitive: Primitive) -> Word:
-    """The qubits on which the primitive's generators can have an X part, and a Z part."""
-    if isinstance(primitive, Rotation):
-        return primitive.x, primitive.z
-    if isinstance(primitive, Evolution):
-        return moved(primitive), functools.reduce(operator.or_, (t.z for t in primitive.terms))
-    return moved(primitive), support(primitive)
+            yield one
 
 
 class _Cut:
     """One cone as a circuit of its own, with its qubits and its values numbered afresh."""
 
-    def __init__(self, lowered: Lowered, cone: _Cone) -> None:
-        self._source, self._slots = lowered.slots, Slots()
+    def __init__(self, gates: Sequence[Primitive], slots: Slots, cone: Cone) -> None:
+        self._source, self._slots = slots, Slots()
         self._bits = {bit: 1 << k for k, bit in enumerate(bits(cone.qubits))}
         self.columns = {0: 0}
-        gates = (lowered.primitives[gate] for gate in sorted(cone.gates))
         self._primitives = [self._moved(gate) for gate in gates]
-        self._words = [(self._mask(x), self._mask(z)) for x, z in cone.words]
-        forms = tuple(tuple(form.items()) for form in self._slots.forms.values())
+        self._readouts = Readouts.of_words(cone.words, cone.qubits)
+        forms = tuple(tuple(self._slots.form(slot).items()) for slot in range(len(self._slots)))
         gate_keys = tuple(map(_key, self._primitives))
-        self.signature = len(self._bits), gate_keys, forms, tuple(self._words)
+        self.signature = len(self._bits), gate_keys, forms, tuple(self._readouts.columns)
 
     def method(self) -> StateVector:
-        count, phase = len(self._bits), Rotation(0, 0, self._slots.add({}))
-        columns = {word: {(0, k): 1.0} for k, word in enumerate(self._words, 1)}
-        lowered = Lowered(count, self._primitives, phase, self._slots)
-        return StateVector(lowered, Readouts(columns, len(columns), count))
+        phase = Rotation(0, 0, self._slots.add({}))
+        lowered = Lowered(len(self._bits), self._primitives, phase, self._slots)
+        return StateVector(lowered, self._readouts)
 
     def _mask(self, mask: int) -> int:
         return sum(self._bits[bit] for bit in bits(mask))
@@ -182,7 +168,7 @@ class _Cut:
 
     def _moved(self, gate: Any, periodic: bool = True) -> Any:
         if isinstance(gate, Rotation):
-            form = self._source.forms[gate.slot]
+            form = self._source.form(gate.slot)
             own = {(self._column(a), self._column(b)): scale for (a, b), scale in form.items()}
             slot = self._slots.add(own, periodic)
             return Rotation(self._mask(gate.x), self._mask(gate.z), slot, gate.negate)

@@ -218,7 +218,7 @@ class Lowering:
         rest, phases = [], []
         for primitive in primitives:
             if isinstance(primitive, Rotation) and not support(primitive):
-                phases.append((1.0, self.slots.forms[primitive.slot]))
+                phases.append((1.0, self.slots.form(primitive.slot)))
             else:
                 rest.append(primitive)
         return rest, Rotation(0, 0, self.slots.add(combine(*phases)))

@@ -17,14 +17,15 @@ class Lowered(NamedTuple):
     qubits: int
     primitives: list[Primitive]
     phase: Rotation  # All the global phases, which `primitives` leaves out.
-    slots: Slots  # The angles: `slots.forms[slot]`, or `slots.arrays()` with those of a Repeat.
+    slots: Slots  # The angles.
 
 
 class Cost(NamedTuple):
     """An estimate for one forward pass over a batch. A gradient takes about three times as long.
 
     Attributes:
-        method: "state vector", "light cones" or "symmetric subspace".
+        method: "state vector", "light cones" or "symmetric subspace"; under noise also
+            "density matrix" or "trajectories".
         amplitudes: The size of the largest state that is simulated.
         operations: How many times an amplitude is updated, with fixed overheads counted in.
     """

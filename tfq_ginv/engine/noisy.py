@@ -10,18 +10,23 @@ import numpy as np
 import numpy.typing as npt
 import sympy
 
+from tfq_ginv.engine.cones import WIDEST_CONE, LightCones, Shape
 from tfq_ginv.engine.lowering import Lowering
 from tfq_ginv.engine.methods import Method
-from tfq_ginv.engine.noisy_circuits import Channel, as_steps, noisy_operations
+from tfq_ginv.engine.noisy_circuits import Channel, Step, as_steps, noisy_operations
 from tfq_ginv.engine.noisy_density import DensityMatrices
 from tfq_ginv.engine.noisy_stages import Probabilities
+from tfq_ginv.engine.noisy_tail import transitions
 from tfq_ginv.engine.noisy_trajectories import Trajectories
 from tfq_ginv.engine.program import Array, Program, _real_type
+from tfq_ginv.engine.reach import Cone, Reach, find_cones, reach, union
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.states import Dicke
 
 EXACT_QUBITS = 12
 DEFAULT_TRAJECTORIES = 1000
+
+_SMALLEST_REGISTER = 6  # Below this, one density matrix costs less than the calls for its cones.
 
 
 class NoisyProgram(Program):
@@ -29,7 +34,8 @@ class NoisyProgram(Program):
 
     An exact pass takes O(gates * 4^n) time, and a gradient stores a density matrix for each layer
     of gates with symbols, or O(log layers) of them past 1 GiB. Trajectories take
-    O(trajectories * gates * 2^n) time, and their values and gradients are unbiased.
+    O(trajectories * gates * 2^n) time, and their values and gradients are unbiased. From |0...0>,
+    a local readout runs on its light cone, and n is then the size of that cone.
 
     Args:
         circuit: Gates and channels. This, `readout`, `qubits`, `weights` and `features` are
@@ -73,12 +79,10 @@ class NoisyProgram(Program):
         gates = (cirq.Moment(step) for step in self._steps if not isinstance(step, Channel))
         bare = cirq.Circuit.from_moments(*gates)
         super().__init__(bare, readout, qubits=register, weights=weights, features=features)
-        self._lowering = functools.partial(Lowering, register, self._expressions)
+        self._masks = masks = Lowering(register, self._expressions).masks
         if measured:
-            masks = self._lowering().masks
             bits: Any = Probabilities([masks[qubit] for qubit in measured], len(register))
             self._readouts = bits
-        self._exact = DensityMatrices(self._steps, self._lowering, self._readouts)
 
     def sample(
         self,
@@ -105,21 +109,65 @@ class NoisyProgram(Program):
             raise ValueError(
                 "Noise takes a state out of the symmetric subspace: give all its 2^n amplitudes."
             )
-        small = self._trajectories is None and len(self.qubits) <= EXACT_QUBITS
-        exact = small or not self._readouts.count or np.ndim(states) == 3
-        return self._exact if exact else self._sampled
+        if not self._readouts.count or np.ndim(states) == 3:
+            return self._exact
+        return super()._method(batch, states)
 
     @functools.cached_property
-    def _sampled(self) -> Trajectories:
-        return self._unravelled(self._readouts, self._trajectories or DEFAULT_TRAJECTORIES)
+    def _exact(self) -> Method:
+        return self._simulation(self._steps, self.qubits, self._readouts, None)
 
     @functools.cached_property
-    def _single(self) -> Trajectories:
-        return self._unravelled(Readouts({}, 0, len(self.qubits)), 1)
+    def _whole(self) -> Method:
+        count = self._count(len(self.qubits))
+        if count is None:
+            return self._exact
+        return self._simulation(self._steps, self.qubits, self._readouts, count)
 
-    def _unravelled(self, readouts: Readouts | Probabilities, count: int) -> Trajectories:
-        width = self._expressions.width
-        return Trajectories(self._steps, self._lowering, readouts, width, count, self._rng)
+    @functools.cached_property
+    def _single(self) -> Method:
+        return self._simulation(self._steps, self.qubits, Readouts({}, 0, len(self.qubits)), 1)
+
+    @functools.cached_property
+    def _from_zero(self) -> list[Method]:
+        n, readouts = len(self.qubits), self._readouts
+        if n < _SMALLEST_REGISTER or not isinstance(readouts, Readouts):
+            return [self._whole]
+        lowering = Lowering(self.qubits, self._expressions)
+        reaches = [_reach(step, lowering) for step in self._steps]
+        if not (cones := find_cones(reaches, readouts.columns, min(n - 1, WIDEST_CONE))):
+            return [self._whole]
+        cut = LightCones([*map(self._shape, cones)], readouts)
+        # An exact value is never given up for an estimate, whatever it costs.
+        widest = max(cone.qubits.bit_count() for cone in cones)
+        return [cut] if self._count(widest) != self._count(n) else [self._whole, cut]
+
+    def _shape(self, cone: Cone) -> Shape:
+        steps = [self._steps[step] for step in sorted(cone.gates)]
+        qubits = [qubit for qubit in self.qubits if self._masks[qubit] & cone.qubits]
+        readouts = Readouts.of_words(cone.words, cone.qubits)
+        method = self._simulation(steps, qubits, readouts, self._count(len(qubits)))
+        return Shape(method, [[*range(self._expressions.width)]], cone.words)
+
+    def _count(self, n: int) -> int | None:
+        """How many trajectories `n` qubits take; None if they are exact."""
+        return self._trajectories or (None if n <= EXACT_QUBITS else DEFAULT_TRAJECTORIES)
+
+    def _simulation(
+        self, steps: Sequence[Step], qubits: Sequence[cirq.Qid], readouts: Any, count: int | None
+    ) -> Method:
+        lowering = functools.partial(Lowering, qubits, self._expressions)
+        if count is None:
+            return DensityMatrices(steps, lowering, readouts)
+        return Trajectories(steps, lowering, readouts, self._expressions.width, count, self._rng)
+
+
+def _reach(step: Step, lowering: Lowering) -> Reach:
+    qubits = sum(lowering.masks[qubit] for qubit in step.qubits)
+    if isinstance(step, Channel):
+        return Reach(qubits, qubits, keeps_diagonal=transitions(step) is not None)
+    x, z = union(map(reach, lowering.lower([step])))
+    return Reach(x, z | qubits & ~x)
 
 
 def check_trajectories(count: Any) -> int | None:

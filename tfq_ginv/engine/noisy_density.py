@@ -11,14 +11,15 @@ from tfq_ginv.engine.execution import Execution, lane_bits
 from tfq_ginv.engine.fusion import optimise
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.methods import Cost, Method
+from tfq_ginv.engine.methods import NOTHING_KEPT, Cost, Method
 from tfq_ginv.engine.noisy_circuits import Channel, Step, stages
-from tfq_ginv.engine.noisy_stages import NOTHING_KEPT, chunks, rewind
+from tfq_ginv.engine.noisy_stages import chunks, rewind
 from tfq_ginv.engine.noisy_tail import without_tail
 from tfq_ginv.engine.primitives import Matrix, Primitive, Repeat, mirrored
 from tfq_ginv.engine.scheduling import Scheduler
 from tfq_ginv.engine.slots import Slots
 
+_CALL_OVERHEAD = 2_000_000  # operations that take as long as the Python round one pass
 _BARRIER = Repeat((), 1, 0)  # The scheduler moves nothing across a Repeat.
 
 
@@ -62,7 +63,9 @@ class DensityMatrices(Method):
 
     def cost(self, batch: int) -> Cost:
         size = self._side**2
-        return Cost("density matrix", size, 4 * batch * len(self._all_steps) * size)
+        return Cost(
+            "density matrix", size, _CALL_OVERHEAD + 4 * batch * len(self._all_steps) * size
+        )
 
     def forward(
         self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool

@@ -13,9 +13,9 @@ import scipy.sparse
 
 from tfq_ginv.engine.cpu.runner import THREADS
 from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.engine.methods import NOTHING_KEPT
 
 STORED_BYTES = 1 << 30  # Past this, states are computed again from a few checkpoints.
-NOTHING_KEPT = np.empty(0)
 
 _CHUNK_BYTES = THREADS << 22
 

@@ -27,7 +27,7 @@ def without_tail(
     table = traces[:, diagonal].toarray().reshape(count, *[2] * len(masks))
     kept, blocked = list[Step](), set[cirq.Qid]()
     for step in reversed(steps):
-        flips = _transitions(step) if blocked.isdisjoint(step.qubits) else None
+        flips = transitions(step) if blocked.isdisjoint(step.qubits) else None
         if flips is None:
             kept.append(step)
             blocked.update(step.qubits)
@@ -39,7 +39,7 @@ def without_tail(
     return kept[::-1], scipy.sparse.csr_array(parts, traces.shape)
 
 
-def _transitions(step: Step) -> np.ndarray | None:
+def transitions(step: Step) -> np.ndarray | None:
     """The chances [bits after, bits before], if coherences have no effect on them."""
     size = 1 << len(step.qubits)
     if not isinstance(step, Channel):

@@ -16,10 +16,10 @@ import scipy.sparse
 
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.methods import Cost, Lowered, Method
+from tfq_ginv.engine.methods import NOTHING_KEPT, Cost, Lowered, Method
 from tfq_ginv.engine.noisy_circuits import Channel, Step, reshuffled, stages
 from tfq_ginv.engine.noisy_jumps import NEGLIGIBLE, Jumps
-from tfq_ginv.engine.noisy_stages import NOTHING_KEPT, Probabilities, advance, chunks, rewind
+from tfq_ginv.engine.noisy_stages import Probabilities, advance, chunks, rewind
 from tfq_ginv.engine.primitives import Primitive, Rotation
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.state_vector import StateVector

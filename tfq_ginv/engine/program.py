@@ -197,25 +197,25 @@ class Program:
                 )
             return self._from_dicke
         if states is not None:
-            return self._state_vector
+            return self._whole
         size = batch.bit_length()
         if size not in self._choices:
             self._choices[size] = min(self._from_zero, key=lambda one: one.cost(batch).operations)
         return self._choices[size]
 
     @functools.cached_property
-    def _state_vector(self) -> Method:
+    def _whole(self) -> Method:
         return StateVector(self._lowered, self._readouts)
 
     @functools.cached_property
     def _from_zero(self) -> list[Method]:
         if not self._readouts.count:
-            return [self._state_vector]
+            return [self._whole]
         n, symmetric = len(self.qubits), self._from_dicke
         if symmetric and n > _PLAINLY_LARGE and len(self._lowered.primitives) >= n * (n - 1) / 2:
             return [symmetric]  # With gates on all pairs, even weighing the others takes seconds.
         shortcuts = [light_cones(self._lowered, self._readouts), symmetric]
-        return [self._state_vector, *filter(None, shortcuts)]
+        return [self._whole, *filter(None, shortcuts)]
 
     @functools.cached_property
     def _from_dicke(self) -> Method | None:

@@ -67,6 +67,13 @@ class Readouts:
                 columns.setdefault(word, {})[0, column] = complex(term.coefficient).real
         return cls(columns, len(sums), len(masks))
 
+    @classmethod
+    def of_words(cls, words: Sequence[paulis.Word], qubits: int) -> "Readouts":
+        """A readout for each word, on a register of only the mask `qubits`."""
+        targets = [*bits(qubits)][::-1]
+        own = ((paulis.gather(x, targets), paulis.gather(z, targets)) for x, z in words)
+        return cls({word: {(0, k): 1.0} for k, word in enumerate(own, 1)}, len(words), len(targets))
+
     def with_norm(self) -> "Readouts":
         """These readouts, and then the identity."""
         identity = {**self.columns.get((0, 0), {}), (0, self.count + 1): 1.0}

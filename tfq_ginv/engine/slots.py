@@ -1,11 +1,21 @@
 """The table of forms that a plan's angles, or its readouts' coefficients, are read from."""
 
+import bisect
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tfq_ginv.engine.expressions import Form, is_constant
+from tfq_ginv.engine.expressions import Form, combine, is_constant
 from tfq_ginv.engine.plan import Forms
+
+
+class _Table(NamedTuple):
+    """Slot `first + k` holds sum_j rows[k, j] forms[j]."""
+
+    first: int
+    rows: np.ndarray
+    forms: Sequence[Form]
 
 
 class Slots:
@@ -13,10 +23,9 @@ class Slots:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, int] = {}
-        self._entries: list[tuple[int, int, int, float]] = []
-        self._tables: list[np.ndarray] = []
+        self._forms: dict[int, Form] = {}
+        self._tables: list[_Table] = []
         self._periodic: list[bool] = []
-        self.forms: dict[int, Form] = {}
 
     def __len__(self) -> int:
         return len(self._periodic)
@@ -24,27 +33,35 @@ class Slots:
     def add(self, form: Form, periodic: bool = True) -> int:
         slot = self._known.setdefault((periodic, *form.items()), len(self))
         if slot == len(self):
-            self._entries += [(slot, *columns, scale) for columns, scale in form.items()]
             self._periodic.append(periodic)
-            self.forms[slot] = form
+            self._forms[slot] = form
         return slot
 
-    def add_table(self, table: np.ndarray, forms: Sequence[Form], periodic: list[bool]) -> int:
-        """Adds sum_j table[step, k, j] forms[j] for every step and k; returns the first slot."""
-        first, rows = len(self), table.reshape(len(table) * len(periodic), len(forms))
-        for weights, form in zip(rows.T, forms, strict=True):
-            used = np.flatnonzero(weights)
-            for (left, right), scale in form.items():
-                columns = np.broadcast_arrays(first + used, left, right, scale * weights[used])
-                self._tables.append(np.stack(columns, axis=1))
+    def add_table(self, table: np.ndarray, forms: Sequence[Form], periodic: list[bool]) -> None:
+        """Adds sum_j table[step, k, j] forms[j] for every step and k."""
+        rows = table.reshape(len(table) * len(periodic), len(forms))
+        self._tables.append(_Table(len(self), rows, forms))
         self._periodic += periodic * len(table)
-        return first
+
+    def form(self, slot: int) -> Form:
+        if slot in self._forms:
+            return self._forms[slot]
+        table = self._tables[bisect.bisect(self._tables, slot, key=lambda one: one.first) - 1]
+        return combine(*zip(table.rows[slot - table.first].tolist(), table.forms, strict=True))
 
     def varies(self, slot: int) -> bool:
-        return not is_constant(self.forms[slot])
+        return not is_constant(self.form(slot))
 
     def arrays(self) -> Forms:
-        entries = np.concatenate([np.array(self._entries, float).reshape(-1, 4), *self._tables])
+        singles = [(k, *key, s) for k, form in self._forms.items() for key, s in form.items()]
+        parts = [np.array(singles, float).reshape(-1, 4)]
+        for first, rows, forms in self._tables:
+            for weights, form in zip(rows.T, forms, strict=True):
+                used = np.flatnonzero(weights)
+                for (left, right), scale in form.items():
+                    columns = np.broadcast_arrays(first + used, left, right, scale * weights[used])
+                    parts.append(np.stack(columns, axis=1))
+        entries = np.concatenate(parts)
         slots, left, right, scales = entries[np.argsort(entries[:, 0], kind="stable")].T
         return Forms(
             starts=np.searchsorted(slots, np.arange(len(self) + 1)).astype(np.int64),

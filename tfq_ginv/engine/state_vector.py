@@ -11,6 +11,7 @@ from tfq_ginv.engine.fusion import optimise
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.methods import Cost, Lowered, Method
 from tfq_ginv.engine.primitives import Matrix, Phase, Primitive, Repeat, mirrored
+from tfq_ginv.engine.reach import without_unseen
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.engine.scheduling import Scheduler
 from tfq_ginv.engine.states import squared_norms
@@ -24,9 +25,12 @@ class StateVector(Method):
 
     def __init__(self, lowered: Lowered, readouts: Readouts) -> None:
         self._lowered, self._outputs = lowered, readouts.count
-        self._primitives = optimise(lowered.primitives)
+        seen = lowered.primitives
+        if readouts.count:
+            seen = without_unseen(seen, readouts.columns)
+        self._primitives = optimise(seen)
         self._passes = _passes(self._primitives)
-        dense = (len(one.targets) for one in lowered.primitives if isinstance(one, Matrix))
+        dense = (len(one.targets) for one in seen if isinstance(one, Matrix))
         self._widest = max(dense, default=0)
         # Rounding moves the norm the same way at every step of a long circuit, but hardly turns
         # the state. So the norm is read out too, and put right.
@@ -103,7 +107,7 @@ class StateVector(Method):
         if mixed:
             sides = (qubits, False), (0, True)
             primitives = [mirrored(one, *side) for side in sides for one in primitives]
-        elif not readouts and slots.forms[phase.slot]:
+        elif not readouts and slots.form(phase.slot):
             primitives = [phase, *primitives]
         scheduler = Scheduler(qubits << mixed, lane_bits, from_zero, slots.varies)
         plan = scheduler.plan(primitives, self._readouts.words if readouts else (), real)

@@ -29,7 +29,7 @@ def symmetric_method(lowered: Lowered, readouts: Readouts) -> Method | None:
     """
     primitives = lowered.primitives if readouts.count else [*lowered.primitives, lowered.phase]
     try:
-        layers = symmetric_layers(lowered.qubits, primitives, lowered.slots.arrays())
+        layers = symmetric_layers(lowered.qubits, primitives, lowered.slots)
     except AsymmetricError:
         return None
     return SymmetricSubspace(lowered.qubits, layers, readouts)

@@ -16,6 +16,7 @@ import scipy.linalg
 from tfq_ginv.engine.expressions import Form, combine
 from tfq_ginv.engine.plan import Forms
 from tfq_ginv.engine.primitives import Evolution, Matrix, Primitive, Repeat, Rotation, support
+from tfq_ginv.engine.slots import Slots
 from tfq_ginv.engine.symmetric_operators import Kind, kind_of, word_count
 from tfq_ginv.gates import paulis
 from tfq_ginv.gates.paulis import Word, bits
@@ -35,15 +36,9 @@ class AsymmetricError(Exception):
     """The circuit does not commute with S_n, or not in a way that is recognised."""
 
 
-def symmetric_layers(n: int, primitives: Iterable[Primitive], angles: Forms) -> list[Layer]:
+def symmetric_layers(n: int, primitives: Iterable[Primitive], slots: Slots) -> list[Layer]:
     """The circuit as invariant layers, global phase included. Raises `AsymmetricError`."""
-
-    @functools.cache
-    def form(slot: int) -> Form:
-        span = slice(*angles.starts[slot : slot + 2])
-        parts = (part[span].tolist() for part in (angles.left, angles.right, angles.scales))
-        return combine(*((scale, {(a, b): 1.0}) for a, b, scale in zip(*parts, strict=True)))
-
+    form, angles = functools.cache(lambda slot: combine((1.0, slots.form(slot)))), slots.arrays()
     layers: list[Layer] = []
     for repeats, group in itertools.groupby(primitives, lambda one: isinstance(one, Repeat)):
         if repeats:
