@@ -19,7 +19,7 @@ BLOCK_BITS = 4
 BLOCK = 1 << BLOCK_BITS  # Sums of Pauli words are evaluated on this many vectors at once,
 WIDE_BLOCK = BLOCK**2  # or on this many.
 
-ROTATE, TURN_X, TURN_Y, TURN_LANES_X, TURN_LANES_Y, PHASE, EVOLVE, MATRIX, FUSED, SWAP = range(10)
+ROTATE, TURN, TURN_LANES_X, TURN_LANES_Y, PHASE, EVOLVE, MATRIX, FUSED, SWAP = range(9)
 
 # Columns of `Plan.operations`.
 KIND = 0
@@ -34,6 +34,10 @@ OPERATION_COLUMNS = 9
 # Columns of `Plan.terms` and `Plan.words`. A row is the Pauli word
 # (P psi)[i] = (-1)^(NEGATE + popcount(Z & i)) (-i)^(popcount(X & Z) % 2) psi[i ^ X].
 X, Z, SLOT, NEGATE = range(4)
+ALIKE = (
+    4  # In a sum, the size of the word's group if that is large, and else 0: see `pauli_sums.py`.
+)
+TERM_COLUMNS = 5
 
 # Columns of `Plan.segments`.
 START, STOP, TILE_MASK, TILES, SLOT_SHIFT = range(5)

@@ -3,6 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,10 @@ TILE_BITS = 11  # Tiles stay in the second-level cache while others are gathered
 _UNTILED_BITS = 1  # A state with this many more bits fits there whole.
 _CONTIGUOUS = 0b11 << p.LANE_FIELD  # In every tile, so that gathering reads whole runs of memory.
 _LOOKAHEAD = 512
-_LANE_TURNS = p.TURN_LANES_X, p.TURN_LANES_Y
+_COMPANION_LOOKAHEAD = 32
+_LARGE_GROUP = 6  # words that flip the same qubits
+
+Term = tuple[int, ...]  # A row of `Plan.terms`.
 
 
 class Scheduler:
@@ -46,7 +50,7 @@ class Scheduler:
         self._tile = 0
         self._segments: list[np.ndarray] = [np.empty((0, 5), np.int64)]
         self._operations: list[list[int]] = []
-        self._terms: list[tuple[int, int, int, int]] = []
+        self._terms: list[Term] = []
         self._offsets: list[int] = []
         self._matrices: list[np.ndarray] = [np.empty(0)]
         self._matrix_end = self._tile_vectors = self._scratch_vectors = 0
@@ -66,7 +70,7 @@ class Scheduler:
             else:
                 self._segments.append(self._tiled(run))
         self._order = [*bits(self._vectors)]
-        rows = sorted(map(self._term, words), key=_term_order)
+        rows = _as_sum(map(self._term, words))
         self.work += (4 + 2 * len({row[p.X] for row in rows})) << self._vector_bits
         return p.Plan(
             lane_bits=self._lane_bits,
@@ -76,10 +80,10 @@ class Scheduler:
             scratch_vectors=self._scratch_vectors,
             segments=np.concatenate(self._segments),
             operations=np.array(self._operations, np.int64).reshape(-1, p.OPERATION_COLUMNS),
-            terms=np.array(self._terms, np.int64).reshape(-1, 4),
+            terms=np.array(self._terms, np.int64).reshape(-1, p.TERM_COLUMNS),
             offsets=np.array(self._offsets, np.int64),
             matrices=np.concatenate(self._matrices).astype(real),
-            words=np.array(rows, np.int64).reshape(-1, 4),
+            words=np.array(rows, np.int64).reshape(-1, p.TERM_COLUMNS),
             first_layout=first_layout,
             last_layout=self._layout(),
         )
@@ -129,14 +133,14 @@ class Scheduler:
 
     def _segment(self, primitives: list[Primitive], tile: int) -> list[int]:
         self._tile, self._order = tile, [*bits(tile), *bits(self._vectors & ~tile)]
-        rows: list[list[int]] = []
-        for k, primitive in enumerate(primitives):
+        rows, pending = list[list[int]](), deque(primitives)
+        while pending:
+            primitive = pending.popleft()
             if isinstance(primitive, Matrix | Fused):
-                rows += self._out_of_lanes(primitive, primitives, k)
-            self._active |= self._places(moved(primitive))
-            row = self._operation(primitive)
-            if not (rows and self._join(rows[-1], row)):
-                rows.append(row)
+                rows += self._out_of_lanes(primitive, pending)
+            companions = self._companions(primitive, pending)
+            self._active |= self._places(sum(map(moved, [primitive, *companions])))
+            rows.append(self._operation(primitive, companions))
         start, mask = len(self._operations), tile >> p.LANE_FIELD
         self._operations += rows
         outer = self._mask_of_places(self._active & self._vectors & ~tile) >> p.LANE_FIELD
@@ -146,15 +150,13 @@ class Scheduler:
         self.work += tiles * sum(row[p.SPAN] * _passes(row) + 30 for row in rows)
         return [start, len(self._operations), mask, tiles, 0]
 
-    def _out_of_lanes(
-        self, gate: Matrix | Fused, primitives: list[Primitive], position: int
-    ) -> Iterable[list[int]]:
+    def _out_of_lanes(self, gate: Matrix | Fused, pending: deque[Primitive]) -> Iterable[list[int]]:
         """Swaps the gate's lane qubits with those of the tile that dense gates need last."""
         for qubit in gate.targets:
             if self._place[qubit] & p.LANE_MASK:
                 free = sum(q for q, place in self._place.items() if place & self._tile)
                 free &= ~moved(gate)
-                for later in primitives[position + 1 : position + _LOOKAHEAD]:
+                for later in itertools.islice(pending, _LOOKAHEAD):
                     if isinstance(later, Matrix | Fused):
                         free = free & ~moved(later) or free
                 other = min(bits(free), key=self._place.__getitem__)
@@ -177,16 +179,17 @@ class Scheduler:
             span = max(p.BLOCK, 1 << (self._tile & (highest - 1)).bit_count())
         return [kind, span, first, last, targets, len(self._offsets), 0, 0, 0]
 
-    def _term(self, rotation: Rotation) -> tuple[int, int, int, int]:
+    def _term(self, rotation: Rotation) -> Term:
         return _term(self._mask(rotation.x), self._mask(rotation.z), rotation)
 
-    def _operation(self, primitive: Primitive) -> list[int]:
+    def _operation(self, primitive: Primitive, companions: list[Rotation]) -> list[int]:
         first = len(self._terms)
         if isinstance(primitive, Rotation):
-            self._terms.append(self._term(primitive))
-            return self._row(p.ROTATE, first, first + 1)
+            self._terms += map(self._term, [primitive, *companions])
+            kind = self._turn_kind(primitive) if companions else None
+            return self._row(kind or p.ROTATE, first, len(self._terms))
         if isinstance(primitive, Phase | Evolution):
-            self._terms += sorted(map(self._term, primitive.terms), key=_term_order)
+            self._terms += _as_sum(map(self._term, primitive.terms))
             row = self._row(p.PHASE, first, len(self._terms))
             if isinstance(primitive, Evolution):
                 row[p.KIND], row[p.VARIES] = p.EVOLVE, primitive.ratios_vary
@@ -235,36 +238,53 @@ class Scheduler:
         self._terms.append(_term(x, z, factor))
         return self._row(p.ROTATE, len(self._terms) - 1, len(self._terms), span=span)
 
-    def _join(self, earlier: list[int], row: list[int]) -> bool:
-        """Extends `earlier` to cover `row` too, if they turn different qubits about one axis."""
-        kind = self._turn_kind(row) if row[p.KIND] == p.ROTATE else None
-        if kind is None or kind != self._turn_kind(earlier):
-            return False
-        moves = [term[p.X] for term in self._terms[earlier[p.FIRST] :]]
-        if len(set(moves)) < len(moves) or (kind in (p.TURN_X, p.TURN_Y) and len(moves) > 3):
-            return False
-        earlier[p.KIND], earlier[p.SPAN], earlier[p.LAST] = kind, row[p.SPAN], row[p.LAST]
-        return True
-
-    def _turn_kind(self, row: list[int]) -> int | None:
-        if row[p.KIND] != p.ROTATE:
-            return row[p.KIND]
-        x, z, _, _ = self._terms[row[p.FIRST]]
-        if x.bit_count() != 1 or z not in (0, x):
+    def _turn_kind(self, primitive: Primitive) -> int | None:
+        """The kernel that can take this rotation in one pass with others."""
+        if not isinstance(primitive, Rotation) or not primitive.x:
             return None
-        about_x, about_y = (p.TURN_X, p.TURN_Y) if x > p.LANE_MASK else _LANE_TURNS
-        return about_y if z else about_x
+        if primitive.z and (primitive.x | primitive.z).bit_count() > 1:
+            return None
+        places = self._places(primitive.x)
+        if places > p.LANE_MASK:
+            return None if places & p.LANE_MASK else p.TURN
+        return p.TURN_LANES_Y if primitive.z else p.TURN_LANES_X
+
+    def _companions(self, first: Primitive, pending: deque[Primitive]) -> list[Any]:
+        """Takes out the later rotations that can move up to share a pass with `first`."""
+        kind, blocked = self._turn_kind(first), support(first)
+        room = 0 if kind is None else 2 if kind == p.TURN else self._lane_bits - 1
+        taken, skipped = list[Primitive](), list[Primitive]()
+        while pending and len(taken) < room and len(skipped) < _COMPANION_LOOKAHEAD:
+            one = pending.popleft()
+            fits = not support(one) & blocked and self._turn_kind(one) == kind
+            # Waking a qubit early would double the work of the gates that it passes.
+            wakes = fits and skipped and self._places(moved(one)) & self._vectors & ~self._active
+            (taken if fits and not wakes else skipped).append(one)
+            blocked |= support(one)
+        pending.extendleft(reversed(skipped))
+        return taken
 
 
-def _term(x: int, z: int, rotation: Rotation) -> tuple[int, int, int, int]:
-    return x, z, rotation.slot, rotation.negate ^ ((x & z).bit_count() >> 1 & 1)
+def _term(x: int, z: int, rotation: Rotation) -> Term:
+    return x, z, rotation.slot, rotation.negate ^ ((x & z).bit_count() >> 1 & 1), 0
 
 
-def _term_order(term: tuple[int, int, int, int]) -> tuple[int, ...]:
-    """The order that the kernels for Pauli sums rely on."""
-    x, z, slot, _ = term
-    vectors = z >> p.LANE_FIELD
-    return x, (x & z).bit_count() & 1, vectors & (p.BLOCK - 1), vectors & (p.WIDE_BLOCK - 1), slot
+def _as_sum(terms: Iterable[Term]) -> list[Term]:
+    """The terms in the order, and with the groups, that the kernels for Pauli sums rely on."""
+    groups: dict[tuple[int, int], list[Term]] = {}
+    for term in sorted(terms, key=_row_order):
+        groups.setdefault((~(term[p.X] & term[p.Z]).bit_count() & 1, term[p.X]), []).append(term)
+    ordered = sorted(groups.items(), key=lambda item: (len(item[1]) < _LARGE_GROUP, item[0]))
+    return [
+        (*term[:4], len(group) * (len(group) >= _LARGE_GROUP))
+        for _, group in ordered
+        for term in group
+    ]
+
+
+def _row_order(term: Term) -> tuple[int, ...]:
+    vectors = term[p.Z] >> p.LANE_FIELD
+    return vectors & (p.BLOCK - 1), vectors & (p.WIDE_BLOCK - 1), term[p.SLOT]
 
 
 def _passes(row: list[int]) -> int:

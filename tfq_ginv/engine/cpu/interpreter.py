@@ -10,8 +10,10 @@ import numba
 import numpy as np
 
 from tfq_ginv.engine import plan as p
+from tfq_ginv.engine.cpu.diagonals import apply_phase
+from tfq_ginv.engine.cpu.evolution import evolve
 from tfq_ginv.engine.cpu.matrices import apply_fused, apply_matrix, swap_with_lane
-from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, apply_phase, evolve, multiply
+from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, multiply
 from tfq_ginv.engine.cpu.rotations import rotate, turn_lanes, turn_vectors
 from tfq_ginv.engine.cpu.simd import inlined, lane_count, matching, pack, popcount, store, zero
 from tfq_ginv.engine.cpu.transfers import contract, copy_vectors, expand, move_tile, transfer
@@ -38,7 +40,6 @@ Array = np.ndarray
     GET_STATE_GRADIENTS,
 ) = range(15)
 
-_READOUT_CHUNK = 1024  # vectors: every readout word visits them while they are in the cache
 GAP = 19  # vectors between a state and its cotangent, so that they fall in different cache sets
 
 
@@ -77,10 +78,8 @@ def _apply(
 ) -> None:
     kind, span = operation[p.KIND], operation[p.SPAN]
     terms = plan.terms[operation[p.FIRST] : operation[p.LAST]]
-    if kind == p.TURN_X:
-        turn_vectors(state, cotangent, span, terms, angles, sums, None)
-    elif kind == p.TURN_Y:
-        turn_vectors(state, cotangent, span, terms, angles, sums, True)
+    if kind == p.TURN:
+        turn_vectors(state, cotangent, span, terms, angles, sums)
     elif kind == p.TURN_LANES_X:
         turn_lanes(state, cotangent, span, terms, angles, sums, None)
     elif kind == p.TURN_LANES_Y:
@@ -88,7 +87,7 @@ def _apply(
     elif kind == p.ROTATE:
         rotate(state, cotangent, span, base, terms[0], angles, sums)
     elif kind == p.PHASE:
-        apply_phase(state, cotangent, span, base, terms, angles, sums, block)
+        apply_phase(state, cotangent, span, base, terms, angles, sums, block, scratch)
     elif kind == p.EVOLVE:
         varies = operation[p.VARIES]
         evolve(state, cotangent, span, base, terms, varies, angles, sums, block, scratch)
@@ -189,14 +188,13 @@ def _compile(fingerprint: str) -> Callable[..., None]:
                     values = job.values if action == GET_GRADIENTS else job.upstream
                     totals = job.gradients if action == GET_GRADIENTS else job.expectations
                     contract(totals[rows], forms, values[rows], all_sums, lanes, bits)
-                elif action in (MEASURE, SEED_FROM_READOUTS):
-                    words = plan.words
-                    for low in range(start, stop, _READOUT_CHUNK):
-                        high = min(low + _READOUT_CHUNK, stop)
-                        if action == MEASURE:
-                            add_overlaps(state, state, 1 + 0j, low, high, 0, words, sums, private)
-                        else:
-                            multiply(cotangent, state, low, high, 0, words, coefficients, private)
+                elif action == MEASURE:
+                    add_overlaps(state, state, 1.0, 0, start, stop, 0, plan.words, sums, private)
+                elif action == SEED_FROM_READOUTS:
+                    multiply(
+                        cotangent, state, 0.0, 1 + 0j, start, stop, 0,
+                        plan.words, coefficients, private,
+                    )  # fmt: skip
                 elif action == KEEP:
                     copy_vectors(job.kept[group], state, start, stop)
                 elif action == RESTORE:

@@ -1,157 +1,98 @@
 """Kernels for sums of Pauli words, whose coefficients may differ from lane to lane.
 
-Words that flip the same qubits differ only by a diagonal of signs. On a block of vectors those
-diagonals add up through one small Walsh-Hadamard transform, so all such words cost one pass.
-`terms` come sorted so that they stand together. `block` is room for `WIDE_BLOCK` real vectors.
+Words that flip the same qubits differ only by a diagonal of signs. Large groups of such words come
+first in `terms`, and each takes one pass. The single words follow, those with an odd number of Ys
+first, and are summed in registers. `block` is room for `WIDE_BLOCK` real vectors.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
-from tfq_ginv.engine.cpu import series
+from tfq_ginv.engine.cpu.diagonals import block_rows, collect, sign, spread
 from tfq_ginv.engine.cpu.simd import (
     accumulate,
     conjugate,
     exchange,
     inlined,
     kernel,
-    lane_count,
     load,
     load_real,
     pack,
-    phasor,
     popcount,
-    signs,
     splat,
     store,
-    times_i,
-    walsh,
     zero,
 )
-from tfq_ginv.engine.plan import BLOCK, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, X, Z
+from tfq_ginv.engine.plan import ALIKE, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, X, Z
 
 Array = np.ndarray
 
-_MANY_TERMS = 10
-_LONGEST_EVOLUTION = 1e6
-_TOO_LONG = "An evolution under non-commuting terms has |time| * sum |coefficients| above 1e6."
+
+@inlined
+def _is_odd(term: Array) -> int:
+    return popcount(term[X] & term[Z]) & 1
 
 
 @inlined
-def _sign(like: Array, terms: Array, k: int, vector: int) -> Any:
-    z = terms[k, Z]
-    return signs(like, z, terms[k, NEGATE] + popcount((z >> LANE_FIELD) & vector))
-
-
-@inlined
-def _row(terms: Array, k: int, rows: int) -> int:
-    return (terms[k, Z] >> LANE_FIELD) & (rows - 1)
-
-
-@inlined
-def _block_rows(terms: Array, start: int, stop: int) -> int:
-    """Each term costs the same on a block of any size, so many terms pay for a wider transform."""
-    fits = (start | stop) & (WIDE_BLOCK - 1) == 0
-    return WIDE_BLOCK if fits and len(terms) > _MANY_TERMS else BLOCK
-
-
-@kernel
-def _transform(block: Array, rows: int) -> None:
-    for first in range(0, rows, BLOCK):
-        walsh(block, first, 1)
-    for first in range(BLOCK if rows > BLOCK else 0):
-        walsh(block, first, BLOCK)
-
-
-@inlined
-def _is_odd(terms: Array, k: int) -> int:
-    return popcount(terms[k, X] & terms[k, Z]) & 1
-
-
-@inlined
-def _count_alike(terms: Array, first: int) -> int:
-    """How many terms from `first` on differ from it only by signs."""
-    last = first + 1
-    while (
-        last < len(terms)
-        and terms[last, X] == terms[first, X]
-        and _is_odd(terms, last) == _is_odd(terms, first)
-    ):
-        last += 1
-    return last - first
-
-
-@kernel
-def _spread(block: Array, rows: int, terms: Array, coefficients: Array, vector: int) -> None:
-    """Fills `block` with the terms' summed diagonal on the `rows` vectors from `vector` on."""
-    total = zero(block).real
-    for row in range(rows):
-        store(block, row, total)
-    row = _row(terms, 0, rows)
-    for k in range(len(terms)):
-        if _row(terms, k, rows) != row:
-            store(block, row, load_real(block, row) + total)
-            row, total = _row(terms, k, rows), zero(block).real
-        total += _sign(block, terms, k, vector) * load_real(coefficients, terms[k, SLOT])
-    store(block, row, load_real(block, row) + total)
-    _transform(block, rows)
-
-
-@kernel
-def _collect(block: Array, rows: int, terms: Array, sums: Array, vector: int) -> None:
-    """The transpose of `_spread`: adds each term's signed total of `block` to its sum."""
-    _transform(block, rows)
-    slot, total = terms[0, SLOT], zero(block).real
-    for k in range(len(terms)):
-        if terms[k, SLOT] != slot:
-            accumulate(total, sums, slot)
-            slot, total = terms[k, SLOT], zero(block).real
-        total += _sign(block, terms, k, vector) * load_real(block, _row(terms, k, rows))
-    accumulate(total, sums, slot)
-
-
-@inlined
-def _moved(state: Array, index: int, x: int, odd: int) -> Any:
+def _flipped(state: Array, index: int, x: int, in_lanes: bool) -> Any:
     value = load(state, index ^ (x >> LANE_FIELD))
-    if x & LANE_MASK:
-        value = exchange(value, x & LANE_MASK)
-    return zero(state) - times_i(value) if odd else value
+    return exchange(value, x & LANE_MASK) if in_lanes else value
 
 
-@kernel
-def apply_phase(
-    state: Array,
-    cotangent: Any,
-    span: int,
-    base: int,
-    terms: Array,
-    angles: Array,
-    sums: Array,
-    block: Array,
-) -> None:
-    """exp(-i sum angle_k Z-word_k) in place; backwards, with gradients, given a `cotangent`."""
-    rows = _block_rows(terms, 0, span)
-    for start in range(0, span, rows):
-        _spread(block, rows, terms, angles, base | start)
-        for row in range(rows):
-            factor, value = phasor(load_real(block, row)), load(state, start + row)
-            if cotangent is None:
-                store(state, start + row, conjugate(factor) * value)
-            else:
-                left = load(cotangent, start + row)
-                store(block, row, (conjugate(left) * value).imag)
-                store(state, start + row, factor * value)
-                store(cotangent, start + row, factor * left)
-        if cotangent is not None:
-            _collect(block, rows, terms, sums, base | start)
+@inlined
+def _add_word(
+    total: Any, state: Array, i: int, base: int, word: Any, scale: Any, in_lanes: bool
+) -> Any:
+    x, z, negate = word
+    return total + (sign(state, z, negate, base | i) * scale) * _flipped(state, i, x, in_lanes)
+
+
+@inlined
+def _add_to_eight(
+    totals: Any, state: Array, i: int, base: int, word: Any, scale: Any, in_lanes: bool
+) -> Any:
+    return (
+        _add_word(totals[0], state, i, base, word, scale, in_lanes),
+        _add_word(totals[1], state, i | 1, base, word, scale, in_lanes),
+        _add_word(totals[2], state, i | 2, base, word, scale, in_lanes),
+        _add_word(totals[3], state, i | 3, base, word, scale, in_lanes),
+        _add_word(totals[4], state, i | 4, base, word, scale, in_lanes),
+        _add_word(totals[5], state, i | 5, base, word, scale, in_lanes),
+        _add_word(totals[6], state, i | 6, base, word, scale, in_lanes),
+        _add_word(totals[7], state, i | 7, base, word, scale, in_lanes),
+    )
+
+
+@inlined
+def _add_words(
+    totals: Any, state: Array, i: int, base: int, terms: Array, coefficients: Array
+) -> Any:
+    """`totals` plus the words, without their factors of -i, on eight vectors from `i` on."""
+    for k in range(len(terms)):
+        word, scale = (terms[k, X], terms[k, Z], terms[k, NEGATE]), terms[k, SLOT]
+        if word[0] & LANE_MASK:
+            totals = _add_to_eight(
+                totals, state, i, base, word, load_real(coefficients, scale), True
+            )
+        else:
+            totals = _add_to_eight(
+                totals, state, i, base, word, load_real(coefficients, scale), False
+            )
+    return totals
+
+
+@inlined
+def _over_i(value: Any) -> Any:
+    return conjugate(pack(value.imag, value.real))
 
 
 @kernel
 def multiply(
     out: Array,
     state: Array,
+    keep: float,
+    factor: complex,
     start: int,
     stop: int,
     base: int,
@@ -159,33 +100,50 @@ def multiply(
     coefficients: Array,
     block: Array,
 ) -> None:
-    """out = (sum_k coefficient_k P_k) state, on the vectors from `start` to `stop`."""
-    for i in range(start, stop):
-        store(out, i, zero(out))
-    first = 0
-    while first < len(terms):
-        alike = terms[first : first + _count_alike(terms, first)]
-        x, odd = terms[first, X], _is_odd(terms, first)
-        if len(alike) == 1:
-            coefficient = load_real(coefficients, alike[0, SLOT])
-            for i in range(start, stop):
-                weight = _sign(out, alike, 0, base | i) * coefficient
-                store(out, i, load(out, i) + weight * _moved(state, i, x, odd))
-        else:
-            rows = _block_rows(alike, start, stop)
-            for corner in range(start, stop, rows):
-                _spread(block, rows, alike, coefficients, base | corner)
+    """out = (keep + factor sum_k coefficient_k P_k) state, on the vectors `start` to `stop`."""
+    own, weight = splat(state, keep), pack(splat(state, factor.real), splat(state, factor.imag))
+    for low in range(start, stop, WIDE_BLOCK):
+        high, first = min(low + WIDE_BLOCK, stop), 0
+        while first < len(terms) and terms[first, ALIKE]:
+            alike = terms[first : first + terms[first, ALIKE]]
+            x, odd, rows = alike[0, X], _is_odd(alike[0]), block_rows(len(alike), low, high)
+            for corner in range(low, high, rows):
+                spread(block, rows, alike, coefficients, base | corner, 0)
                 for i in range(corner, corner + rows):
-                    weight = load_real(block, i - corner)
-                    store(out, i, load(out, i) + weight * _moved(state, i, x, odd))
-        first += len(alike)
+                    value = load_real(block, i - corner) * _flipped(state, i, x, x & LANE_MASK != 0)
+                    value = _over_i(value) if odd else value
+                    store(out, i, load(out, i) + value if first else value)
+            first += len(alike)
+        if first and first == len(terms) and keep == 0 and factor == 1:
+            continue
+        even = first
+        while even < len(terms) and _is_odd(terms[even]):
+            even += 1
+        for i in range(low, high, 8):
+            a = zero(state)
+            a, b, c, d, e, f, g, h = _add_words(
+                (a, a, a, a, a, a, a, a), state, i, base, terms[first:even], coefficients
+            )
+            a, b, c, d = _over_i(a), _over_i(b), _over_i(c), _over_i(d)
+            totals = a, b, c, d, _over_i(e), _over_i(f), _over_i(g), _over_i(h)
+            totals = _add_words(totals, state, i, base, terms[even:], coefficients)
+            for row in range(8):
+                total = totals[row] + load(out, i + row) if first else totals[row]
+                store(out, i + row, own * load(state, i + row) + weight * total)
+
+
+@inlined
+def _overlap(left: Array, state: Array, i: int, x: int, imaginary: int) -> Any:
+    value = _flipped(state, i, x, x & LANE_MASK != 0)
+    return (conjugate(load(left, i)) * (_over_i(value) if imaginary else value)).real
 
 
 @kernel
 def add_overlaps(
     left: Array,
     state: Array,
-    weight: complex,
+    scale: float,
+    imaginary: int,
     start: int,
     stop: int,
     base: int,
@@ -193,100 +151,24 @@ def add_overlaps(
     sums: Array,
     block: Array,
 ) -> None:
-    """sums_k += Re(weight <left|P_k|state>), over the vectors from `start` to `stop`."""
-    factor = pack(splat(state, weight.real), splat(state, weight.imag))
-    first = 0
-    while first < len(terms):
-        alike = terms[first : first + _count_alike(terms, first)]
-        x, odd = terms[first, X], _is_odd(terms, first)
-        rows = _block_rows(alike, start, stop)
-        for corner in range(start, stop, rows):
-            total = zero(state).real
-            for i in range(corner, corner + rows):
-                overlap = (factor * (conjugate(load(left, i)) * _moved(state, i, x, odd))).real
-                if len(alike) == 1:
-                    total += _sign(state, alike, 0, base | i) * overlap
-                else:
-                    store(block, i - corner, overlap)
-            if len(alike) == 1:
-                accumulate(total, sums, alike[0, SLOT])
+    """sums_k += scale times the real or imaginary part of <left|P_k|state>, on some vectors."""
+    for low in range(start, stop, WIDE_BLOCK):
+        high, first = min(low + WIDE_BLOCK, stop), 0
+        while first < len(terms):
+            x, z, slot, negate, count = terms[first]
+            odd = _is_odd(terms[first])
+            weight, part = splat(state, -scale if odd & imaginary else scale), odd ^ imaginary
+            if count:
+                rows = block_rows(count, low, high)
+                for corner in range(low, high, rows):
+                    for i in range(corner, corner + rows):
+                        store(block, i - corner, weight * _overlap(left, state, i, x, part))
+                    collect(block, rows, terms[first : first + count], sums, base | corner)
             else:
-                _collect(block, rows, alike, sums, base | corner)
-        first += len(alike)
-
-
-@kernel
-def _norm_bound(terms: Array, angles: Array) -> float:
-    lanes, largest = lane_count(angles), 0.0
-    for lane in range(lanes):
-        total = 0.0
-        for k in range(len(terms)):
-            total += abs(angles[terms[k, SLOT] * lanes + lane])
-        largest = max(largest, 2 * math.pi * total)
-    if not largest <= _LONGEST_EVOLUTION:
-        raise ValueError(_TOO_LONG)
-    return largest
-
-
-@kernel
-def _advance(
-    state: Array,
-    time: float,
-    span: int,
-    base: int,
-    terms: Array,
-    angles: Array,
-    block: Array,
-    scratch: Array,
-) -> None:
-    """exp(-i time H) as a polynomial in H, factor by factor, which needs only one spare state."""
-    norm = abs(time) * _norm_bound(terms, angles)
-    pieces, size = int(norm / series.NORMS[-1]) + 1, 0
-    while series.NORMS[size] < norm / pieces:
-        size += 1
-    for _ in range(pieces):
-        for k in range(series.FACTORS.shape[2]):
-            step = 2 * math.pi * time / pieces * series.FACTORS[state.itemsize // 8, size, k]
-            if step == 0:
-                break
-            factor = pack(splat(state, step.real), splat(state, step.imag))
-            multiply(scratch, state, 0, span, base, terms, angles, block)
-            for i in range(span):
-                store(state, i, load(state, i) + factor * load(scratch, i))
-
-
-@kernel
-def evolve(
-    state: Array,
-    cotangent: Any,
-    span: int,
-    base: int,
-    terms: Array,
-    ratios_vary: int,
-    angles: Array,
-    sums: Array,
-    block: Array,
-    scratch: Array,
-) -> None:
-    """exp(-i sum angle_k P_k) in place; backwards, with gradients, given a `cotangent`.
-
-    The gradient for angle_k is the integral of Im <cotangent|P_k|state> along the evolution. When
-    the angles vary only in proportion, their weighted total is constant and one point gives it.
-    """
-    if cotangent is None:
-        _advance(state, 1.0, span, base, terms, angles, block, scratch)
-        return
-    pieces = nodes = 1
-    if ratios_vary:
-        pieces = int(_norm_bound(terms, angles) / series.QUADRATURE_NORM) + 1
-        nodes = series.NODES_SINGLE if state.itemsize == 4 else series.NODES_DOUBLE
-    reached = 0.0
-    for point in range(pieces * nodes + 1):
-        piece, node = point // nodes, point % nodes
-        time = min(1.0, (piece + series.QUADRATURE[nodes, 0, node]) / pieces)
-        _advance(state, reached - time, span, base, terms, angles, block, scratch)
-        _advance(cotangent, reached - time, span, base, terms, angles, block, scratch)
-        reached = time
-        if piece < pieces:
-            weight = -1j * series.QUADRATURE[nodes, 1, node] / pieces
-            add_overlaps(cotangent, state, weight, 0, span, base, terms, sums, block)
+                a = b = zero(state).real
+                for i in range(low, high, 2):
+                    signs = sign(state, z, negate, base | i)
+                    a += signs * _overlap(left, state, i, x, part)
+                    b += signs * _overlap(left, state, i + 1, x, part)
+                accumulate(weight * (a - b if z >> LANE_FIELD & 1 else a + b), sums, slot)
+            first += max(count, 1)

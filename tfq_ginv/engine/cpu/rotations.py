@@ -110,67 +110,78 @@ def _add_slope(slope: Any, terms: Array, k: int, sums: Array) -> None:
 
 
 @inlined
-def _turn(a: Any, b: Any, tan: Any, about_y: Any) -> Any:
-    """One qubit's rotation on its two amplitudes, unscaled: about X if `about_y` is None."""
-    if about_y is None:
-        return a - tan * times_i(b), b - tan * times_i(a)
-    return a - tan * b, b + tan * a
+def _turn_pairs(values: Any, tan: Any, about_y: bool) -> Any:
+    """Rotates neighbours, unscaled, and reorders them so that the next qubit's are neighbours."""
+    a, b, c, d, e, f, g, h = values
+    if about_y:
+        low = a - tan * b, c - tan * d, e - tan * f, g - tan * h
+        return low + (b + tan * a, d + tan * c, f + tan * e, h + tan * g)  # noqa: RUF005
+    return (
+        a - tan * times_i(b), c - tan * times_i(d), e - tan * times_i(f), g - tan * times_i(h),
+        b - tan * times_i(a), d - tan * times_i(c), f - tan * times_i(e), h - tan * times_i(g),
+    )  # fmt: skip
 
 
 @inlined
-def _slope(total: Any, left: Any, right: Any, j: int, k: int, about_y: Any) -> Any:
-    """`total` plus the gradient from the amplitudes j and k, which differ in one qubit."""
-    if about_y is None:
-        return total + (conjugate(left[j]) * right[k] + conjugate(left[k]) * right[j]).imag
-    return total + (conjugate(left[k]) * right[j] - conjugate(left[j]) * right[k]).real
+def _slope(total: Any, left: Any, right: Any, step: int, about_y: bool) -> Any:
+    """`total` plus the gradient from the pairs of amplitudes that are `step` apart."""
+    if about_y:
+        for k in range(4):
+            j = k + (k & -step)
+            total += (
+                conjugate(left[j + step]) * right[j] - conjugate(left[j]) * right[j + step]
+            ).real
+    else:
+        for k in range(8):
+            total += (conjugate(left[k]) * right[k ^ step]).imag
+    return total
 
 
 @inlined
 def _turn_eight(buffer: Array, i: int, steps: Any, tans: Any, scale: Any, about_y: Any) -> Any:
     u, v, w = steps
-    a, b = _turn(load(buffer, i), load(buffer, i + u), tans[0], about_y)
-    c, d = _turn(load(buffer, i + v), load(buffer, i + v + u), tans[0], about_y)
-    e, f = _turn(load(buffer, i + w), load(buffer, i + w + u), tans[0], about_y)
-    g, h = _turn(load(buffer, i + w + v), load(buffer, i + w + v + u), tans[0], about_y)
-    (a, c), (b, d) = _turn(a, c, tans[1], about_y), _turn(b, d, tans[1], about_y)
-    (e, g), (f, h) = _turn(e, g, tans[1], about_y), _turn(f, h, tans[1], about_y)
-    (a, e), (b, f) = _turn(a, e, tans[2], about_y), _turn(b, f, tans[2], about_y)
-    (c, g), (d, h) = _turn(c, g, tans[2], about_y), _turn(d, h, tans[2], about_y)
+    j, k, m = i ^ v, i ^ w, i ^ w ^ v
+    values = (
+        load(buffer, i), load(buffer, i ^ u), load(buffer, j), load(buffer, j ^ u),
+        load(buffer, k), load(buffer, k ^ u), load(buffer, m), load(buffer, m ^ u),
+    )  # fmt: skip
+    values = _turn_pairs(_turn_pairs(values, tans[0], about_y[0]), tans[1], about_y[1])
+    a, b, c, d, e, f, g, h = _turn_pairs(values, tans[2], about_y[2])
     out = scale * a, scale * b, scale * c, scale * d, scale * e, scale * f, scale * g, scale * h
     store(buffer, i, out[0])
-    store(buffer, i + u, out[1])
-    store(buffer, i + v, out[2])
-    store(buffer, i + v + u, out[3])
-    store(buffer, i + w, out[4])
-    store(buffer, i + w + u, out[5])
-    store(buffer, i + w + v, out[6])
-    store(buffer, i + w + v + u, out[7])
+    store(buffer, i ^ u, out[1])
+    store(buffer, j, out[2])
+    store(buffer, j ^ u, out[3])
+    store(buffer, k, out[4])
+    store(buffer, k ^ u, out[5])
+    store(buffer, m, out[6])
+    store(buffer, m ^ u, out[7])
     return out
 
 
 @kernel
 def turn_vectors(
-    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array, about_y: Any
+    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array
 ) -> None:
-    """Rotations of two or three vector bits about one axis, in one pass."""
+    """Two or three rotations on different vector bits in one pass, each a Y or a word of Xs."""
     u, v = terms[0, X] >> LANE_FIELD, terms[1, X] >> LANE_FIELD
-    w = terms[2, X] >> LANE_FIELD if len(terms) > 2 else ~(u | v) & ((u | v) + 1)
+    held = u & -u | v & -v
+    w = terms[2, X] >> LANE_FIELD if len(terms) > 2 else ~held & (held + 1)
+    about_y = terms[0, Z] != 0, terms[1, Z] != 0, terms[-1, Z] != 0
     backwards = 0 if cotangent is None else 1
     cos_u, tan_u = _tangent_form(angles, terms, 0, backwards)
     cos_v, tan_v = _tangent_form(angles, terms, 1, backwards)
     cos_w, tan_w = _tangent_form(angles, terms, 2, backwards)
     steps, tans, scale = (u, v, w), (tan_u, tan_v, tan_w), cos_u * cos_v * cos_w
     by_u = by_v = by_w = zero(state).real
-    i, held = 0, u | v | w
+    i, held = 0, held | w & -w
     while i < span:
         right = _turn_eight(state, i, steps, tans, scale, about_y)
         if cotangent is not None:
             left = _turn_eight(cotangent, i, steps, tans, scale, about_y)
-            for k in range(4):
-                middle = k + (k & 2)
-                by_u = _slope(by_u, left, right, 2 * k, 2 * k + 1, about_y)
-                by_v = _slope(by_v, left, right, middle, middle + 2, about_y)
-                by_w = _slope(by_w, left, right, k, k + 4, about_y)
+            by_u = _slope(by_u, left, right, 1, about_y[0])
+            by_v = _slope(by_v, left, right, 2, about_y[1])
+            by_w = _slope(by_w, left, right, 4, about_y[2])
         i = ((i | held) + 1) & ~held
     if cotangent is not None:
         _add_slope(by_u, terms, 0, sums)
@@ -204,7 +215,7 @@ def _turn_lanes(value: Any, turns: Any, scale: Any, about_y: Any) -> Any:
 def turn_lanes(
     state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array, about_y: Any
 ) -> None:
-    """Rotations of up to four lane bits about one axis, in one pass."""
+    """Rotations on different lane bits in one pass: all of them Ys, or all words of Xs."""
     backwards = 0 if cotangent is None else 1
     cos_a, a = _lane_turn(angles, terms, 0, backwards)
     cos_b, b = _lane_turn(angles, terms, 1, backwards)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numba
 import numpy as np
 
+from tfq_ginv.engine.cpu.diagonals import PHASE_SCRATCH
 from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, Memory, interpret
 from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
@@ -75,7 +76,8 @@ class Runner:
     """Runs one plan, whose forward pass on one group of samples takes about `work` passes."""
 
     def __init__(self, plan: Plan, angles: Forms, readouts: Forms, work: int) -> None:
-        self.plan = plan._replace(scratch_vectors=max(plan.scratch_vectors, FUSED_SCRATCH))
+        scratch = max(plan.scratch_vectors, FUSED_SCRATCH, PHASE_SCRATCH)
+        self.plan = plan._replace(scratch_vectors=scratch)
         self._forms = angles, readouts
         self._work = work
         self._real = plan.matrices.dtype

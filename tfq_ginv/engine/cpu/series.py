@@ -4,12 +4,12 @@ import numpy as np
 import scipy.special
 
 # An evolution is cut into pieces, each within the least of these norms that will do.
-NORMS = 8.0 / np.sqrt(2) ** np.arange(16)[::-1]
+NORMS = np.r_[8.0 / np.sqrt(2) ** np.arange(16)[::-1], 11, 14, 17, 20]
 # Its gradient is integrated over pieces of this norm, by enough nodes to reach rounding error.
 QUADRATURE_NORM = 2.0
 NODES_SINGLE, NODES_DOUBLE = 5, 9
 
-_HIGHEST_ORDER = 40
+_HIGHEST_ORDER = 56
 
 
 def _factors(norm: float, tolerance: float) -> np.ndarray:
@@ -20,18 +20,21 @@ def _factors(norm: float, tolerance: float) -> np.ndarray:
     """
     orders = np.arange(_HIGHEST_ORDER)
     series = np.where(orders, 2, 1) * (-1j) ** orders * scipy.special.jv(orders, norm)
-    roots = [*norm * np.polynomial.chebyshev.chebroots(series[np.abs(series) > tolerance])]
-    ordered = [roots.pop()]
-    while roots:
-        distances = np.abs(np.subtract.outer(roots, ordered)).prod(axis=1)
-        ordered.append(roots.pop(int(distances.argmax())))
+    roots = norm * np.polynomial.chebyshev.chebroots(
+        np.polynomial.chebyshev.chebtrim(series, tolerance)
+    )
+    ordered, distances = [], np.ones(len(roots))
+    for _ in roots:
+        ordered.append(roots[distances.argmax()])
+        distances *= np.abs(roots - ordered[-1])
     return np.pad(-1 / np.array(ordered), (0, _HIGHEST_ORDER - len(ordered)))
 
 
 def _quadrature_rules() -> np.ndarray:
     """Row n holds the n Gauss-Legendre nodes on [0, 1] and their weights."""
     table = np.zeros((NODES_DOUBLE + 1, 2, NODES_DOUBLE))
-    for count in (1, NODES_SINGLE, NODES_DOUBLE):
+    table[1, 1, 0] = 1  # A constant may be read anywhere, and costs least at the start.
+    for count in (NODES_SINGLE, NODES_DOUBLE):
         nodes, weights = np.polynomial.legendre.leggauss(count)
         table[count, :, :count] = (nodes + 1) / 2, weights / 2
     return table

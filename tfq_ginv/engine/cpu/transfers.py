@@ -16,11 +16,10 @@ def expand(table: Array, forms: Forms, values: Array, unit: float, lane_bits: in
     lanes = lane_count(table)
     for slot in range(len(forms.periodic)):
         for sample in range(lanes >> lane_bits):
-            total = 0.0
-            if sample < len(values):
-                for k in range(forms.starts[slot], forms.starts[slot + 1]):
-                    product = values[sample, forms.left[k]] * values[sample, forms.right[k]]
-                    total += unit * forms.scales[k] * product
+            total, row = 0.0, min(sample, len(values) - 1)  # Spare lanes repeat the last sample.
+            for k in range(forms.starts[slot], forms.starts[slot + 1]):
+                product = values[row, forms.left[k]] * values[row, forms.right[k]]
+                total += unit * forms.scales[k] * product
             if forms.periodic[slot]:
                 total -= np.rint(total)  # Large angles keep their accuracy in single precision.
             first = slot * lanes + (sample << lane_bits)
