@@ -2,18 +2,18 @@
 
 import argparse
 import importlib.util
-import timeit
 
 import cirq
 import numpy as np
 import sympy
 
+from benchmarks.timing import median_seconds
 from tfq_ginv import serialization
 from tfq_ginv.gates import ProductFormula
 
 
 def milliseconds(task):
-    return 1e3 * min(timeit.repeat(task, number=1, repeat=5))
+    return 1e3 * median_seconds(task, 0.2)
 
 
 def layered_circuit(layers):

@@ -1,11 +1,10 @@
 """Ground states of an Ising ring beside SciPy, and the cost of building and saving a long anneal.
 
-python benchmarks/ground_states.py [--qubits 20] [--steps 10000]
+python -m benchmarks.ground_states [--qubits 20] [--steps 10000]
 """
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +12,10 @@ import scipy.sparse.linalg
 import tensorflow as tf
 
 import tfq_ginv as tg
+from benchmarks.timing import timed
 from tfq_ginv.gates.paulis import word_matrix
 
 POINTS = [1.0, 1.9, 3.0]
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    result = function(*arguments)
-    return result, time.perf_counter() - start
 
 
 def full_matrices(family):

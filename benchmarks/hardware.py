@@ -1,14 +1,11 @@
 """The time-reversal dynamics classifier on the noisy virtual processors, beside plain Cirq.
 
-Run `python benchmarks/hardware.py`. Plain Cirq is `RouteCQC` and then `optimize_for_target_gateset`
+Run `python -m benchmarks.hardware`. Plain Cirq is `RouteCQC` and then `optimize_for_target_gateset`
 for the same two-qubit gate. The figures are seeded, and are not timings.
 """
 
 import argparse
-import os
 import warnings
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import cirq
 import numpy as np

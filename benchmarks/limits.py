@@ -10,6 +10,7 @@ import time
 import numpy as np
 
 from benchmarks import steps, workloads
+from benchmarks.timing import median_seconds, timed
 
 
 def first_call():
@@ -27,10 +28,9 @@ def first_call():
 
 def large_gradient():
     step = steps.layer(workloads.workload("random-28-1"))
-    start = time.perf_counter()
-    step()
+    seconds = timed(step)[1]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{time.perf_counter() - start:.0f} s, {peak:.2f} GiB for the process (a state is 2 GiB)")
+    print(f"{seconds:.0f} s, {peak:.2f} GiB for the process (a state is 2 GiB)")
 
 
 def symmetric():
@@ -48,9 +48,7 @@ def symmetric():
     built = time.perf_counter() - start
     step = steps.tensorflow_step(layer, states, layer.trainable_weights)
     peer = steps.tfq(workloads.workload("qgcnn-12"))
-    step()
-    peer()
-    ours, theirs = steps.median_seconds(step), steps.median_seconds(peer)
+    ours, theirs = median_seconds(step), median_seconds(peer)
     print(
         f"{1e3 * ours:.1f} ms, built in {built:.1f} s; TFQ's qgcnn-12 takes {1e3 * theirs:.0f} ms"
     )

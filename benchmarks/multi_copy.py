@@ -1,17 +1,12 @@
 """Multi-copy observables: speed against TensorFlow Quantum, memory, scaling, and data generation.
 
-Run `python benchmarks/multi_copy.py`. `--smoke` uses tiny sizes. The comparison needs TFQ.
+Run `python -m benchmarks.multi_copy`. `--smoke` uses tiny sizes. The comparison needs TFQ.
 """
 
 import argparse
 import importlib.util
-import os
 import resource
-import statistics
 import sys
-import time
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import cirq
 import networkx as nx
@@ -19,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfq_ginv as tg
+from benchmarks.timing import median_seconds
 from tfq_ginv.analysis.ensembles import haar_states
 
 BATCH = 32
@@ -29,15 +25,8 @@ LAYERS = {
 }
 
 
-def milliseconds(function, seconds=0.5):
-    """The median time of a warm call."""
-    function()
-    times = []
-    while len(times) < 3 or sum(times) < seconds:
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+def milliseconds(function):
+    return 1e3 * median_seconds(function, 0.5)
 
 
 def with_gradient(model, inputs):

@@ -6,25 +6,15 @@ Each time is for one batch. TFQ's estimate is checked against the exact value.
 import argparse
 import importlib.util
 import itertools
-import time
 
 import cirq
 import numpy as np
 import sympy
 
+from benchmarks.timing import median_seconds
 from tfq_ginv.engine.noisy import NoisyProgram
 
 CHANNELS = {"depolarize": cirq.depolarize(0.005), "amplitude_damp": cirq.amplitude_damp(0.005)}
-
-
-def timed(task, budget=0.5):
-    """The result, and the fewest milliseconds. Only a run that takes seconds goes unrepeated."""
-    times = []
-    while not times or sum(times) < budget or (len(times) < 2 and sum(times) < 2):
-        start = time.perf_counter()
-        result = task()
-        times.append(time.perf_counter() - start)
-    return result, 1e3 * min(times)
 
 
 def noisy_circuit(qubits, layers, channel):
@@ -61,13 +51,11 @@ def measure(n, channel, options):
         lambda: exact.gradient(np.ones((options.batch, 1)), **inputs),
         lambda: sampled.run(**inputs),
     ]
-    for task in tasks:
-        task()
-    (values, ours), (_, gradient), (_, ours_sampled) = map(timed, tasks)
+    ours, gradient, ours_sampled = (1e3 * median_seconds(task, 0.5) for task in tasks)
     row = f"{ours:10.2f} {gradient:10.2f} {ours_sampled:13.2f}"
     if importlib.util.find_spec("tensorflow_quantum"):
-        estimates, theirs = timed(tfq_task(circuit, readout, names, features, options.trajectories))
-        error = abs(estimates - values).max()
+        task = tfq_task(circuit, readout, names, features, options.trajectories)
+        error, theirs = abs(task() - exact.run(**inputs)).max(), 1e3 * median_seconds(task, 0.5)
         if error > 5 / options.trajectories**0.5:
             raise AssertionError(f"TFQ's estimate is off by {error:.3g}.")
         row += f" {theirs:10.1f} {theirs / ours:9.1f} {theirs / ours_sampled:17.1f} {error:10.4f}"

@@ -6,7 +6,7 @@ import cirq
 import numba
 import numpy as np
 
-from benchmarks.steps import median_seconds
+from benchmarks.timing import median_seconds
 from tfq_ginv import gates
 from tfq_ginv.engine import Program
 from tfq_ginv.engine.cpu.runner import THREADS

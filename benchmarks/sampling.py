@@ -1,8 +1,8 @@
-"""Sampled expectations beside TFQ's op: python benchmarks/sampling.py [--qubits 4 6 8 10]."""
+"""Sampled expectations beside TFQ's op: python -m benchmarks.sampling [--qubits 4 6 8 10]."""
 
 import argparse
+import functools
 import itertools
-import timeit
 
 import cirq
 import numpy as np
@@ -11,6 +11,7 @@ import tensorflow as tf
 import tensorflow_quantum as tfq
 
 import tfq_ginv as tg
+from benchmarks.timing import median_seconds
 
 
 def ansatz(qubits, depth):
@@ -32,13 +33,6 @@ def readouts(qubits):
     }
 
 
-def seconds(function, inputs):
-    function(inputs)
-    once = timeit.timeit(lambda: function(inputs), number=1)
-    number = max(1, int(0.1 / once))
-    return min(timeit.repeat(lambda: function(inputs), number=number, repeat=3)) / number
-
-
 def compare(circuit, features, readout, batch, shots):
     """Both run in a tf.function, with TFQ's circuits serialized beforehand."""
     layer = tg.layers.PQC(circuit, readout, features, repetitions=shots, seed=0)
@@ -55,7 +49,7 @@ def compare(circuit, features, readout, batch, shots):
     inputs = tf.constant(np.random.default_rng(0).random((batch, len(features)), np.float32))
     spread = max(len(total) for total in readout) * (2 / shots) ** 0.5
     np.testing.assert_allclose(ours(inputs), theirs(inputs), atol=5 * spread)
-    return seconds(ours, inputs), seconds(theirs, inputs)
+    return [median_seconds(functools.partial(one, inputs), 0.3) for one in (ours, theirs)]
 
 
 def main():

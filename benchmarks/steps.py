@@ -7,13 +7,11 @@ import functools
 import json
 import os
 import sys
-import time
 
 import numpy as np
 
 from benchmarks import workloads
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+from benchmarks.timing import median_seconds
 
 
 def cirq_model(work):
@@ -226,16 +224,6 @@ SIMULATORS = {
     "tc-plain": functools.partial(tensorcircuit, contractor="plain"),
     "qsim": qsim,
 }
-
-
-def median_seconds(step, budget=1.0):
-    """The median time of calls that fill about `budget` seconds, and number at least two."""
-    times = []
-    while len(times) < 2 or sum(times) < budget:
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
 
 
 def main():

@@ -6,7 +6,6 @@ All figures are milliseconds. Steps are value and gradient, at batches of 1, 13 
 import functools
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cirq
@@ -16,7 +15,7 @@ import sympy
 import tensorflow as tf
 
 import tfq_ginv as tg
-from benchmarks.steps import median_seconds
+from benchmarks.timing import median_seconds, timed
 
 keras = tf.keras
 BATCHES = (1, 13, 1000)
@@ -62,11 +61,6 @@ def inputs(kind, n, dtype):
         graphs = (nx.gnp_random_graph(n, 0.5, seed) for seed in range(batch))
         return np.array([nx.to_numpy_array(graph) for graph in graphs], dtype)
     return rng.random((batch, n if kind == "features" else 1)).astype(dtype)
-
-
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
 
 
 def step_seconds(layer, data):

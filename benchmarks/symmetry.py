@@ -1,6 +1,6 @@
 """Lie closure beside PennyLane's, the commutant of S_30, and a twirl over S_50.
 
-    python benchmarks/symmetry.py [--pennylane PYTHON] [--limit SECONDS] [--tiny]
+    python -m benchmarks.symmetry [--pennylane PYTHON] [--limit SECONDS] [--tiny]
 
 PennyLane runs in a process of its own, so it may live in another environment. Both sides get
 their generators ready-made and are warmed up on a small algebra. PennyLane is timed on its
@@ -12,12 +12,12 @@ import itertools
 import json
 import subprocess
 import sys
-import timeit
 from collections.abc import Callable
 
 import cirq
 
 import tfq_ginv as tg
+from benchmarks.timing import median_seconds
 
 Generators = list[list[str]]
 
@@ -63,16 +63,12 @@ def all_to_all(n: int) -> Generators:
     return [along("X", n), along("Y", n), ["".join("IZ"[i in p] for i in range(n)) for p in pairs]]
 
 
-def best_time(function: Callable[[], object]) -> float:
-    return min(timeit.repeat(function, number=1, repeat=3))
-
-
 def compare(model: Callable[[int], Generators], n: int, python: str, limit: int) -> None:
     generators = model(n)
     sums = [sum(cirq.DensePauliString(word).sparse() for word in words) for words in generators]
     dimension = len(tg.groups.lie_closure(sums))
-    ours = best_time(lambda: tg.groups.lie_closure(sums))
-    listed = best_time(lambda: list(tg.groups.lie_closure(sums)))
+    ours = median_seconds(lambda: tg.groups.lie_closure(sums), 0.2)
+    listed = median_seconds(lambda: list(tg.groups.lie_closure(sums)), 0.2)
     line = f"{model.__name__:12} {n:3} {dimension:9} {ours:9.4f} {listed:9.4f}"
     request = json.dumps([generators, limit])
     peer = subprocess.run([python, "-c", PENNYLANE], input=request, capture_output=True, text=True)
@@ -95,11 +91,11 @@ def main() -> None:
 
     group = tg.groups.Symmetric(4 if options.tiny else 30)
     size = len(tg.groups.commutant(group))
-    seconds = best_time(lambda: [element.label for element in tg.groups.commutant(group)])
+    seconds = median_seconds(lambda: [element.label for element in tg.groups.commutant(group)], 0.2)
     print(f"commutant of {group}: counted and indexed all {size} elements in {seconds:.3f} s")
     group = tg.groups.Symmetric(4 if options.tiny else 50)
     term = cirq.X(group.qubits[0]) * cirq.Z(group.qubits[1])
-    seconds = best_time(lambda: tg.groups.twirl(term, group))
+    seconds = median_seconds(lambda: tg.groups.twirl(term, group), 0.2)
     print(f"twirl of XZ over {group}: {len(tg.groups.twirl(term, group))} terms in {seconds:.3f} s")
 
     print("\nLie closure, in seconds. 'listed' also turns the whole basis into Cirq Pauli sums.")
