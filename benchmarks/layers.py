@@ -1,4 +1,4 @@
-"""Times each layer through each interface: `python -m benchmarks.sweep [QUBITS...]`.
+"""Times each layer through each interface: `python -m benchmarks.layers [QUBITS...]`.
 
 All figures are milliseconds. Steps are value and gradient, at batches of 1, 13 and 1,000.
 """
@@ -98,6 +98,10 @@ def row(make, kind, n):
     return [build, first, *steps, double, epoch, predict, stored]
 
 
+def cell(seconds):
+    return f"{1e3 * seconds:,.0f}" if seconds >= 0.01 else f"{1e3 * seconds:.1f}"
+
+
 def main():
     titles = (
         "build, first call, step of 1, 13, 1000, 1000 in double, fit 1000, predict, save and load"
@@ -105,9 +109,7 @@ def main():
     print("| layer | qubits | " + titles.replace(", ", " | ") + " |\n|---|" + "--:|" * 10)
     for n in map(int, sys.argv[1:] or (5, 11)):
         for name, kind, make in cases(n):
-            cells = (
-                f"{t:,.0f}" if t >= 10 else f"{t:.1f}" for t in 1e3 * np.array(row(make, kind, n))
-            )
+            cells = map(cell, row(make, kind, n))
             print(f"| {name} | {n} | " + " | ".join(cells) + " |", flush=True)
 
 
