@@ -185,7 +185,7 @@ class Scheduler:
     def _operation(self, primitive: Primitive, companions: list[Rotation]) -> list[int]:
         first = len(self._terms)
         if isinstance(primitive, Rotation):
-            self._terms += map(self._term, [primitive, *companions])
+            self._terms += map(self._term, sorted([primitive, *companions], key=lambda r: not r.z))
             kind = self._turn_kind(primitive) if companions else None
             return self._row(kind or p.ROTATE, first, len(self._terms))
         if isinstance(primitive, Phase | Evolution):

@@ -159,15 +159,14 @@ def _turn_eight(buffer: Array, i: int, steps: Any, tans: Any, scale: Any, about_
     return out
 
 
-@kernel
-def turn_vectors(
-    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array
+@inlined
+def _turn_vectors(
+    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array, ys: int
 ) -> None:
-    """Two or three rotations on different vector bits in one pass, each a Y or a word of Xs."""
     u, v = terms[0, X] >> LANE_FIELD, terms[1, X] >> LANE_FIELD
     held = u & -u | v & -v
     w = terms[2, X] >> LANE_FIELD if len(terms) > 2 else ~held & (held + 1)
-    about_y = terms[0, Z] != 0, terms[1, Z] != 0, terms[-1, Z] != 0
+    about_y = ys > 0, ys > 1, ys > 2
     backwards = 0 if cotangent is None else 1
     cos_u, tan_u = _tangent_form(angles, terms, 0, backwards)
     cos_v, tan_v = _tangent_form(angles, terms, 1, backwards)
@@ -187,6 +186,22 @@ def turn_vectors(
         _add_slope(by_u, terms, 0, sums)
         _add_slope(by_v, terms, 1, sums)
         _add_slope(by_w, terms, 2, sums)
+
+
+@kernel
+def turn_vectors(
+    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array
+) -> None:
+    """Two or three rotations on different vector bits in one pass: Ys, and then words of Xs."""
+    # Each call is compiled for its own constant: a branch within the loop would double its time.
+    if terms[0, Z] == 0:
+        _turn_vectors(state, cotangent, span, terms, angles, sums, 0)
+    elif terms[1, Z] == 0:
+        _turn_vectors(state, cotangent, span, terms, angles, sums, 1)
+    elif terms[-1, Z] == 0:
+        _turn_vectors(state, cotangent, span, terms, angles, sums, 2)
+    else:
+        _turn_vectors(state, cotangent, span, terms, angles, sums, 3)
 
 
 @inlined
