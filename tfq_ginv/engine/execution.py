@@ -49,10 +49,8 @@ class Execution:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The outputs, and flat data that spares `backward` a forward pass, if it is worth it."""
         batch, kept, out = len(values), self._nothing, self._nothing
-        upstream, totals = (
-            np.ones((batch, 1 + self._readouts)),
-            np.zeros((batch, 1 + self._readouts)),
-        )
+        upstream = self._upstream(batch, 1.0)
+        totals = np.zeros(upstream.shape)
         actions = (steps.SET_ANGLES, steps.START, steps.ADVANCE)
         if not self._readouts:
             out = self._allocate(batch, 2 * self._size)
@@ -78,7 +76,7 @@ class Execution:
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The gradients for `values` and for `states`."""
         batch, final, cotangents = len(values), self._nothing, self._nothing
-        weights = np.ones((batch, 1 + self._readouts))
+        weights = self._upstream(batch, upstream if self._readouts else 1.0)
         actions: tuple[int, ...] = (steps.SET_ANGLES, steps.START, steps.ADVANCE)
         if kept.size:
             final = self._reals(
@@ -89,7 +87,6 @@ class Execution:
                 steps.RESTORE if self._readouts else steps.SET_FINAL_STATES,
             )
         if self._readouts:
-            weights[:, 1:] = upstream
             actions += (steps.SET_UPSTREAM, steps.SEED_FROM_READOUTS)
         else:
             cotangents = self._reals(upstream)
@@ -107,12 +104,16 @@ class Execution:
 
     def both_ways(self, values: np.ndarray, upstream: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Expectations from |0...0> and the gradient for `values`, in one visit to each state."""
-        weights = np.ones((len(values), 1 + self._readouts))
-        weights[:, 1:] = upstream
+        weights = self._upstream(len(values), upstream)
         expectations, totals = np.zeros(weights.shape), np.zeros(values.shape)
         job = Job(values, weights, expectations, totals, *[self._nothing] * 4)
         self._runner.run(self._listed(_BOTH_WAYS), job, backwards=True)
         return expectations[:, 1:], totals
+
+    def _upstream(self, batch: int, upstream: np.ndarray | float) -> np.ndarray:
+        table = np.empty((batch, 1 + self._readouts))
+        table[:, 0], table[:, 1:] = 1.0, upstream
+        return table
 
     def _allocate(self, rows: int, columns: int) -> np.ndarray:
         size = rows * columns * self._real.itemsize

@@ -173,7 +173,8 @@ class Program:
         derivative. With one readout this is all that training needs, in one visit to each state.
         """
         values, _, method = self._bind(weights, features, None)
-        upstream, split = np.ones((len(values), self._readouts.count)), 1 + len(self.weights)
+        upstream, split = np.empty((len(values), self._readouts.count)), 1 + len(self.weights)
+        upstream.fill(1.0)
         outputs, totals = method.both_ways(values, _real_type(dtype), upstream)
         self._expressions.pull_back(values, totals)
         return outputs, totals[:, 1:split], totals[:, split : split + len(self.features)]
@@ -246,10 +247,13 @@ class Program:
             batches.add(len(start))
         if len(batches) > 1:
             raise ValueError(f"The inputs have different batch sizes: {sorted(batches)}.")
-        values = np.empty((batches.pop() if batches else 1, self._expressions.width))
+        values = np.zeros((batches.pop() if batches else 1, self._expressions.width))
         split = 1 + len(self.weights)
         values[:, 0], values[:, 1:split] = 1, weights
         values[:, split : split + len(self.features)] = features
+        if np.count_nonzero(np.isfinite(values)) < values.size:
+            _require_finite(weights, "weights", self.weights)
+            _require_finite(features, "features", self.features)
         self._expressions.fill(values)
         return values, start, self._method(len(values), states)
 
@@ -289,7 +293,9 @@ def _numbers(given: Array, what: str, names: tuple[str, ...]) -> np.ndarray:
             f"The {what} must have {len(names)} columns ({listed}), but have the shape "
             f"{list(array.shape)}."
         )
-    if not np.isfinite(array).all():
-        name = names[np.argwhere(~np.isfinite(array))[0, -1]]
-        raise ValueError(f"The {what} hold NaN or infinity, for the symbol {name}.")
     return array
+
+
+def _require_finite(array: np.ndarray, what: str, names: tuple[str, ...]) -> None:
+    for *_, column in np.argwhere(~np.isfinite(array)):
+        raise ValueError(f"The {what} hold NaN or infinity, for the symbol {names[column]}.")

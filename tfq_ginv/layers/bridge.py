@@ -83,11 +83,10 @@ def _linearised(
         )
         outputs.set_shape(shape)
         for_features.set_shape(tensors[0].shape)
+        for_weights.set_shape([shape[0], sum(weights.shape[0] for weights in tensors[1:])])
 
         def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
-            weights = [
-                tf.reshape(tf.matmul(upstream, for_weights, True), w.shape) for w in tensors[1:]
-            ]
+            weights = [tf.reduce_sum(upstream * for_weights, 0) for _ in tensors[1:]]
             return [tf.cast(upstream, types[2]) * for_features, *weights]
 
         return outputs, gradient

@@ -16,7 +16,7 @@ from tfq_ginv.engine.cpu.matrices import apply_fused, apply_matrix, swap_with_la
 from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, multiply
 from tfq_ginv.engine.cpu.rotations import rotate, turn_lanes, turn_vectors
 from tfq_ginv.engine.cpu.simd import inlined, lane_count, matching, pack, popcount, store, zero
-from tfq_ginv.engine.cpu.transfers import contract, copy_vectors, expand, move_tile, transfer
+from tfq_ginv.engine.cpu.transfers import clear, contract, copy_vectors, expand, move_tile, transfer
 
 Array = np.ndarray
 
@@ -181,6 +181,7 @@ def _compile(fingerprint: str) -> Callable[..., None]:
                     )  # fmt: skip
                 elif action == SET_ANGLES:
                     expand(angles, angle_forms, job.values[rows], 0.5 / math.pi, bits)
+                    clear(all_sums)
                 elif action == SET_UPSTREAM:
                     expand(coefficients, readout_forms, job.upstream[rows], 2.0, bits)
                 elif action in (GET_EXPECTATIONS, GET_GRADIENTS):

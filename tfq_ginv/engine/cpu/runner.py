@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -26,6 +27,7 @@ _WORK_BETWEEN_INTERRUPTS = 100_000_000
 _SHARED_STATE_BYTES = 1 << 22
 _REUSED_BYTES = 1 << 26
 
+_NO_ARENA: tuple[int, Any] = 0, None
 _local = threading.local()
 
 
@@ -46,7 +48,7 @@ def in_threads(task: Callable[[int], None], threads: int) -> None:
         for thread, other in enumerate(others, 1):
             task(thread) if other.cancel() else other.result()
     except BaseException:
-        _local.arena = None  # A thread may still be writing to it.
+        _local.arena = _NO_ARENA  # A thread may still be writing to it.
         wait([other for other in others if not other.cancel()])
         raise
     finally:
@@ -60,16 +62,40 @@ def aligned(size: int) -> np.ndarray:
     return buffer[shift : shift + size]
 
 
-def _arena(size: int) -> np.ndarray:
-    """Working memory. Small amounts are reused, since fresh pages cost more than small circuits."""
-    arena = getattr(_local, "arena", None)
-    if arena is None or len(arena) < size:
-        arena = _local.arena = None
-        require_memory(size, "Simulating this circuit")
-        arena = aligned(size)
-        if size <= _REUSED_BYTES:
-            _local.arena = arena
-    return arena
+class _Sizes(NamedTuple):
+    """The rows, and the bytes in a row, of each array of a `Memory`."""
+
+    states: int
+    threads: int
+    shared: int
+    private: int
+    sums: int
+    real: np.dtype
+
+    @property
+    def total(self) -> int:
+        return self.states * self.shared + self.threads * (self.private + self.sums)
+
+
+def _carved(arena: np.ndarray, sizes: _Sizes) -> Memory:
+    states, threads, shared, private, sums, real = sizes
+    return Memory(
+        np.ndarray((states, shared // real.itemsize), real, arena),
+        np.ndarray((threads, private // real.itemsize), real, arena, states * shared),
+        np.ndarray((threads, sums // 8), float, arena, states * shared + threads * private),
+    )
+
+
+def _memory(sizes: _Sizes) -> Memory:
+    """Small amounts are reused, since fresh pages cost more than small circuits."""
+    size, carve = getattr(_local, "arena", _NO_ARENA)
+    if size < sizes.total:
+        carve, _local.arena = None, _NO_ARENA
+        require_memory(sizes.total, "Simulating this circuit")
+        carve = functools.lru_cache(functools.partial(_carved, aligned(sizes.total)))
+        if sizes.total <= _REUSED_BYTES:
+            _local.arena = sizes.total, carve
+    return carve(sizes)
 
 
 class Runner:
@@ -83,27 +109,28 @@ class Runner:
         self._real = plan.matrices.dtype
         self._lanes = VECTOR_BYTES // self._real.itemsize
         self.state_bytes = 2 * VECTOR_BYTES << plan.vector_bits
+        self._divisions: dict[tuple[int, int, bool], tuple[_Sizes, bool, int]] = {}
 
     def groups(self, batch: int) -> int:
         return -(-batch // (self._lanes >> self.plan.lane_bits))
 
     def run(self, steps: np.ndarray, job: Job, backwards: bool) -> None:
-        groups, work = self.groups(len(job.values)), self._work * (3 if backwards else 1)
-        if not groups:
+        if not (groups := self.groups(len(job.values))):
             return
-        threads = max(1, min(THREADS, groups * work // _WORK_FOR_A_THREAD))
-        share = self.state_bytes >= _SHARED_STATE_BYTES or (
-            groups < threads and work // len(steps) > _WORK_FOR_A_THREAD
-        )
-        threads = threads if share else min(threads, groups)
-        memory = self._memory(1 if share else threads, threads, backwards)
+        key = groups, len(steps), backwards
+        if key not in self._divisions:
+            self._divisions[key] = self._divided(*key)
+        sizes, share, at_once = self._divisions[key]
+        threads, memory = sizes.threads, _memory(sizes)
+        if threads == 1 and groups <= at_once and not share:
+            interpret(self.plan, *self._forms, job, memory, steps, 0, groups, 0, 1)
+            return
         call = functools.partial(interpret, self.plan, *self._forms, job, memory)
         if share:
             for group, k in itertools.product(range(groups), range(len(steps))):
                 task = functools.partial(call, steps[k : k + 1], group, group + 1, parts=threads)
                 task(0) if steps[k, 0] < START else in_threads(task, threads)
             return
-        at_once = threads * max(1, _WORK_BETWEEN_INTERRUPTS // work)
         for first in range(0, groups, at_once):
             count = min(at_once, groups - first)
 
@@ -113,22 +140,22 @@ class Runner:
 
             in_threads(own_groups, threads)
 
-    def _memory(self, states: int, threads: int, backwards: bool) -> Memory:
-        plan, (angles, readouts) = self.plan, (len(forms.periodic) for forms in self._forms)
-        shared = VECTOR_BYTES * (angles + readouts + 2 * GAP) + self.state_bytes * (
-            2 if backwards else 1
+    def _divided(self, groups: int, steps: int, backwards: bool) -> tuple[_Sizes, bool, int]:
+        """The memory, whether the threads share one state, and the groups to run at once if not."""
+        work, plan = self._work * (3 if backwards else 1), self.plan
+        threads = max(1, min(THREADS, groups * work // _WORK_FOR_A_THREAD))
+        share = self.state_bytes >= _SHARED_STATE_BYTES or (
+            groups < threads and work // steps > _WORK_FOR_A_THREAD
         )
-        private = VECTOR_BYTES * (
-            WIDE_BLOCK + 2 * (plan.scratch_vectors + GAP) + 4 * plan.tile_vectors
+        threads = threads if share else min(threads, groups)
+        angles, readouts = (len(forms.periodic) for forms in self._forms)
+        private = WIDE_BLOCK + 2 * (plan.scratch_vectors + GAP) + 4 * plan.tile_vectors
+        sizes = _Sizes(
+            states=1 if share else threads,
+            threads=threads,
+            shared=VECTOR_BYTES * (angles + readouts + 2 * GAP) + (self.state_bytes << backwards),
+            private=VECTOR_BYTES * private,
+            sums=8 * self._lanes * max(angles * backwards, readouts, 1),
+            real=self._real,
         )
-        sums = 8 * self._lanes * max(angles * backwards, readouts, 1)
-        arena = _arena(states * shared + threads * (private + sums))
-        memory = Memory(
-            np.ndarray((states, shared // self._real.itemsize), self._real, arena),
-            np.ndarray(
-                (threads, private // self._real.itemsize), self._real, arena, states * shared
-            ),
-            np.ndarray((threads, sums // 8), float, arena, states * shared + threads * private),
-        )
-        memory.sums.fill(0)
-        return memory
+        return sizes, share, threads * max(1, _WORK_BETWEEN_INTERRUPTS // work)
