@@ -20,6 +20,7 @@ from tfq_ginv.engine.cpu.simd import (
     load_real,
     pack,
     popcount,
+    signs,
     splat,
     store,
     zero,
@@ -41,26 +42,16 @@ def _flipped(state: Array, index: int, x: int, in_lanes: bool) -> Any:
 
 
 @inlined
-def _add_word(
-    total: Any, state: Array, i: int, base: int, word: Any, scale: Any, in_lanes: bool
-) -> Any:
-    x, z, negate = word
-    return total + (sign(state, z, negate, base | i) * scale) * _flipped(state, i, x, in_lanes)
-
-
-@inlined
-def _add_to_eight(
-    totals: Any, state: Array, i: int, base: int, word: Any, scale: Any, in_lanes: bool
-) -> Any:
+def _add_to_eight(totals: Any, state: Array, i: int, x: int, weights: Any, in_lanes: bool) -> Any:
     return (
-        _add_word(totals[0], state, i, base, word, scale, in_lanes),
-        _add_word(totals[1], state, i | 1, base, word, scale, in_lanes),
-        _add_word(totals[2], state, i | 2, base, word, scale, in_lanes),
-        _add_word(totals[3], state, i | 3, base, word, scale, in_lanes),
-        _add_word(totals[4], state, i | 4, base, word, scale, in_lanes),
-        _add_word(totals[5], state, i | 5, base, word, scale, in_lanes),
-        _add_word(totals[6], state, i | 6, base, word, scale, in_lanes),
-        _add_word(totals[7], state, i | 7, base, word, scale, in_lanes),
+        totals[0] + weights[0] * _flipped(state, i, x, in_lanes),
+        totals[1] + weights[1] * _flipped(state, i | 1, x, in_lanes),
+        totals[2] + weights[2] * _flipped(state, i | 2, x, in_lanes),
+        totals[3] + weights[3] * _flipped(state, i | 3, x, in_lanes),
+        totals[4] + weights[4] * _flipped(state, i | 4, x, in_lanes),
+        totals[5] + weights[5] * _flipped(state, i | 5, x, in_lanes),
+        totals[6] + weights[6] * _flipped(state, i | 6, x, in_lanes),
+        totals[7] + weights[7] * _flipped(state, i | 7, x, in_lanes),
     )
 
 
@@ -70,15 +61,22 @@ def _add_words(
 ) -> Any:
     """`totals` plus the words, without their factors of -i, on eight vectors from `i` on."""
     for k in range(len(terms)):
-        word, scale = (terms[k, X], terms[k, Z], terms[k, NEGATE]), terms[k, SLOT]
-        if word[0] & LANE_MASK:
-            totals = _add_to_eight(
-                totals, state, i, base, word, load_real(coefficients, scale), True
+        x, z = terms[k, X], terms[k, Z]
+        a = sign(state, z, terms[k, NEGATE], base | i) * load_real(coefficients, terms[k, SLOT])
+        if z >> LANE_FIELD & 7:
+            u, v, w = (
+                signs(state, 0, z >> LANE_FIELD),
+                signs(state, 0, z >> LANE_FIELD + 1),
+                signs(state, 0, z >> LANE_FIELD + 2),
             )
+            b, c, d = a * u, a * v, a * u * v
+            weights = a, b, c, d, a * w, b * w, c * w, d * w
         else:
-            totals = _add_to_eight(
-                totals, state, i, base, word, load_real(coefficients, scale), False
-            )
+            weights = a, a, a, a, a, a, a, a
+        if x & LANE_MASK:
+            totals = _add_to_eight(totals, state, i, x, weights, True)
+        else:
+            totals = _add_to_eight(totals, state, i, x, weights, False)
     return totals
 
 
@@ -167,8 +165,8 @@ def add_overlaps(
             else:
                 a = b = zero(state).real
                 for i in range(low, high, 2):
-                    signs = sign(state, z, negate, base | i)
-                    a += signs * _overlap(left, state, i, x, part)
-                    b += signs * _overlap(left, state, i + 1, x, part)
+                    both = sign(state, z, negate, base | i)
+                    a += both * _overlap(left, state, i, x, part)
+                    b += both * _overlap(left, state, i + 1, x, part)
                 accumulate(weight * (a - b if z >> LANE_FIELD & 1 else a + b), sums, slot)
             first += max(count, 1)
