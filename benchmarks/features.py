@@ -82,7 +82,7 @@ def analysis():
         (3, 9),
         lambda n: a.fourier_series(tg.feature_maps.Tower(n), mean_z(n)),
     )
-    yield "`concentration`", (3, 9), lambda n: a.concentration(tg.observables.BellProjector(), n)
+    yield "`concentration`", (3, 9), lambda n: a.concentration("bell", n)
 
 
 def symmetry():

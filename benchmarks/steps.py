@@ -39,9 +39,11 @@ def tensorflow_step(function, inputs, weights):
 
     @tf.function
     def step(x):
+        if not weights:
+            return [tf.reduce_mean(function(x))]
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(function(x))
-        return [loss, *tape.gradient(loss, weights)] if weights else [loss]
+        return [loss, *tape.gradient(loss, weights)]
 
     inputs = tf.nest.map_structure(tf.constant, inputs)
     return lambda: [part.numpy() for part in step(inputs)]

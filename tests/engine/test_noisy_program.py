@@ -184,12 +184,14 @@ def test_large_registers_take_seeded_trajectories(noise, shrink, shift):
         circuit, mean = cirq.Circuit(cirq.ry(W).on_each(qubits)), sum(map(cirq.Z, qubits)) / 13
         return NoisyProgram(circuit, mean, weights=W, noise=noise, seed=seed, **options)
 
-    assert program(0).cost().method == "trajectories"
+    # From |0...0> each qubit would run alone, on its light cone.
+    inputs = [1.0], None, np.eye(1, 2**13)
+    assert program(0).cost(1, inputs[2]).method == "trajectories"
     first, again, other = (program(seed, trajectories=150) for seed in (0, 0, 1))
-    value = first.run([1.0]).item()
-    assert value == again.run([1.0]).item() != other.run([1.0]).item()
+    value = first.run(*inputs).item()
+    assert value == again.run(*inputs).item() != other.run(*inputs).item()
     assert value == pytest.approx(shrink * np.cos(1) + shift, abs=0.03)
-    assert first.gradient([[1.0]], [1.0]).weights == pytest.approx(-shrink * np.sin(1), abs=0.03)
+    assert first.gradient([[1.0]], *inputs).weights == pytest.approx(-shrink * np.sin(1), abs=0.03)
 
 
 @pytest.mark.parametrize("trajectories", [None, 4000])

@@ -259,3 +259,41 @@ def test_narrower_vectors(features):
     tests = Path(__file__).with_name("test_against_cirq.py")
     command = [sys.executable, "-m", "pytest", "-q", "-m", "not slow", tests]
     subprocess.run(command, env=os.environ | target, check=True)
+
+
+def test_a_result_is_never_overwritten_while_any_view_of_it_lives():
+    qubits = cirq.LineQubit.range(18)
+    program = Program(cirq.Circuit(cirq.ry(W).on(qubits[-1])), qubits=qubits, weights=[W])
+    views = [program.run([angle])[0, :2].real for angle in (0.0, 1.0, 2.0)]
+    program.run([3.0])
+    program.run([3.0])
+    np.testing.assert_allclose([view[0] for view in views], np.cos([0.0, 0.5, 1.0]))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex64, 3e-5), (np.complex128, 1e-11)])
+@pytest.mark.parametrize("batch", [1, 16])
+@pytest.mark.parametrize("bond", [["XY"], ["XX", "YY", "ZZ"], ["XZ", "ZX", "YI"]])
+def test_evolutions_of_every_length(bond, batch, dtype, tolerance):
+    words = [np.roll([*word.ljust(7, "I")], k) for word in bond for k in range(7)]
+    words = ["".join(word) for word in words]
+    matrix = sum(cirq.unitary(cirq.DensePauliString(word)) for word in words)
+    energies, basis = np.linalg.eigh(matrix)
+    program = Program(cirq.Circuit(gates.PauliEvolution(words, [1] * len(words), W)(*Q)), weights=W)
+    states = random_states(np.random.default_rng(0), batch, 7)
+    for time in [0.0, *np.geomspace(0.003, 9, 40)]:
+        expected = (states @ basis.conj() * np.exp(-1j * time * energies)) @ basis.T
+        found = program.run([time], states=states, dtype=dtype)
+        assert np.linalg.norm(found - expected, axis=1).max() < tolerance
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_phases_agree_whether_or_not_the_samples_share_them(dtype):
+    rng, qubits = np.random.default_rng(0), cirq.LineQubit.range(10)
+    couplings = (cirq.ZZ(a, b) ** (rng.normal() * W) for a in qubits for b in qubits[: a.x])
+    circuit = cirq.Circuit(cirq.H.on_each(qubits), couplings, cirq.CCZ(*qubits[::4]) ** W)
+    program = Program(circuit, weights=W)
+    expected = [reference(circuit, qubits, {W: value}) for value in (0.7, 0.2)]
+    for odd_one in ([], [0], [15], [36]):
+        which = np.isin(np.arange(37), odd_one)
+        found = program.run(np.where(which, 0.2, 0.7)[:, None], dtype=dtype)
+        np.testing.assert_allclose(found, np.take(expected, which, 0), atol=2e-6)

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 
 from tfq_ginv.engine.cpu import interpreter as steps
+from tfq_ginv.engine.cpu.buffers import result_bytes
 from tfq_ginv.engine.cpu.interpreter import Job
-from tfq_ginv.engine.cpu.runner import THREADS, Runner, aligned
+from tfq_ginv.engine.cpu.runner import THREADS, Runner
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.plan import BLOCK_BITS, Forms, Plan
@@ -118,7 +119,7 @@ class Execution:
     def _allocate(self, rows: int, columns: int) -> np.ndarray:
         size = rows * columns * self._real.itemsize
         require_memory(size, f"A batch of {rows} such states")
-        return aligned(size).view(self._real).reshape(rows, columns)
+        return result_bytes(size).view(self._real).reshape(rows, columns)
 
     def _reals(self, states: np.ndarray | None) -> np.ndarray:
         if states is None:

@@ -271,9 +271,10 @@ def _term(x: int, z: int, rotation: Rotation) -> Term:
 
 def _as_sum(terms: Iterable[Term]) -> list[Term]:
     """The terms in the order, and with the groups, that the kernels for Pauli sums rely on."""
-    groups: dict[tuple[int, int], list[Term]] = {}
+    groups: dict[tuple[int, ...], list[Term]] = {}
     for term in sorted(terms, key=_row_order):
-        groups.setdefault((~(term[p.X] & term[p.Z]).bit_count() & 1, term[p.X]), []).append(term)
+        x, is_even = term[p.X], (term[p.X] & term[p.Z]).bit_count() % 2 == 0
+        groups.setdefault((is_even, not x & p.LANE_MASK, x), []).append(term)
     ordered = sorted(groups.items(), key=lambda item: (len(item[1]) < _LARGE_GROUP, item[0]))
     return [
         (*term[:4], len(group) * (len(group) >= _LARGE_GROUP))

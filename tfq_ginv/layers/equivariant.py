@@ -1,5 +1,6 @@
 """A trainable circuit that commutes with a group."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -70,6 +71,10 @@ class Equivariant(GroupLayer):
                 "is the model. Use tg.groups.twirl(readout, group, copies), or an Invariant layer.",
                 stacklevel=2,
             )
+
+    def _initial_range(self, name: str) -> tuple[float, float]:
+        # A whole turn, centred, since terms that do not commute take time in proportion to |angle|.
+        return -math.pi, math.pi
 
     def _blueprint(self, n: int) -> Blueprint:
         circuit = circuits.equivariant(

@@ -107,4 +107,4 @@ def evolve(
         reached = time
         if piece < pieces:
             weight = series.QUADRATURE[nodes, 1, node] / pieces
-            add_overlaps(cotangent, state, weight, 1, 0, span, base, terms, sums, block)
+            add_overlaps(cotangent, state, weight, 0, span, base, terms, sums, block)

@@ -190,7 +190,7 @@ def _compile(fingerprint: str) -> Callable[..., None]:
                     totals = job.gradients if action == GET_GRADIENTS else job.expectations
                     contract(totals[rows], forms, values[rows], all_sums, lanes, bits)
                 elif action == MEASURE:
-                    add_overlaps(state, state, 1.0, 0, start, stop, 0, plan.words, sums, private)
+                    add_overlaps(None, state, 1.0, start, stop, 0, plan.words, sums, private)
                 elif action == SEED_FROM_READOUTS:
                     multiply(
                         cotangent, state, 0.0, 1 + 0j, start, stop, 0,

@@ -1,8 +1,9 @@
 """Kernels for sums of Pauli words, whose coefficients may differ from lane to lane.
 
 Words that flip the same qubits differ only by a diagonal of signs. Large groups of such words come
-first in `terms`, and each takes one pass. The single words follow, those with an odd number of Ys
-first, and are summed in registers. `block` is room for `WIDE_BLOCK` real vectors.
+first in `terms`, and each takes one pass. The single words follow, and are summed in
+registers: those with an odd number of Ys first, and within each part those that flip lanes first.
+`block` is room for `WIDE_BLOCK` real vectors.
 """
 
 from typing import Any
@@ -56,27 +57,26 @@ def _add_to_eight(totals: Any, state: Array, i: int, x: int, weights: Any, in_la
 
 
 @inlined
+def _weights(term: Array, coefficients: Array, vector: int) -> Any:
+    """The word's coefficient with its signs, on eight vectors from `vector` on."""
+    z = term[Z] >> LANE_FIELD
+    a = sign(coefficients, term[Z], term[NEGATE], vector) * load_real(coefficients, term[SLOT])
+    b, v, w = a * signs(a, 0, z), signs(a, 0, z >> 1), signs(a, 0, z >> 2)
+    return a, b, a * v, b * v, a * w, b * w, a * v * w, b * v * w
+
+
+@inlined
 def _add_words(
     totals: Any, state: Array, i: int, base: int, terms: Array, coefficients: Array
 ) -> Any:
     """`totals` plus the words, without their factors of -i, on eight vectors from `i` on."""
-    for k in range(len(terms)):
-        x, z = terms[k, X], terms[k, Z]
-        a = sign(state, z, terms[k, NEGATE], base | i) * load_real(coefficients, terms[k, SLOT])
-        if z >> LANE_FIELD & 7:
-            u, v, w = (
-                signs(state, 0, z >> LANE_FIELD),
-                signs(state, 0, z >> LANE_FIELD + 1),
-                signs(state, 0, z >> LANE_FIELD + 2),
-            )
-            b, c, d = a * u, a * v, a * u * v
-            weights = a, b, c, d, a * w, b * w, c * w, d * w
-        else:
-            weights = a, a, a, a, a, a, a, a
-        if x & LANE_MASK:
-            totals = _add_to_eight(totals, state, i, x, weights, True)
-        else:
-            totals = _add_to_eight(totals, state, i, x, weights, False)
+    k = 0
+    while k < len(terms) and terms[k, X] & LANE_MASK:
+        weights = _weights(terms[k], coefficients, base | i)
+        totals, k = _add_to_eight(totals, state, i, terms[k, X], weights, True), k + 1
+    while k < len(terms):
+        weights = _weights(terms[k], coefficients, base | i)
+        totals, k = _add_to_eight(totals, state, i, terms[k, X], weights, False), k + 1
     return totals
 
 
@@ -131,17 +131,30 @@ def multiply(
 
 
 @inlined
-def _overlap(left: Array, state: Array, i: int, x: int, imaginary: int) -> Any:
-    value = _flipped(state, i, x, x & LANE_MASK != 0)
+def _overlap(left: Array, state: Array, i: int, x: int, in_lanes: bool, imaginary: int) -> Any:
+    value = _flipped(state, i, x, in_lanes)
     return (conjugate(load(left, i)) * (_over_i(value) if imaginary else value)).real
+
+
+@inlined
+def _word_overlap(
+    left: Array, state: Array, walk: Any, base: int, term: Array, in_lanes: bool, imaginary: int
+) -> Any:
+    """Summed over the vectors from `i` to `stop` that lack the bit `pivot`."""
+    (i, stop, pivot), x, z, negate = walk, term[X], term[Z], term[NEGATE]
+    total = other = zero(state).real
+    while i < stop:
+        overlap = _overlap(left, state, i, x, in_lanes, imaginary)
+        total, other = other + sign(state, z, negate, base | i) * overlap, total
+        i = ((i | pivot) + 1) & ~pivot
+    return total + other
 
 
 @kernel
 def add_overlaps(
-    left: Array,
+    cotangent: Any,
     state: Array,
     scale: float,
-    imaginary: int,
     start: int,
     stop: int,
     base: int,
@@ -149,24 +162,30 @@ def add_overlaps(
     sums: Array,
     block: Array,
 ) -> None:
-    """sums_k += scale times the real or imaginary part of <left|P_k|state>, on some vectors."""
+    """sums_k += scale <state|P_k|state>, or scale Im <cotangent|P_k|state>, on some vectors."""
+    left, imaginary = (state, 0) if cotangent is None else (cotangent, 1)
     for low in range(start, stop, WIDE_BLOCK):
         high, first = min(low + WIDE_BLOCK, stop), 0
         while first < len(terms):
-            x, z, slot, negate, count = terms[first]
-            odd = _is_odd(terms[first])
+            term, count = terms[first], terms[first, ALIKE]
+            x, odd = term[X], _is_odd(term)
             weight, part = splat(state, -scale if odd & imaginary else scale), odd ^ imaginary
+            # In an expectation, two vectors that the word exchanges add the same.
+            pivot = 0 if imaginary else x >> LANE_FIELD & -(x >> LANE_FIELD)
             if count:
                 rows = block_rows(count, low, high)
                 for corner in range(low, high, rows):
                     for i in range(corner, corner + rows):
-                        store(block, i - corner, weight * _overlap(left, state, i, x, part))
+                        overlap = _overlap(left, state, i, x, x & LANE_MASK != 0, part)
+                        store(block, i - corner, weight * overlap)
                     collect(block, rows, terms[first : first + count], sums, base | corner)
             else:
-                a = b = zero(state).real
-                for i in range(low, high, 2):
-                    both = sign(state, z, negate, base | i)
-                    a += both * _overlap(left, state, i, x, part)
-                    b += both * _overlap(left, state, i + 1, x, part)
-                accumulate(weight * (a - b if z >> LANE_FIELD & 1 else a + b), sums, slot)
+                walk = (low | pivot - 1) + 1 if low & pivot else low, high, pivot
+                if part:
+                    total = _word_overlap(left, state, walk, base, term, True, 1)
+                elif x & LANE_MASK:
+                    total = _word_overlap(left, state, walk, base, term, True, 0)
+                else:
+                    total = _word_overlap(left, state, walk, base, term, False, 0)
+                accumulate((weight + weight if pivot else weight) * total, sums, term[SLOT])
             first += max(count, 1)

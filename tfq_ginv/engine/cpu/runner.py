@@ -1,21 +1,19 @@
-"""Memory and threads: spreads one call of the interpreter over the cores."""
+"""Spreads one call of the interpreter over the cores."""
 
 import functools
 import itertools
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
+from tfq_ginv.engine.cpu.buffers import Sizes, abandon_working_memory, working_memory
 from tfq_ginv.engine.cpu.diagonals import PHASE_SCRATCH
-from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, Memory, interpret
+from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, interpret
 from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
-from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.plan import WIDE_BLOCK, Forms, Plan
 
 THREADS = numba.config.NUMBA_NUM_THREADS
@@ -25,10 +23,6 @@ _WORK_FOR_A_THREAD = 100_000
 _WORK_BETWEEN_INTERRUPTS = 100_000_000
 # From this size threads share one state, which keeps memory low and the state in the last cache.
 _SHARED_STATE_BYTES = 1 << 22
-_REUSED_BYTES = 1 << 26
-
-_NO_ARENA: tuple[int, Any] = 0, None
-_local = threading.local()
 
 
 @functools.cache
@@ -48,54 +42,11 @@ def in_threads(task: Callable[[int], None], threads: int) -> None:
         for thread, other in enumerate(others, 1):
             task(thread) if other.cancel() else other.result()
     except BaseException:
-        _local.arena = _NO_ARENA  # A thread may still be writing to it.
+        abandon_working_memory()  # A thread may still be writing to it.
         wait([other for other in others if not other.cancel()])
         raise
     finally:
         held.clear()
-
-
-def aligned(size: int) -> np.ndarray:
-    """`size` bytes that start on a vector boundary."""
-    buffer = np.empty(size + VECTOR_BYTES, np.uint8)
-    shift = -buffer.__array_interface__["data"][0] % VECTOR_BYTES
-    return buffer[shift : shift + size]
-
-
-class _Sizes(NamedTuple):
-    """The rows, and the bytes in a row, of each array of a `Memory`."""
-
-    states: int
-    threads: int
-    shared: int
-    private: int
-    sums: int
-    real: np.dtype
-
-    @property
-    def total(self) -> int:
-        return self.states * self.shared + self.threads * (self.private + self.sums)
-
-
-def _carved(arena: np.ndarray, sizes: _Sizes) -> Memory:
-    states, threads, shared, private, sums, real = sizes
-    return Memory(
-        np.ndarray((states, shared // real.itemsize), real, arena),
-        np.ndarray((threads, private // real.itemsize), real, arena, states * shared),
-        np.ndarray((threads, sums // 8), float, arena, states * shared + threads * private),
-    )
-
-
-def _memory(sizes: _Sizes) -> Memory:
-    """Small amounts are reused, since fresh pages cost more than small circuits."""
-    size, carve = getattr(_local, "arena", _NO_ARENA)
-    if size < sizes.total:
-        carve, _local.arena = None, _NO_ARENA
-        require_memory(sizes.total, "Simulating this circuit")
-        carve = functools.lru_cache(functools.partial(_carved, aligned(sizes.total)))
-        if sizes.total <= _REUSED_BYTES:
-            _local.arena = sizes.total, carve
-    return carve(sizes)
 
 
 class Runner:
@@ -109,7 +60,7 @@ class Runner:
         self._real = plan.matrices.dtype
         self._lanes = VECTOR_BYTES // self._real.itemsize
         self.state_bytes = 2 * VECTOR_BYTES << plan.vector_bits
-        self._divisions: dict[tuple[int, int, bool], tuple[_Sizes, bool, int]] = {}
+        self._divisions: dict[tuple[int, int, bool], tuple[Sizes, bool, int]] = {}
 
     def groups(self, batch: int) -> int:
         return -(-batch // (self._lanes >> self.plan.lane_bits))
@@ -121,7 +72,7 @@ class Runner:
         if key not in self._divisions:
             self._divisions[key] = self._divided(*key)
         sizes, share, at_once = self._divisions[key]
-        threads, memory = sizes.threads, _memory(sizes)
+        threads, memory = sizes.threads, working_memory(sizes)
         if threads == 1 and groups <= at_once and not share:
             interpret(self.plan, *self._forms, job, memory, steps, 0, groups, 0, 1)
             return
@@ -140,7 +91,7 @@ class Runner:
 
             in_threads(own_groups, threads)
 
-    def _divided(self, groups: int, steps: int, backwards: bool) -> tuple[_Sizes, bool, int]:
+    def _divided(self, groups: int, steps: int, backwards: bool) -> tuple[Sizes, bool, int]:
         """The memory, whether the threads share one state, and the groups to run at once if not."""
         work, plan = self._work * (3 if backwards else 1), self.plan
         threads = max(1, min(THREADS, groups * work // _WORK_FOR_A_THREAD))
@@ -150,7 +101,7 @@ class Runner:
         threads = threads if share else min(threads, groups)
         angles, readouts = (len(forms.periodic) for forms in self._forms)
         private = WIDE_BLOCK + 2 * (plan.scratch_vectors + GAP) + 4 * plan.tile_vectors
-        sizes = _Sizes(
+        sizes = Sizes(
             states=1 if share else threads,
             threads=threads,
             shared=VECTOR_BYTES * (angles + readouts + 2 * GAP) + (self.state_bytes << backwards),

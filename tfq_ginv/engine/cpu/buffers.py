@@ -1,0 +1,82 @@
+"""Aligned memory that is used again, since fresh pages can cost more than the circuit."""
+
+import collections
+import contextlib
+import functools
+import threading
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfq_ginv.engine.cpu.interpreter import Memory
+from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
+from tfq_ginv.engine.limits import require_memory
+
+_SMALLEST_RECYCLED = 1 << 22  # Below this the system's allocator does it.
+_LARGEST_REUSED = 1 << 26
+_NO_ARENA: tuple[int, Any] = 0, None
+
+_local = threading.local()
+_released: collections.deque[np.ndarray] = collections.deque(maxlen=1)
+
+
+def _aligned(size: int) -> np.ndarray:
+    buffer = np.empty(size + VECTOR_BYTES, np.uint8)
+    shift = -buffer.__array_interface__["data"][0] % VECTOR_BYTES
+    return buffer[shift : shift + size]
+
+
+def result_bytes(size: int) -> np.ndarray:
+    """Memory to hand to a caller. The last to be dropped serves the next request of its size."""
+    if not _SMALLEST_RECYCLED <= size <= _LARGEST_REUSED:
+        return _aligned(size)
+    buffer = None
+    with contextlib.suppress(IndexError):
+        buffer = _released.pop()
+    if buffer is None or len(buffer) != size:
+        buffer = _aligned(size)
+    # NumPy's views keep alive the array that wraps foreign memory, so this outlives them all.
+    lent = np.frombuffer(buffer.data, np.uint8)
+    weakref.finalize(lent, _released.append, buffer)
+    return lent
+
+
+class Sizes(NamedTuple):
+    """The rows, and the bytes in a row, of each array of a `Memory`."""
+
+    states: int
+    threads: int
+    shared: int
+    private: int
+    sums: int
+    real: np.dtype
+
+    @property
+    def total(self) -> int:
+        return self.states * self.shared + self.threads * (self.private + self.sums)
+
+
+def _carved(arena: np.ndarray, sizes: Sizes) -> Memory:
+    states, threads, shared, private, sums, real = sizes
+    return Memory(
+        np.ndarray((states, shared // real.itemsize), real, arena),
+        np.ndarray((threads, private // real.itemsize), real, arena, states * shared),
+        np.ndarray((threads, sums // 8), float, arena, states * shared + threads * private),
+    )
+
+
+def working_memory(sizes: Sizes) -> Memory:
+    """Valid until this thread asks again."""
+    size, carve = getattr(_local, "arena", _NO_ARENA)
+    if size < sizes.total:
+        carve, _local.arena = None, _NO_ARENA
+        require_memory(sizes.total, "Simulating this circuit")
+        carve = functools.lru_cache(functools.partial(_carved, _aligned(sizes.total)))
+        if sizes.total <= _LARGEST_REUSED:
+            _local.arena = sizes.total, carve
+    return carve(sizes)
+
+
+def abandon_working_memory() -> None:
+    _local.arena = _NO_ARENA
