@@ -61,7 +61,7 @@ def main():
     for n, batch in [(16, 16), (25, 1)]:
         for name, operations, arithmetic in kernels(n):
             qubits = cirq.LineQubit.range(n)
-            parity = cirq.PauliString(dict.fromkeys(qubits, cirq.Z))
+            parity = cirq.PauliString(dict.fromkeys(qubits, cirq.Y))  # It sees every gate.
             start = (cirq.ry(0.1 * q.x + 1).on(q) for q in qubits)
             program = Program(cirq.Circuit(start, operations), parity)
             inputs = None, np.empty((batch, 0)), None, np.complex64
