@@ -24,8 +24,9 @@ SECONDS_A_CASE = 200
 def applies(simulator, case):
     family, n = case.split("-")[0], int(case.split("-")[1])
     if simulator.startswith("tc-"):
-        # It keeps a state for every gate, which fills the memory unless the network is a chain.
-        return family != "random" and (n < 16 or (family == "hea" and simulator == "tc-greedy"))
+        # From 16 qubits the worse contractor takes minutes and fills the memory.
+        better = "tc-greedy" if family == "hea" else "tc-plain"
+        return family != "random" and (n < 16 or (n <= 20 and simulator == better))
     return {
         "ours-graphs": family == "qgcnn",
         "engine": n <= 8 and family != "gsp",

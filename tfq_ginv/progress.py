@@ -5,6 +5,7 @@ import contextvars
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
+from numba.core import event
 from tqdm.auto import tqdm
 
 DELAY = 2  # seconds
@@ -56,3 +57,23 @@ def pulse() -> None:
     """Lets the current bar, if any, appear and redraw during one long item."""
     if (bar := _outermost.get()) is not None:
         bar.update(0)
+
+
+class _Compilations(event.Listener):
+    """Shows the compilation of this package's kernels as a task. Numba runs one at a time."""
+
+    def __init__(self) -> None:
+        self._open: list[contextlib.ExitStack] = []
+
+    def on_start(self, started: event.Event) -> None:
+        self._open.append(contextlib.ExitStack())
+        if str(started.data["dispatcher"].py_func.__module__).startswith("tfq_ginv."):
+            self._open[-1].enter_context(task("Compiling kernels, once after installation", None))
+
+    def on_end(self, ended: event.Event) -> None:
+        if self._open:
+            pulse()
+            self._open.pop().close()
+
+
+event.register("numba:compile", _Compilations())

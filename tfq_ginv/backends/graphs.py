@@ -71,7 +71,7 @@ class GraphEvaluator:
             values, kept = self._evaluator(size).forward(weights=weights, features=features)
             if not self._channels:
                 return values, kept
-            table = values.reshape(len(values), -1, self._channels).take(_pair_numbers(size), 1)
+            table = values.reshape(len(values), -1, self._channels).take(_pair_numbers(size, 0), 1)
             if owned is None:
                 return table, kept
             outputs[tuple(axis[owned] for axis in np.broadcast_arrays(*pairs))] = table[owned]
@@ -89,7 +89,7 @@ class GraphEvaluator:
     ) -> dict[str, Any]:
         adjacency, nodes = _without_padding(adjacency, nodes, mask)
         for_weights = np.zeros(len(weights))
-        for_edges, for_nodes = np.zeros_like(adjacency), np.zeros_like(nodes)
+        for_edges, for_nodes = (np.zeros(one.shape, one.dtype) for one in (adjacency, nodes))
         for size, pairs, singles, owned in self._groups(adjacency, mask, uncut):
             share, own_edges, own_nodes = upstream[pairs], adjacency[pairs], nodes[singles]
             if self._channels:
@@ -98,12 +98,10 @@ class GraphEvaluator:
                 share, kept, weights=weights, features=_features(own_edges, own_nodes)
             )
             for_weights += found["weights"]
-            j, k = _upper(size, 1)
-            split = len(j) * adjacency.shape[3]
-            half = found["features"][:, :split].reshape(len(share), len(j), adjacency.shape[3]) / 2
-            symmetric = np.zeros_like(own_edges)
-            symmetric[:, j, k] = symmetric[:, k, j] = half
-            for_edges[pairs] = symmetric
+            count, types = math.comb(size, 2), adjacency.shape[3]
+            split, halves = count * types, np.zeros((len(share), count + 1, types), for_edges.dtype)
+            halves[:, :count] = found["features"][:, :split].reshape(len(share), count, types) / 2
+            for_edges[pairs] = halves.take(_pair_numbers(size, 1), 1)
             from_nodes = found["features"][:, split:].reshape(own_nodes.shape)
             if owned is None:
                 for_nodes += from_nodes
@@ -156,28 +154,38 @@ class GraphEvaluator:
 
 def _folded(square: np.ndarray) -> np.ndarray:
     """The gradient for a row of readouts, from that for their symmetric table."""
-    j, k = _upper(square.shape[1], 0)
-    return (square[:, j, k] + square[:, k, j] * (j != k)[:, None]).reshape(len(square), -1)
+    return _triangle(square * _off_diagonal(square.shape[1]) + square.swapaxes(1, 2), 0)
 
 
 @functools.cache
-def _upper(size: int, offset: int) -> tuple[np.ndarray, ...]:
-    return np.triu_indices(size, offset)
+def _off_diagonal(size: int) -> np.ndarray:
+    return 1 - np.eye(size, dtype=np.float32)[..., None]
+
+
+def _triangle(square: np.ndarray, offset: int) -> np.ndarray:
+    """Each sample's entries in the order of `np.triu_indices(n, offset)`, as one row."""
+    batch, size, _, width = square.shape
+    places = _upper(size, offset)
+    entries = square.reshape(batch, size * size, width).take(places, 1)
+    return entries.reshape(batch, len(places) * width)
 
 
 @functools.cache
-def _pair_numbers(size: int) -> np.ndarray:
-    numbers, (j, k) = np.zeros((size, size), int), _upper(size, 0)
-    numbers[j, k] = numbers[k, j] = np.arange(len(j))
-    return numbers
+def _upper(size: int, offset: int) -> np.ndarray:
+    return np.flatnonzero(np.triu(np.ones((size, size), bool), offset))
+
+
+@functools.cache
+def _pair_numbers(size: int, offset: int) -> np.ndarray:
+    """Each pair's place in `_triangle`, in either order; -1 for a pair that it leaves out."""
+    numbers, places = np.full((size, size), -1), _upper(size, offset)
+    numbers.flat[places] = np.arange(len(places))
+    return np.maximum(numbers, numbers.T)
 
 
 def _features(adjacency: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    j, k = _upper(adjacency.shape[1], 1)
-    edges = adjacency[:, j, k]
-    return np.hstack(
-        [part.reshape(len(part), math.prod(part.shape[1:])) for part in (edges, nodes)]
-    )
+    flat = nodes.reshape(len(nodes), math.prod(nodes.shape[1:]))
+    return np.concatenate([_triangle(adjacency, 1), flat], axis=1)
 
 
 def _without_padding(adjacency: np.ndarray, nodes: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -197,18 +205,18 @@ def _without_padding(adjacency: np.ndarray, nodes: Any, mask: Any) -> tuple[np.n
 
 def _check(adjacency: np.ndarray, nodes: np.ndarray) -> None:
     for name, values in (("adjacency matrix", adjacency), ("node features", nodes)):
-        if not np.isfinite(values).all():
+        if np.count_nonzero(np.isfinite(values)) < values.size:
             sample = np.argwhere(~np.isfinite(values))[0, 0]
             raise ValueError(f"Graph {sample} of the batch has NaN or infinity in its {name}.")
     mirrored = adjacency.swapaxes(1, 2)
-    if (adjacency != mirrored).any():
+    if np.count_nonzero(adjacency != mirrored):
         for sample, j, k, kind in np.argwhere(~np.isclose(adjacency, mirrored, 1e-5, 1e-6)):
             raise ValueError(
                 f"Graph {sample} of the batch is directed: adjacency[{j}, {k}] is "
                 f"{adjacency[sample, j, k, kind]:g} but adjacency[{k}, {j}] is "
                 f"{adjacency[sample, k, j, kind]:g}. The matrix must be symmetric."
             )
-    if (loops := adjacency.diagonal(axis1=1, axis2=2)).any():
+    if np.count_nonzero(loops := adjacency.diagonal(axis1=1, axis2=2)):
         sample, _, node = np.argwhere(loops)[0]
         raise ValueError(
             f"Graph {sample} of the batch has a self-loop at node {node}. Zero the diagonal, and "

@@ -13,6 +13,7 @@ from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.noisy_circuits import holds_channels
 from tfq_ginv.observables import SwapTest, subsystems
 from tfq_ginv.observables.base import needs_pure_states
+from tfq_ginv.progress import pulse
 from tfq_ginv.serialization.formats import is_circuit_bytes
 
 REAL_DATA = (
@@ -87,6 +88,7 @@ def require_pure_circuit(circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, 
 def _prepared(
     element: bytes, qubits: tuple[cirq.Qid, ...], unitary: bool, dtype: np.dtype
 ) -> np.ndarray:
+    pulse()
     circuit = read_circuit(element, qubits)
     if not unitary:
         return engine.prepare(circuit, qubits, dtype)

@@ -6,6 +6,7 @@ import cirq
 import networkx as nx
 import numpy as np
 
+from tfq_ginv.checks import sorted_nodes
 from tfq_ginv.gates import evolve
 
 
@@ -46,7 +47,7 @@ def graph_encoding(graph: nx.Graph, time: float = 1.0) -> cirq.Circuit:
         raise ValueError("graph must be undirected, without self-loops or repeated edges.")
     if not graph:
         raise ValueError("graph must have at least one node.")
-    qubits = dict(zip(sorted(graph), cirq.LineQubit.range(len(graph)), strict=True))
+    qubits = dict(zip(sorted_nodes(graph), cirq.LineQubit.range(len(graph)), strict=True))
     fields: list[cirq.PauliString] = [cirq.PauliString(cirq.X(qubit)) for qubit in qubits.values()]
     couplings: list[cirq.PauliString] = [
         cirq.PauliString(weight, cirq.Z(qubits[u]), cirq.Z(qubits[v]))

@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv.checks import sorted_nodes
 from tfq_ginv.circuits.preparations import graph_encoding
 from tfq_ginv.datasets import streams
 from tfq_ginv.engine import Program
@@ -41,7 +42,7 @@ def graph_isomorphism(
     same_weight = nx.isomorphism.numerical_edge_match("weight", 1)
     if nx.is_isomorphic(graph0, graph1, edge_match=same_weight):
         raise ValueError("The reference graphs are isomorphic, so the two classes are the same.")
-    adjacencies = [nx.to_numpy_array(graph, sorted(graph)) for graph in (graph0, graph1)]
+    adjacencies = [nx.to_numpy_array(graph, sorted_nodes(graph)) for graph in (graph0, graph1)]
 
     def relabel(rng: np.random.Generator, label: int) -> np.ndarray:
         order = rng.permutation(n)

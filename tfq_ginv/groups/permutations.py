@@ -9,6 +9,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from tfq_ginv.checks import sorted_nodes
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.elements import Element
 from tfq_ginv.progress import pulse, task
@@ -64,7 +65,7 @@ class Automorphisms(Group):
         if isinstance(graph, np.ndarray) and graph.imag.any():
             raise ValueError("An adjacency matrix must be real.")
         if isinstance(graph, nx.Graph):
-            graph = nx.to_numpy_array(graph, nodelist=sorted(graph))
+            graph = nx.to_numpy_array(graph, nodelist=sorted_nodes(graph))
         adjacency = np.array(np.real(graph), float)
         if adjacency.ndim != 2 or len(set(adjacency.shape)) != 1:
             raise ValueError(f"An adjacency matrix must be square, got shape {adjacency.shape}.")

@@ -11,6 +11,7 @@ import cirq
 import networkx as nx
 import numpy as np
 
+from tfq_ginv.checks import sorted_nodes
 from tfq_ginv.hamiltonians.family import Family
 
 
@@ -66,7 +67,9 @@ class _Lattice:
         if graph.is_directed() or nx.number_of_selfloops(graph):
             raise ValueError("The graph must be undirected and have no self-loops.")
         self.qubits = cirq.LineQubit.range(len(graph))
-        self.graph = nx.relabel_nodes(graph, dict(zip(sorted(graph), self.qubits, strict=True)))
+        self.graph = nx.relabel_nodes(
+            graph, dict(zip(sorted_nodes(graph), self.qubits, strict=True))
+        )
 
     def field(self, pauli: cirq.Pauli) -> cirq.PauliSum:
         return cirq.PauliSum.from_pauli_strings([pauli(qubit) for qubit in self.qubits])

@@ -15,6 +15,7 @@ from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, interpret
 from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
 from tfq_ginv.engine.plan import WIDE_BLOCK, Forms, Plan
+from tfq_ginv.progress import pulse
 
 THREADS = numba.config.NUMBA_NUM_THREADS
 
@@ -81,6 +82,7 @@ class Runner:
             for group, k in itertools.product(range(groups), range(len(steps))):
                 task = functools.partial(call, steps[k : k + 1], group, group + 1, parts=threads)
                 task(0) if steps[k, 0] < START else in_threads(task, threads)
+                pulse()
             return
         for first in range(0, groups, at_once):
             count = min(at_once, groups - first)
@@ -90,6 +92,7 @@ class Runner:
                 call(steps, *bounds, thread, 1)
 
             in_threads(own_groups, threads)
+            pulse()
 
     def _divided(self, groups: int, steps: int, backwards: bool) -> tuple[Sizes, bool, int]:
         """The memory, whether the threads share one state, and the groups to run at once if not."""
