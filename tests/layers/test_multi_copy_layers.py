@@ -1,4 +1,5 @@
 import functools
+import json
 
 import cirq
 import numpy as np
@@ -22,6 +23,7 @@ Q = cirq.LineQubit.range(5)
 PURE, OTHER, UNITARIES = haar_states(RNG, 2, 3), haar_states(RNG, 2, 3), haar_unitaries(RNG, 2, 3)
 MIXED = np.array([cirq.testing.random_density_matrix(4, random_state=k) for k in range(3)])
 START = haar_states(RNG, 4, 1)[0]
+NAMELESS = json.dumps(tg.serialization.encode([None]))
 READOUT = [cirq.Y(Q[0]), cirq.X(Q[1]) * cirq.Z(Q[3]) + 1]
 ansatz = functools.partial(tg.circuits.hardware_efficient, depth=1)
 
@@ -175,6 +177,8 @@ def test_a_measure_trains_the_circuit_before_it():
         (lambda: layers.Overlap()([PURE, PURE[:2]]), "equally many"),
         (lambda: layers.MultiCopy(ansatz(5), READOUT), "2 copies"),
         (lambda: layers.MultiCopy(ansatz(6), READOUT)(PURE), "2 qubits"),
+        (lambda: layers.MultiCopy(ansatz(2), READOUT, register=[cirq.q(0)] * 2), "`register`"),
+        (lambda: layers.SwapTest.from_config({"arguments": NAMELESS}), "damaged"),
         (lambda: layers.AncillaTest(ansatz(5), READOUT), "only on the ancilla"),
         (lambda: layers.Dynamics(ansatz(4), READOUT, PURE[0]), "initial_state"),
         (lambda: layers.Dynamics(ansatz(4), READOUT)(MIXED), "not unitary"),

@@ -78,7 +78,7 @@ def fuzz(attempt, errors):
             refused += 1
         except Exception as error:
             others[repr(error)[:200]].append(seed)
-    assert not others
+    assert not others, list(others)
     assert refused
 
 

@@ -33,16 +33,16 @@ def as_readout(readout: Any) -> tuple[cirq.PauliSum | Observable, ...]:
     return tuple(item if isinstance(item, Observable) else pauli_sums(item)[0] for item in items)
 
 
-def as_qubits(qubits: Any) -> tuple[cirq.Qid, ...] | None:
+def as_qubits(qubits: Any, name: str = "qubits") -> tuple[cirq.Qid, ...] | None:
     """Distinct Cirq qubits, from them or from a number of line qubits."""
     if qubits is None:
         return None
     listed = cirq.LineQubit.range(qubits) if isinstance(qubits, int | np.integer) else qubits
     found: tuple[Any, ...] = tuple(listed) if np.iterable(listed) else (None,)
     if not all(isinstance(qubit, cirq.Qid) for qubit in found):
-        raise TypeError(f"`qubits` must be a number or Cirq's qubits, but is {qubits!r}.")
+        raise TypeError(f"`{name}` must be a number or Cirq's qubits, but is {qubits!r}.")
     if not found or len(set(found)) < len(found):
-        raise ValueError(f"`qubits` must be one or more distinct qubits, but is {qubits!r}.")
+        raise ValueError(f"`{name}` must be one or more distinct qubits, but is {qubits!r}.")
     return found
 
 

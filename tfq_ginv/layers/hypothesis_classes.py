@@ -15,7 +15,7 @@ from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.engine.limits import require_memory
-from tfq_ginv.layers.base import QuantumLayer, as_readout, used_qubits
+from tfq_ginv.layers.base import QuantumLayer, as_qubits, as_readout, used_qubits
 
 
 class JointLayer(QuantumLayer):
@@ -37,7 +37,7 @@ class JointLayer(QuantumLayer):
         self._circuit = circuit.freeze()
         self.copies = positive_integer(copies, "copies")
         self.ancillas = ancillas and positive_integer(ancillas, "ancillas")
-        self.register = tuple(used if register is None else register)
+        self.register = as_qubits(register, "register") or tuple(used)
         n, left = divmod(len(self.register) - ancillas, copies)
         if left or n < 1 or n != len(self._register(n)):
             raise ValueError(

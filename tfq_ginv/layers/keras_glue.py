@@ -91,6 +91,8 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
     def from_config(cls, config: Mapping[str, Any]) -> Any:
         rest = {key: value for key, value in config.items() if key != "arguments"}
         arguments = serialization.decode(json.loads(config["arguments"]))
+        if not isinstance(arguments, dict):
+            raise ValueError(f"The saved {cls.__name__} is damaged: its arguments have no names.")
         return cls(**cls._restored_arguments(arguments), **rest)
 
 
