@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.timing import median_seconds
 from tfq_ginv import gates
 from tfq_ginv.engine import Program
-from tfq_ginv.engine.cpu.runner import THREADS
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES, load, load_real, store
+from tfq_ginv.engine.cpu.threads import THREADS
 
 ROUNDS, LAYERS = 20_000_000, 24
 

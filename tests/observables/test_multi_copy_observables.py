@@ -15,7 +15,6 @@ from scipy.stats import ortho_group, unitary_group
 
 from tfq_ginv import observables as obs
 from tfq_ginv import serialization
-from tfq_ginv.engine.cpu import runner
 from tfq_ginv.observables.collective import CollectiveMoments
 
 N = 3
@@ -159,7 +158,7 @@ def test_chunks_on_threads_give_what_the_whole_batch_does(observable, mixed, mon
     states = random_states(N, mixed, batch=7)
     upstream = np.random.default_rng(0).normal(size=(7, observable.outputs(N)))
     value, gradient = observable.value(states), observable.gradient(states, upstream)
-    monkeypatch.setattr(runner, "THREADS", max(runner.THREADS, 2))
+    monkeypatch.setattr("tfq_ginv.observables.batches.THREADS", 2)
     monkeypatch.setattr(type(observable), "_chunk_elements", 2 * states[0].size)
     np.testing.assert_allclose(observable.value(states), value, atol=1e-12)
     np.testing.assert_allclose(observable.gradient(states, upstream), gradient, atol=1e-12)

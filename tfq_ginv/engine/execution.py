@@ -7,8 +7,9 @@ import numpy as np
 from tfq_ginv.engine.cpu import interpreter as steps
 from tfq_ginv.engine.cpu.buffers import result_bytes
 from tfq_ginv.engine.cpu.interpreter import Job
-from tfq_ginv.engine.cpu.runner import THREADS, Runner
+from tfq_ginv.engine.cpu.runner import Runner
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
+from tfq_ginv.engine.cpu.threads import THREADS
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.plan import BLOCK_BITS, Forms, Plan
 

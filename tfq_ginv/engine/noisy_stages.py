@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.engine.cpu.runner import THREADS
+from tfq_ginv.engine.cpu.threads import THREADS
 from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.engine.methods import NOTHING_KEPT
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import threadpoolctl
 
-from tfq_ginv.engine.cpu import runner
+from tfq_ginv.engine.cpu.threads import THREADS, in_threads
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import Observable
 
@@ -70,7 +70,7 @@ class ChunkedObservable(Observable):
         if step >= batch:
             return part(slice(None))
         starts = range(0, batch, step)
-        threads = max(1, min(runner.THREADS, len(starts), _ELEMENTS_AT_ONCE // footprint))
+        threads = max(1, min(THREADS, len(starts), _ELEMENTS_AT_ONCE // footprint))
         # The threads share this iterator, so emptying it after an error or Ctrl-C stops them all.
         pending = iter(starts)
 
@@ -91,6 +91,6 @@ def _spread(work: Callable[[int], None], threads: int) -> None:
         return work(0)
     try:
         with _libraries().limit(limits=1, user_api="blas"):
-            runner.in_threads(work, threads)
+            in_threads(work, threads)
     finally:
         _cores.release()

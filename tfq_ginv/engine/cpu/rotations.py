@@ -31,6 +31,7 @@ Array = np.ndarray
 
 # Single-precision partial sums move to double precision this often.
 _FLUSH_MASK = 1023
+_TIED = -1  # In place of a count of Ys: there are none, and the rotations have one angle.
 
 
 @inlined
@@ -138,6 +139,14 @@ def _slope(total: Any, left: Any, right: Any, step: int, about_y: bool) -> Any:
 
 
 @inlined
+def _tied_slope(total: Any, left: Any, right: Any, first: int, last: int) -> Any:
+    """A share of the three `_slope`s of words of Xs. It trades multiplications for additions."""
+    for k in range(first, last):
+        total += (conjugate(left[k]) * (right[k ^ 1] + right[k ^ 2] + right[k ^ 4])).imag
+    return total
+
+
+@inlined
 def _turn_eight(buffer: Array, i: int, steps: Any, tans: Any, scale: Any, about_y: Any) -> Any:
     u, v, w = steps
     j, k, m = i ^ v, i ^ w, i ^ w ^ v
@@ -178,14 +187,27 @@ def _turn_vectors(
         right = _turn_eight(state, i, steps, tans, scale, about_y)
         if cotangent is not None:
             left = _turn_eight(cotangent, i, steps, tans, scale, about_y)
-            by_u = _slope(by_u, left, right, 1, about_y[0])
-            by_v = _slope(by_v, left, right, 2, about_y[1])
-            by_w = _slope(by_w, left, right, 4, about_y[2])
+            if ys == _TIED:
+                by_u = _tied_slope(by_u, left, right, 0, 3)
+                by_v = _tied_slope(by_v, left, right, 3, 6)
+                by_w = _tied_slope(by_w, left, right, 6, 8)
+            else:
+                by_u = _slope(by_u, left, right, 1, about_y[0])
+                by_v = _slope(by_v, left, right, 2, about_y[1])
+                by_w = _slope(by_w, left, right, 4, about_y[2])
         i = ((i | held) + 1) & ~held
     if cotangent is not None:
         _add_slope(by_u, terms, 0, sums)
         _add_slope(by_v, terms, 1, sums)
         _add_slope(by_w, terms, 2, sums)
+
+
+@inlined
+def _are_tied(terms: Array) -> bool:
+    for k in range(1, len(terms)):
+        if terms[k, SLOT] != terms[0, SLOT] or terms[k, NEGATE] != terms[0, NEGATE]:
+            return False
+    return len(terms) == 3
 
 
 @kernel
@@ -194,7 +216,9 @@ def turn_vectors(
 ) -> None:
     """Two or three rotations on different vector bits in one pass: Ys, and then words of Xs."""
     # Each call is compiled for its own constant: a branch within the loop would double its time.
-    if terms[0, Z] == 0:
+    if cotangent is not None and terms[0, Z] == 0 and _are_tied(terms):
+        _turn_vectors(state, cotangent, span, terms, angles, sums, _TIED)
+    elif terms[0, Z] == 0:
         _turn_vectors(state, cotangent, span, terms, angles, sums, 0)
     elif terms[1, Z] == 0:
         _turn_vectors(state, cotangent, span, terms, angles, sums, 1)

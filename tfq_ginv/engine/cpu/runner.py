@@ -2,52 +2,23 @@
 
 import functools
 import itertools
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 
-import numba
 import numpy as np
 
-from tfq_ginv.engine.cpu.buffers import Sizes, abandon_working_memory, working_memory
+from tfq_ginv.engine.cpu.buffers import Sizes, working_memory
 from tfq_ginv.engine.cpu.diagonals import PHASE_SCRATCH
 from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, interpret
 from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
+from tfq_ginv.engine.cpu.threads import THREADS, in_threads
 from tfq_ginv.engine.plan import WIDE_BLOCK, Forms, Plan
 from tfq_ginv.progress import pulse
-
-THREADS = numba.config.NUMBA_NUM_THREADS
 
 # Work is counted in passes over one vector, of roughly a nanosecond each.
 _WORK_FOR_A_THREAD = 100_000
 _WORK_BETWEEN_INTERRUPTS = 100_000_000
 # From this size threads share one state, which keeps memory low and the state in the last cache.
 _SHARED_STATE_BYTES = 1 << 22
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Keyed by process, since a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(max(1, THREADS - 1), thread_name_prefix="tfq_ginv")
-
-
-def in_threads(task: Callable[[int], None], threads: int) -> None:
-    """Runs task(0) here and the others on the pool, and returns only when all have ended."""
-    if threads == 1:
-        return task(0)
-    held = [task]  # A cancelled job lingers in the queue, and must not keep the states alive.
-    others = [_pool(os.getpid()).submit(lambda k: held[0](k), k) for k in range(1, threads)]
-    try:
-        task(0)
-        for thread, other in enumerate(others, 1):
-            task(thread) if other.cancel() else other.result()
-    except BaseException:
-        abandon_working_memory()  # A thread may still be writing to it.
-        wait([other for other in others if not other.cancel()])
-        raise
-    finally:
-        held.clear()
 
 
 class Runner:

@@ -1,0 +1,66 @@
+"""The engine's threads. Handing work to them takes half as long as with `concurrent.futures`."""
+
+import functools
+import os
+import queue
+import threading
+from collections.abc import Callable
+
+import numba
+
+from tfq_ginv.engine.cpu.buffers import abandon_working_memory
+
+THREADS = numba.config.NUMBA_NUM_THREADS
+
+
+class _Part:
+    """One call, made by whichever thread comes first. A later one waits for it to end."""
+
+    def __init__(self, task: Callable[[int], None], number: int) -> None:
+        self.task: Callable[[int], None] | None = task
+        self.error: Exception | None = None
+        self._number, self._lock = number, threading.Lock()
+
+    def finish(self) -> None:
+        with self._lock:
+            # A finished part may linger in the queue, and must not keep the states alive.
+            task, self.task = self.task, None
+            try:
+                if task:
+                    task(self._number)
+            except Exception as error:
+                self.error = error
+
+
+def _serve(parts: queue.SimpleQueue[_Part]) -> None:
+    while True:
+        parts.get().finish()
+
+
+@functools.cache
+def _queue(process: int) -> queue.SimpleQueue[_Part]:
+    """Keyed by process, since a forked child has none of its parent's threads."""
+    parts: queue.SimpleQueue[_Part] = queue.SimpleQueue()
+    for _ in range(max(1, THREADS - 1)):
+        threading.Thread(target=_serve, args=[parts], name="tfq_ginv", daemon=True).start()
+    return parts
+
+
+def in_threads(task: Callable[[int], None], threads: int) -> None:
+    """Runs task(0) here and the others on the pool, and returns only when all have ended."""
+    parts = [_Part(task, number) for number in range(1, threads)]
+    try:
+        for part in parts:
+            _queue(os.getpid()).put(part)
+        task(0)
+        for part in parts:
+            part.finish()
+            if part.error:
+                raise part.error
+    except BaseException:
+        abandon_working_memory()  # After a second Ctrl-C, a thread may still be writing to it.
+        for part in parts:
+            part.task = None
+        for part in parts:
+            part.finish()
+        raise
