@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import scipy.sparse
 import scipy.special
 from numpy.typing import ArrayLike
 
@@ -15,6 +16,7 @@ from tfq_ginv.progress import pulse
 
 _MAX_COOLING = 1e8
 _NEARBY = 1e-3
+_DENSE = 128  # Up to this dimension, calling a sparse product costs more than a dense one.
 
 
 class _SolvedMap(FeatureMap):
@@ -129,17 +131,23 @@ class ImaginaryTime(_SolvedMap):
             )
         reach = self.tau * level.norm
         coefficients = scipy.special.ive(np.arange(9 * np.sqrt(reach) + 20), reach)
+        identity = scipy.sparse.eye_array
+        parts = [level.matrix, *directions]
+        if len(level.start) <= _DENSE:
+            identity, parts = np.eye, [part.toarray() for part in parts]
+        shifted = (level.norm + level.energy) * identity(len(level.start)) - parts[0]
 
-        def scaled(columns: np.ndarray) -> np.ndarray:
-            moved = level.matrix @ columns - level.energy * columns
-            for k, direction in enumerate(directions, 1):
-                moved[:, k] += direction @ columns[:, 0]
-            return columns - moved / level.norm
+        def doubled(columns: np.ndarray) -> np.ndarray:
+            """2 (1 - (H - E) / |H|) on each column, with its derivatives."""
+            moved = shifted @ columns
+            for k in range(1, len(parts)):
+                moved[:, k] -= parts[k] @ columns[:, 0]
+            return moved * (2 / level.norm)
 
-        previous = np.outer(level.start, np.eye(1, 1 + len(directions)))
-        current, total = scaled(previous), coefficients[0] * previous
-        for coefficient in coefficients[1:]:
-            total = total + 2 * coefficient * current
-            previous, current = current, 2 * scaled(current) - previous
+        previous = np.outer(level.start, np.eye(1, len(parts)))
+        current, total = doubled(previous) / 2, coefficients[0] * previous
+        for coefficient in (2 * coefficients[1:]).tolist():
+            total = total + coefficient * current
+            previous, current = current, doubled(current) - previous
             pulse()
         return total
