@@ -15,6 +15,7 @@ from random_circuits import random_circuit, random_states, reference
 
 from tfq_ginv import gates
 from tfq_ginv.engine import Program, execution
+from tfq_ginv.engine.cpu import buffers
 
 Q = cirq.LineQubit.range(7)
 A, B, C, D = Q[:4]
@@ -209,9 +210,10 @@ def test_a_gradient_holds_at_most_three_states(depth, batch, monkeypatch):
         values, kept = program.forward(*inputs)
         program.gradient(values, *inputs, kept)
 
+    buffers._idle.clear()
+    buffers._released.clear()
     tracemalloc.start()
-    with concurrent.futures.ThreadPoolExecutor(1) as fresh_thread:
-        fresh_thread.submit(step).result()
+    step()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert 2 * state_bytes <= peak < 3 * state_bytes + (os.cpu_count() + 2) * 2**20

@@ -1,9 +1,7 @@
 """Aligned memory that is used again, since fresh pages can cost more than the circuit."""
 
 import collections
-import contextlib
 import functools
-import threading
 import weakref
 from typing import Any, NamedTuple
 
@@ -15,9 +13,9 @@ from tfq_ginv.engine.limits import require_memory
 
 _SMALLEST_RECYCLED = 1 << 22  # Below this the system's allocator does it.
 _LARGEST_REUSED = 1 << 26
-_NO_ARENA: tuple[int, Any] = 0, None
 
-_local = threading.local()
+# Not one for each thread: TensorFlow's threads lose their Python locals after every call.
+_idle: collections.deque["Arena"] = collections.deque(maxlen=4)
 _released: collections.deque[np.ndarray] = collections.deque(maxlen=1)
 
 
@@ -27,13 +25,18 @@ def _aligned(size: int) -> np.ndarray:
     return buffer[shift : shift + size]
 
 
+def _popped(spares: collections.deque) -> Any:
+    try:
+        return spares.pop()
+    except IndexError:  # Testing first would race with other threads.
+        return None
+
+
 def result_bytes(size: int) -> np.ndarray:
     """Memory to hand to a caller. The last to be dropped serves the next request of its size."""
     if not _SMALLEST_RECYCLED <= size <= _LARGEST_REUSED:
         return _aligned(size)
-    buffer = None
-    with contextlib.suppress(IndexError):
-        buffer = _released.pop()
+    buffer = _popped(_released)
     if buffer is None or len(buffer) != size:
         buffer = _aligned(size)
     # NumPy's views keep alive the array that wraps foreign memory, so this outlives them all.
@@ -66,17 +69,22 @@ def _carved(arena: np.ndarray, sizes: Sizes) -> Memory:
     )
 
 
-def working_memory(sizes: Sizes) -> Memory:
-    """Valid until this thread asks again."""
-    size, carve = getattr(_local, "arena", _NO_ARENA)
-    if size < sizes.total:
-        carve, _local.arena = None, _NO_ARENA
-        require_memory(sizes.total, "Simulating this circuit")
-        carve = functools.lru_cache(functools.partial(_carved, _aligned(sizes.total)))
-        if sizes.total <= _LARGEST_REUSED:
-            _local.arena = sizes.total, carve
-    return carve(sizes)
+class Arena:
+    """Working memory for one call at a time. It is used again only if it is given back."""
 
+    def __init__(self, size: int) -> None:
+        require_memory(size, "Simulating this circuit")
+        self.size = size
+        self.memory = functools.lru_cache(functools.partial(_carved, _aligned(size)))
 
-def abandon_working_memory() -> None:
-    _local.arena = _NO_ARENA
+    @staticmethod
+    def take(size: int) -> "Arena":
+        arena = _popped(_idle)
+        if arena and arena.size >= size:
+            return arena
+        del arena  # Or both would be held at once.
+        return Arena(size)
+
+    def give_back(self) -> None:
+        if self.size <= _LARGEST_REUSED:
+            _idle.append(self)

@@ -2,10 +2,11 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
-from tfq_ginv.engine.cpu.buffers import Sizes, working_memory
+from tfq_ginv.engine.cpu.buffers import Arena, Sizes
 from tfq_ginv.engine.cpu.diagonals import PHASE_SCRATCH
 from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, interpret
 from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
@@ -44,26 +45,15 @@ class Runner:
         if key not in self._divisions:
             self._divisions[key] = self._divided(*key)
         sizes, share, at_once = self._divisions[key]
-        threads, memory = sizes.threads, working_memory(sizes)
-        if threads == 1 and groups <= at_once and not share:
-            interpret(self.plan, *self._forms, job, memory, steps, 0, groups, 0, 1)
-            return
-        call = functools.partial(interpret, self.plan, *self._forms, job, memory)
+        arena = Arena.take(sizes.total)
+        call = functools.partial(interpret, self.plan, *self._forms, job, arena.memory(sizes))
         if share:
-            for group, k in itertools.product(range(groups), range(len(steps))):
-                task = functools.partial(call, steps[k : k + 1], group, group + 1, parts=threads)
-                task(0) if steps[k, 0] < START else in_threads(task, threads)
-                pulse()
-            return
-        for first in range(0, groups, at_once):
-            count = min(at_once, groups - first)
-
-            def own_groups(thread: int, first: int = first, count: int = count) -> None:
-                bounds = first + count * thread // threads, first + count * (thread + 1) // threads
-                call(steps, *bounds, thread, 1)
-
-            in_threads(own_groups, threads)
-            pulse()
+            _on_shared_states(call, steps, groups, sizes.threads)
+        elif sizes.threads == 1 and groups <= at_once:
+            call(steps, 0, groups, 0, 1)
+        else:
+            _on_own_states(call, steps, groups, sizes.threads, at_once)
+        arena.give_back()  # Not after an error, when a thread may still be writing to it.
 
     def _divided(self, groups: int, steps: int, backwards: bool) -> tuple[Sizes, bool, int]:
         """The memory, whether the threads share one state, and the groups to run at once if not."""
@@ -84,3 +74,24 @@ class Runner:
             real=self._real,
         )
         return sizes, share, threads * max(1, _WORK_BETWEEN_INTERRUPTS // work)
+
+
+def _on_shared_states(
+    call: Callable[..., None], steps: np.ndarray, groups: int, threads: int
+) -> None:
+    for group, k in itertools.product(range(groups), range(len(steps))):
+        task = functools.partial(call, steps[k : k + 1], group, group + 1, parts=threads)
+        task(0) if steps[k, 0] < START else in_threads(task, threads)
+        pulse()
+
+
+def _on_own_states(
+    call: Callable[..., None], steps: np.ndarray, groups: int, threads: int, at_once: int
+) -> None:
+    def own_groups(first: int, count: int, thread: int) -> None:
+        bounds = first + count * thread // threads, first + count * (thread + 1) // threads
+        call(steps, *bounds, thread, 1)
+
+    for first in range(0, groups, at_once):
+        in_threads(functools.partial(own_groups, first, min(at_once, groups - first)), threads)
+        pulse()

@@ -8,8 +8,6 @@ from collections.abc import Callable
 
 import numba
 
-from tfq_ginv.engine.cpu.buffers import abandon_working_memory
-
 THREADS = numba.config.NUMBA_NUM_THREADS
 
 
@@ -58,7 +56,6 @@ def in_threads(task: Callable[[int], None], threads: int) -> None:
             if part.error:
                 raise part.error
     except BaseException:
-        abandon_working_memory()  # After a second Ctrl-C, a thread may still be writing to it.
         for part in parts:
             part.task = None
         for part in parts:
