@@ -5,6 +5,8 @@ import functools
 import numpy as np
 import scipy.stats
 
+from tfq_ginv.observables.subsystems import kron
+
 
 def haar_states(rng: np.random.Generator, n: int, count: int, real: bool = False) -> np.ndarray:
     """Uniformly random complex or real states, [count, 2^n], in time O(2^n) each."""
@@ -24,7 +26,7 @@ def product_states(qubits: np.ndarray) -> np.ndarray:
     """The tensor products, [count, 2^n], of one-qubit states [count, n, 2]."""
     states = qubits[:, -1]
     for j in range(2, qubits.shape[1] + 1):
-        states = (qubits[:, -j, :, None] * states[:, None, :]).reshape(len(qubits), 2**j)
+        states = kron(qubits[:, -j], states)
     return states
 
 
@@ -40,13 +42,8 @@ def rotate_locally(rng: np.random.Generator, states: np.ndarray) -> np.ndarray:
     rotations = np.array([[a, b], [-b.conj(), a.conj()]]).transpose(2, 3, 0, 1)
     for first in range(0, len(rotations), 3):
         # The first three qubits are rotated by one product, and become the last.
-        block = functools.reduce(_kron, rotations[first : first + 3])
+        block = functools.reduce(kron, rotations[first : first + 3])
         block = np.ascontiguousarray(block)  # Otherwise NumPy passes BLAS by.
         width = block.shape[1]
         states = states.reshape(count, width, size // width).swapaxes(1, 2) @ block
     return states.reshape(count, size)
-
-
-def _kron(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    width = left.shape[1] * right.shape[1]
-    return (left[:, :, None, :, None] * right[:, None, :, None, :]).reshape(-1, width, width)

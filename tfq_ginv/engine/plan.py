@@ -34,9 +34,8 @@ OPERATION_COLUMNS = 9
 # Columns of `Plan.terms` and `Plan.words`. A row is the Pauli word
 # (P psi)[i] = (-1)^(NEGATE + popcount(Z & i)) (-i)^(popcount(X & Z) % 2) psi[i ^ X].
 X, Z, SLOT, NEGATE = range(4)
-ALIKE = (
-    4  # In a sum, the size of the word's group if that is large, and else 0: see `pauli_sums.py`.
-)
+# In a sum, the size of the word's group if that is large, and else 0: see `pauli_sums.py`.
+ALIKE = 4
 TERM_COLUMNS = 5
 
 # Columns of `Plan.segments`.

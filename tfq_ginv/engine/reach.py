@@ -16,6 +16,8 @@ from tfq_ginv.engine.primitives import Fused, Matrix, Primitive, Rotation, suppo
 from tfq_ginv.gates import paulis
 from tfq_ginv.gates.paulis import Word, bits
 
+_LARGEST_REMEMBERED = 16  # rows; the cache would keep a copy of a larger matrix alive
+
 
 class Reach(NamedTuple):
     """The qubits on which a gate's Pauli words can have an X part, and a Z part."""
@@ -37,7 +39,9 @@ def reach(primitive: Primitive) -> Reach:
     if isinstance(primitive, Rotation):
         return Reach(primitive.x, primitive.z)
     if isinstance(primitive, Matrix):
-        parts = _parts(primitive.matrix.astype(complex).tobytes(), len(primitive.matrix))
+        matrix = primitive.matrix.astype(complex, copy=False)
+        is_small = len(matrix) <= _LARGEST_REMEMBERED
+        parts = _small_parts(matrix.tobytes(), len(matrix)) if is_small else _parts(matrix)
         x, z = (paulis.spread(mask, primitive.targets) for mask in parts)
     else:
         x, z = union(
@@ -47,9 +51,13 @@ def reach(primitive: Primitive) -> Reach:
 
 
 @functools.lru_cache(maxsize=256)
-def _parts(data: bytes, size: int) -> Word:
+def _small_parts(data: bytes, size: int) -> Word:
+    return _parts(np.frombuffer(data, complex).reshape(size, size))
+
+
+def _parts(matrix: np.ndarray) -> Word:
     """The bits of a matrix's index whose Z, and whose X, it does not commute with."""
-    matrix, index = np.frombuffer(data, complex).reshape(size, size), np.arange(size)
+    size, index = len(matrix), np.arange(len(matrix))
     x = np.bitwise_or.reduce(np.bitwise_xor(*matrix.nonzero()))
     z = (
         bit for bit in bits(size - 1) if (matrix[np.ix_(index ^ bit, index ^ bit)] != matrix).any()

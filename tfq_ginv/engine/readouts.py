@@ -86,9 +86,7 @@ class Readouts:
         index = np.arange(size)
         rows, columns, entries = [index[:0]], [index[:0]], [np.empty(0, complex)]
         for (x, z), form in self.columns.items():
-            phases = np.full(size, (-1j) ** (x & z).bit_count())
-            for bit in bits(z):
-                phases[index & bit > 0] *= -1
+            phases = paulis.row_entries((x, z), index)
             for (_, column), weight in form.items():
                 rows.append(np.full(size, column - 1))
                 columns.append((index ^ x) * size + index)

@@ -38,11 +38,12 @@ class AsymmetricError(Exception):
 
 def symmetric_layers(n: int, primitives: Iterable[Primitive], slots: Slots) -> list[Layer]:
     """The circuit as invariant layers, global phase included. Raises `AsymmetricError`."""
-    form, angles = functools.cache(lambda slot: combine((1.0, slots.form(slot)))), slots.arrays()
+    form = functools.cache(lambda slot: combine((1.0, slots.form(slot))))
+    angles = functools.cache(slots.arrays)  # Only repeats need them.
     layers: list[Layer] = []
     for repeats, group in itertools.groupby(primitives, lambda one: isinstance(one, Repeat)):
         if repeats:
-            layers += (layer for one in group for layer in _unrolled(n, one, angles, form))  # type: ignore[arg-type]
+            layers += (layer for one in group for layer in _unrolled(n, one, angles(), form))  # type: ignore[arg-type]
         else:
             layers += _layers(n, group, form)
     return layers

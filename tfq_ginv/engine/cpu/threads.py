@@ -1,4 +1,4 @@
-"""The engine's threads. Handing work to them takes half as long as with `concurrent.futures`."""
+"""The engine's threads, on a bare queue: a future's bookkeeping shows in a small step."""
 
 import functools
 import os
