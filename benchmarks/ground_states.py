@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import tfq_ginv as tg
 from benchmarks.timing import timed
-from tfq_ginv.gates.paulis import word_matrix
+from tfq_ginv.paulis import word_matrix
 
 POINTS = [1.0, 1.9, 3.0]
 

@@ -12,7 +12,7 @@ import numpy as np
 from cirq_google.engine.virtual_engine_factory import MEDIAN_CALIBRATIONS
 
 import tfq_ginv as tg
-from tfq_ginv.backends.experiments import KEY, Experiments
+from tfq_ginv.measurement.experiments import KEY, Experiments
 
 SHOTS = 1000
 GATESETS = {cirq.CZ: cirq.CZTargetGateset(), cirq.SQRT_ISWAP: cirq.SqrtIswapTargetGateset()}

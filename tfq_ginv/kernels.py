@@ -8,10 +8,10 @@ import numpy as np
 
 from tfq_ginv import engine
 from tfq_ginv.checks import positive_integer
-from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.feature_maps.base import FeatureMap
 from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.elements import Element
+from tfq_ginv.limits import require_memory
 from tfq_ginv.progress import pulse, task
 
 __all__ = ["FidelityKernel"]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfq_ginv.backends.quantum_data import read_circuit
 from tfq_ginv.groups import Element, Group
 from tfq_ginv.groups.base import Seed, check_group
+from tfq_ginv.measurement.quantum_data import read_circuit
 from tfq_ginv.progress import mapped
 from tfq_ginv.serialization import circuit_to_bytes
 

@@ -6,12 +6,12 @@ import pytest
 import sympy
 
 from tfq_ginv import observables
-from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.backends.experiments import bits_of
 from tfq_ginv.backends.native import NativeEvaluator
-from tfq_ginv.backends.noise_insertion import with_noise
 from tfq_ginv.backends.noisy import NoisyEvaluator
-from tfq_ginv.backends.noisy_observables import NoisyObservable
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.experiments import bits_of
+from tfq_ginv.measurement.noise_insertion import with_noise
+from tfq_ginv.measurement.noisy_observables import NoisyObservable
 
 DOUBLE = np.dtype(np.complex128)
 A, B = QUBITS = tuple(cirq.LineQubit.range(2))

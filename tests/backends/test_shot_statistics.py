@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from tfq_ginv import observables
-from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.backends.experiments import Experiments, bits_of
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.backends.shots import shot_evaluator
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.experiments import Experiments, bits_of
 
 a, b, c = QUBITS = tuple(cirq.LineQubit.range(3))
 STATE = cirq.testing.random_superposition(8, random_state=1)

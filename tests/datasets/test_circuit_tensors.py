@@ -4,10 +4,10 @@ import cirq
 import numpy as np
 import pytest
 
-from tfq_ginv.backends.tfq import read_circuit
 from tfq_ginv.datasets.circuits import to_tensor
 from tfq_ginv.serialization import circuit_from_bytes
 from tfq_ginv.serialization.formats import is_circuit_bytes
+from tfq_ginv.serialization.tfq_format import read_circuit
 
 a, b, c = cirq.GridQubit.rect(1, 3)
 

@@ -12,8 +12,8 @@ from random_circuits import (
     reference,
 )
 
-from tfq_ginv.engine import Program, scheduling
-from tfq_ginv.engine.cpu import runner
+from tfq_ginv.engine import Program
+from tfq_ginv.engine.cpu import runner, scheduling
 
 
 def check_random_circuit(seed, n, batch, start, measure, length=12):

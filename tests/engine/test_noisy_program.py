@@ -8,10 +8,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from random_circuits import FEATURES, WEIGHTS, random_circuit, random_readouts, random_states
 
+from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.devices import virtual
-from tfq_ginv.engine import noisy_stages
+from tfq_ginv.engine.methods.noisy import checkpoints as noisy_stages
 from tfq_ginv.engine.noisy import NoisyProgram
-from tfq_ginv.engine.noisy_circuits import holds_channels
 
 A, B, C = cirq.LineQubit.range(3)
 W = WEIGHTS[0]

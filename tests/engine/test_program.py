@@ -14,8 +14,8 @@ import sympy
 from random_circuits import random_circuit, random_states, reference
 
 from tfq_ginv import gates
-from tfq_ginv.engine import Program, execution
-from tfq_ginv.engine.cpu import buffers
+from tfq_ginv.engine import Program
+from tfq_ginv.engine.cpu import buffers, execution
 
 Q = cirq.LineQubit.range(7)
 A, B, C, D = Q[:4]

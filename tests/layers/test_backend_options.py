@@ -7,7 +7,7 @@ import sympy
 import tensorflow as tf
 
 import tfq_ginv as tg
-from tfq_ginv.backends import tfq
+from tfq_ginv.backends.tfq import loading as tfq
 
 q, (w, x) = cirq.LineQubit(0), sympy.symbols("w x")
 CIRCUIT = cirq.Circuit(cirq.ry(x)(q), cirq.rx(w)(q))

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import networkx as nx
 import numpy as np
 
+from tfq_ginv import paulis
 from tfq_ginv.analysis.convolution import distinct
 from tfq_ginv.feature_maps.preparation import walsh_hadamard
-from tfq_ginv.gates import paulis
 
 MAX_COMMUTING_RANK = 22
 MAX_DENSE_QUBITS = 11

@@ -1,5 +1,6 @@
 """The engine, TensorFlow Quantum and Cirq's samplers behind one interface."""
 
-import lazy_loader
+from tfq_ginv.backends.tfq.conversion import to_tfq_circuit, to_tfq_measurements, to_tfq_tensor
+from tfq_ginv.measurement.shadows import Shadow
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Shadow", "to_tfq_circuit", "to_tfq_measurements", "to_tfq_tensor"]

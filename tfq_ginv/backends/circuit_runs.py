@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import cirq
 import numpy as np
 
-from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.backends.experiments import Experiments
 from tfq_ginv.backends.gradients import joined
 from tfq_ginv.backends.rotations import Rotations
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.experiments import Experiments
 
 _CACHED_PREPARATIONS = 4096
 _NO_STATES = (

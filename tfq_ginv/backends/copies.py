@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.backends.noisy import NoisyEvaluator
-from tfq_ginv.backends.quantum_data import as_array
 from tfq_ginv.engine import prepare
-from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.limits import require_memory
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.quantum_data import as_array
 from tfq_ginv.observables.subsystems import kron
 from tfq_ginv.observables.time_reversal import as_unitaries
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from tfq_ginv.backends import copies
-from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.backends.noisy import NoisyEvaluator
-from tfq_ginv.engine.noisy_circuits import holds_channels
+from tfq_ginv.compilation.channels import holds_channels
+from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
 
 
 def exact_evaluator(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.rotations import Block, Rotations
+from tfq_ginv.measurement.blueprint import Blueprint
 
 Estimator = Callable[..., np.ndarray]
 """Outputs [batch, outputs] from the operands `weights`, `features` and quantum data."""

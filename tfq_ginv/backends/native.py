@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tfq_ginv.backends import quantum_data
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.engine import Dicke, Program
-from tfq_ginv.engine.methods import NOTHING_KEPT, Cost
+from tfq_ginv.engine.methods.base import NOTHING_KEPT, Cost
+from tfq_ginv.measurement import quantum_data
+from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables.base import Observable
 from tfq_ginv.observables.pauli_products import PauliSums
 

@@ -6,9 +6,9 @@ from typing import Any
 import cirq
 import numpy as np
 
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.engine.noisy import NoisyProgram
+from tfq_ginv.measurement.blueprint import Blueprint
 
 
 class NoisyEvaluator(NativeEvaluator):

@@ -10,18 +10,18 @@ import cirq
 import numpy as np
 
 from tfq_ginv import serialization
-from tfq_ginv.backends import tfq
-from tfq_ginv.backends.blueprint import Blueprint, Evaluator
-from tfq_ginv.backends.experiments import Experiments
 from tfq_ginv.backends.gradients import Estimator, ParameterShift, Spsa
-from tfq_ginv.backends.noise_insertion import with_noise
 from tfq_ginv.backends.rotations import Rotations
 from tfq_ginv.backends.samplers import SamplerEstimator
 from tfq_ginv.backends.shots import shot_evaluator
-from tfq_ginv.backends.tfq_ops import TfqEstimator
-from tfq_ginv.engine.methods import NOTHING_KEPT
+from tfq_ginv.backends.tfq import loading as tfq
+from tfq_ginv.backends.tfq.ops import TfqEstimator
+from tfq_ginv.compilation.channels import holds_channels
+from tfq_ginv.engine.methods.base import NOTHING_KEPT
 from tfq_ginv.engine.noisy import check_trajectories
-from tfq_ginv.engine.noisy_circuits import holds_channels
+from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
+from tfq_ginv.measurement.experiments import Experiments
+from tfq_ginv.measurement.noise_insertion import with_noise
 from tfq_ginv.observables.base import needs_pure_states
 from tfq_ginv.observables.subsystems import not_pure
 

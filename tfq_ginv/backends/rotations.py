@@ -11,11 +11,11 @@ import scipy.sparse
 import sympy
 
 from tfq_ginv.backends import synthesis
-from tfq_ginv.engine.expressions import Expressions
-from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.primitives import Evolution, Fused, Matrix, Repeat, Rotation
+from tfq_ginv.compilation.expressions import Expressions
+from tfq_ginv.compilation.lowering import Lowering
+from tfq_ginv.compilation.primitives import Evolution, Fused, Matrix, Repeat, Rotation
 from tfq_ginv.gates import PauliEvolution
-from tfq_ginv.gates.paulis import bits
+from tfq_ginv.paulis import bits
 
 Words = tuple[str, ...]
 

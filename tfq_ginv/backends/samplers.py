@@ -7,11 +7,11 @@ import cirq
 import numpy as np
 
 from tfq_ginv import devices
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.backends.circuit_runs import CircuitEstimator, Sweep
-from tfq_ginv.backends.experiments import KEY
 from tfq_ginv.backends.rotations import NO_VALUES, Rotations
 from tfq_ginv.backends.synthesis import TROTTER_ERROR
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.experiments import KEY
 
 
 class SamplerEstimator(CircuitEstimator):

@@ -8,12 +8,12 @@ import cirq
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.backends.blueprint import Blueprint, Evaluator
-from tfq_ginv.backends.draws import Tally, drawer
-from tfq_ginv.backends.experiments import Experiment, Experiments
-from tfq_ginv.engine.methods import NOTHING_KEPT
+from tfq_ginv.compilation.channels import holds_channels
+from tfq_ginv.engine.methods.base import NOTHING_KEPT
 from tfq_ginv.engine.noisy import EXACT_QUBITS
-from tfq_ginv.engine.noisy_circuits import holds_channels
+from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
+from tfq_ginv.measurement.draws import Tally, drawer
+from tfq_ginv.measurement.experiments import Experiment, Experiments
 from tfq_ginv.observables.base import Observable
 
 _MOST_DRAWN_QUBITS = 24

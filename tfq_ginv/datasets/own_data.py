@@ -8,10 +8,10 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfq_ginv import engine
-from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.backends.quantum_data import as_array
 from tfq_ginv.datasets import streams
 from tfq_ginv.datasets.circuits import to_tensor
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.quantum_data import as_array
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.time_reversal import as_unitaries
 from tfq_ginv.progress import task

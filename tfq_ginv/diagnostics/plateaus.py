@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 
 from tfq_ginv.analysis.display import Plotted
 from tfq_ginv.checks import positive_integer
-from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.groups.base import Seed
 from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.limits import require_memory
 from tfq_ginv.progress import task
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tfq_ginv.engine.primitives import (
+from tfq_ginv.compilation.primitives import (
     Fused,
     Matrix,
     Phase,
@@ -12,7 +12,7 @@ from tfq_ginv.engine.primitives import (
     moved,
     support,
 )
-from tfq_ginv.gates.paulis import bits
+from tfq_ginv.paulis import bits
 
 # Costs, in multiply-adds an amplitude.
 _DENSE_COST = {1: 8, 2: 16}

@@ -10,14 +10,14 @@ import numpy as np
 import numpy.typing as npt
 import sympy
 
-from tfq_ginv.engine.cones import WIDEST_CONE, LightCones, Shape
-from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.methods import Method
-from tfq_ginv.engine.noisy_circuits import Channel, Step, as_steps, noisy_operations
-from tfq_ginv.engine.noisy_density import DensityMatrices
-from tfq_ginv.engine.noisy_stages import Probabilities
-from tfq_ginv.engine.noisy_tail import transitions
-from tfq_ginv.engine.noisy_trajectories import Trajectories
+from tfq_ginv.compilation.channels import Channel, Step, as_steps, noisy_operations
+from tfq_ginv.compilation.lowering import Lowering
+from tfq_ginv.engine.methods.base import Method
+from tfq_ginv.engine.methods.cones import WIDEST_CONE, LightCones, Shape
+from tfq_ginv.engine.methods.noisy.checkpoints import Probabilities
+from tfq_ginv.engine.methods.noisy.density import DensityMatrices
+from tfq_ginv.engine.methods.noisy.tail import transitions
+from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
 from tfq_ginv.engine.program import Array, Program, _real_type
 from tfq_ginv.engine.reach import Cone, Reach, find_cones, reach, union
 from tfq_ginv.engine.readouts import Readouts

@@ -6,10 +6,10 @@ from typing import Any
 import cirq
 import numpy as np
 
-from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.engine.noisy import NoisyProgram
-from tfq_ginv.engine.noisy_circuits import holds_channels
 from tfq_ginv.engine.program import Program
+from tfq_ginv.limits import require_memory
 
 
 def prepare(

@@ -11,14 +11,14 @@ import numpy as np
 import numpy.typing as npt
 import sympy
 
-from tfq_ginv.engine.cones import light_cones
-from tfq_ginv.engine.expressions import Expressions
-from tfq_ginv.engine.lowering import Lowering
-from tfq_ginv.engine.methods import NOTHING_KEPT, Cost, Lowered, Method
+from tfq_ginv.compilation.expressions import Expressions
+from tfq_ginv.compilation.lowering import Lowering
+from tfq_ginv.engine.methods.base import NOTHING_KEPT, Cost, Lowered, Method
+from tfq_ginv.engine.methods.cones import light_cones
+from tfq_ginv.engine.methods.state_vector import StateVector
+from tfq_ginv.engine.methods.symmetric.subspace import symmetric_method
 from tfq_ginv.engine.readouts import Readouts, pauli_sums
-from tfq_ginv.engine.state_vector import StateVector
 from tfq_ginv.engine.states import Dicke, qubit_count
-from tfq_ginv.engine.symmetric import symmetric_method
 
 Array = Any  # What np.asarray takes, or None.
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfq_ginv.engine.primitives import Fused, Matrix, Primitive, Rotation, support
-from tfq_ginv.gates import paulis
-from tfq_ginv.gates.paulis import Word, bits
+from tfq_ginv import paulis
+from tfq_ginv.compilation.primitives import Fused, Matrix, Primitive, Rotation, support
+from tfq_ginv.paulis import Word, bits
 
 _LARGEST_REMEMBERED = 16  # rows; the cache would keep a copy of a larger matrix alive
 

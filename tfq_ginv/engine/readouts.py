@@ -7,11 +7,11 @@ import cirq
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.engine.expressions import Form
-from tfq_ginv.engine.primitives import Rotation
-from tfq_ginv.engine.slots import Slots
-from tfq_ginv.gates import paulis
-from tfq_ginv.gates.paulis import bits
+from tfq_ginv import paulis
+from tfq_ginv.compilation.expressions import Form
+from tfq_ginv.compilation.primitives import Rotation
+from tfq_ginv.compilation.slots import Slots
+from tfq_ginv.paulis import bits
 
 
 def pauli_sums(readout: object) -> list[cirq.PauliSum]:

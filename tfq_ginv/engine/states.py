@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.limits import require_memory
 
 
 class Dicke(NamedTuple):

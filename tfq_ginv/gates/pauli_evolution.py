@@ -10,9 +10,10 @@ import numpy as np
 import scipy.sparse.linalg
 import sympy
 
+from tfq_ginv.paulis import word_matrix
+
 from . import trotter
 from .base import ValueGate
-from .paulis import word_matrix
 from .words import Real, as_real, as_words, pauli_terms, words_commute
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import cirq
 import numpy as np
 
-from . import paulis
+from tfq_ginv import paulis
+
 from .words import Real, to_pauli_sum
 
 Terms = Sequence[tuple[str, Real]]

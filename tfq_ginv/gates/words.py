@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import cirq
 import sympy
 
-from . import paulis
+from tfq_ginv import paulis
 
 Real: TypeAlias = float | sympy.Expr
 

@@ -10,11 +10,11 @@ import cirq
 import numpy as np
 import scipy.linalg
 
-from tfq_ginv.gates.paulis import masks
 from tfq_ginv.groups import display
 from tfq_ginv.groups.base import Group, Qubits, as_qubits, check_group, check_same_size
 from tfq_ginv.groups.elements import Element, matrix_gate
 from tfq_ginv.groups.paulis import Terms, as_matrix, as_terms, is_pauli, matrix_on
+from tfq_ginv.paulis import masks
 
 _UNITARITY_TOLERANCE = 1e-6
 _PRODUCT_ROUNDS = 8

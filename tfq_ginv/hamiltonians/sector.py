@@ -6,8 +6,8 @@ import numba
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.gates.paulis import masks
 from tfq_ginv.hamiltonians.words import Terms
+from tfq_ginv.paulis import masks
 from tfq_ginv.progress import pulse
 
 MAX_QUBITS = 24

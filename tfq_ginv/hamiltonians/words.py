@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import cirq
 
-from tfq_ginv.gates import paulis
+from tfq_ginv import paulis
 from tfq_ginv.gates.words import pauli_terms, words_commute
 
 Terms = tuple[tuple[str, float], ...]

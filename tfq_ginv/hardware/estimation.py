@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfq_ginv.backends.experiments import bits_of
+from tfq_ginv.measurement.experiments import bits_of
 
 _MAX_EXACT_PAIRS = 1 << 16
 _LEAST_CONTRAST = 0.2

@@ -11,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfq_ginv import devices
-from tfq_ginv.backends.experiments import KEY
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.datasets.circuits import to_tensor
 from tfq_ginv.devices import drawing
@@ -19,6 +18,7 @@ from tfq_ginv.devices.compilation import readout_circuit
 from tfq_ginv.hardware import estimation
 from tfq_ginv.hardware.shots import Shots
 from tfq_ginv.hardware.tracing import Trace
+from tfq_ginv.measurement.experiments import KEY
 from tfq_ginv.progress import mapped, pulse, task
 
 _RESAMPLES = 200

@@ -8,11 +8,11 @@ import numpy as np
 import scipy.linalg
 
 from tfq_ginv import engine
-from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.backends.quantum_data import REAL_DATA, read_circuit
 from tfq_ginv.devices.lowering import MAX_MATRIX_QUBITS
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.feature_maps.preparation import prepare
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.quantum_data import REAL_DATA, read_circuit
 from tfq_ginv.observables.time_reversal import as_unitaries
 from tfq_ginv.progress import pulse
 

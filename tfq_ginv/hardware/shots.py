@@ -9,7 +9,7 @@ from pathlib import Path
 import cirq
 import numpy as np
 
-from tfq_ginv.backends.experiments import KEY
+from tfq_ginv.measurement.experiments import KEY
 from tfq_ginv.progress import task
 
 _FORMAT = 1

@@ -17,12 +17,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfq_ginv import feature_maps, serialization
-from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.backends.experiments import Experiments
 from tfq_ginv.hardware import preparations
 from tfq_ginv.hardware.preparations import Preparation
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.chain import copy_registers
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.experiments import Experiments
 
 _STATE_IS_READ = (
     "This model cannot be a circuit: a classical layer, or the model's output, takes the state "
@@ -105,15 +105,15 @@ class Trace:
             return type(layer).call(layer, inputs)
         self._in_quantum_layer = True
         layer._check_shapes(tf.nest.map_structure(lambda tensor: tensor.shape, inputs))
-        tensors = layer._feed.operands(inputs)
+        tensors = layer.feed.operands(inputs)
 
         def sized(n: int | None) -> Any:
             return types.SimpleNamespace(forward=functools.partial(self._forward, layer, n))
 
-        evaluator = layer._feed.evaluator(sized, layer._size)
+        evaluator = layer.feed.evaluator(sized, layer._size)
         found, _ = evaluator.forward(weights=np.empty(0), **self._operands(layer, tensors))
         if layer.blueprint.readout is None:
-            shape = layer._feed.output_shape(tensors, layer.blueprint, layer.mixed)
+            shape = layer.feed.output_shape(tensors, layer.blueprint, layer.mixed)
             if layer._mixes:  # Its noise is not exported, but the next layer was built for it.
                 shape = 0, *[1 << len(layer.blueprint.qubits)] * 2
             outputs = tf.zeros([0, *shape[1:]], layer._complex)
@@ -121,9 +121,9 @@ class Trace:
             self._unread.add(id(outputs))
             self._last_state = layer.name
         else:
-            outputs = layer._finish(tf.constant(found, layer.dtype), tensors)
+            outputs = layer.finish(tf.constant(found, layer.dtype), tensors)
         self._in_quantum_layer = False
-        return outputs if layer._mixes else layer._feed.wrap(outputs, tensors, layer.blueprint)
+        return outputs if layer._mixes else layer.feed.wrap(outputs, tensors, layer.blueprint)
 
     def _operands(self, layer: QuantumLayer, tensors: dict[str, tf.Tensor]) -> dict[str, Any]:
         arrays, states = {}, {}
@@ -149,7 +149,7 @@ class Trace:
     ) -> tuple[Any, None]:
         if self._answers is not None:
             return (None if layer.blueprint.readout is None else next(self._answers)), None
-        blueprint = layer.blueprint if n == layer._size else layer._blueprint(n)
+        blueprint = layer.blueprint if n == layer._size else layer.blueprint_for(n)
         blueprint, samples, values = _samples(layer, blueprint, features, data)
         if blueprint.readout is not None:
             self.requests.append(Request(Experiments(blueprint), samples, values))

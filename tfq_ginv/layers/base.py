@@ -11,19 +11,19 @@ import numpy as np
 import sympy
 import tensorflow as tf
 
-from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.exact import exact_evaluator
 from tfq_ginv.backends.options import Estimated, Options
-from tfq_ginv.backends.quantum_data import REAL_DATA
-from tfq_ginv.engine.methods import Cost
+from tfq_ginv.compilation.channels import holds_channels
+from tfq_ginv.engine.methods.base import Cost
 from tfq_ginv.engine.noisy import EXACT_QUBITS
-from tfq_ginv.engine.noisy_circuits import holds_channels
 from tfq_ginv.engine.readouts import pauli_sums
-from tfq_ginv.layers.bridge import evaluate
+from tfq_ginv.layers.bridges.tensorflow import evaluate
 from tfq_ginv.layers.display import blueprint_html
 from tfq_ginv.layers.estimation import Randomness, estimate
 from tfq_ginv.layers.feeds import Feed
 from tfq_ginv.layers.keras_glue import KerasLayer, keras, refuse_other_keras
+from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
+from tfq_ginv.measurement.quantum_data import REAL_DATA
 from tfq_ginv.observables.base import Observable
 
 
@@ -57,8 +57,8 @@ def used_qubits(circuit: Any, readout: Sequence[Any] | None) -> list[cirq.Qid]:
 class QuantumLayer(KerasLayer):
     """A layer that runs a Cirq circuit. Each symbol that is not a feature is a trainable weight.
 
-    A subclass implements `_blueprint`, and keeps each constructor argument in an attribute of the
-    same name, from which it is saved.
+    A subclass implements `blueprint_for`, and keeps each constructor argument in an attribute of
+    the same name, from which it is saved.
 
     Args:
         backend: "native" for this package's engine, "tfq" for TensorFlow Quantum's ops, or any
@@ -79,7 +79,7 @@ class QuantumLayer(KerasLayer):
             weights. By default the weights are uniform in a range that suits the layer.
     """
 
-    _feed = Feed()
+    feed = Feed()
 
     def __init__(
         self,
@@ -114,18 +114,18 @@ class QuantumLayer(KerasLayer):
     trajectories = property(operator.attrgetter("_options.trajectories"))
     differentiator = property(operator.attrgetter("_options.differentiator"))
 
-    def _blueprint(self, n: Any) -> Blueprint:
+    def blueprint_for(self, n: Any) -> Blueprint:
         """The circuit and readouts for `n` qubits; n is None if nothing has given their number."""
         raise NotImplementedError
 
-    def _initial_range(self, name: str) -> tuple[float, float]:
+    def initial_range(self, name: str) -> tuple[float, float]:
         return 0.0, 2 * np.pi
 
-    def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
         """Classical work on the readouts' values."""
         return outputs
 
-    def _register(self, n: int) -> tuple[cirq.Qid, ...]:
+    def register_for(self, n: int) -> tuple[cirq.Qid, ...]:
         """The layer's `qubits`, or else n line qubits."""
         return tuple(self.qubits or cirq.LineQubit.range(n))
 
@@ -180,26 +180,26 @@ class QuantumLayer(KerasLayer):
     def _weight_vector(self) -> tf.Tensor:
         return tf.convert_to_tensor(self.symbol_weights)
 
-    def _set_size(self, n: int | None) -> None:
+    def set_size(self, n: int | None) -> None:
         """Fixes the number of qubits, and creates the weights. Later calls do nothing."""
         if self._layout is not None:
             return
-        self._layout = self._blueprint(n)
+        self._layout = self.blueprint_for(n)
         self._size = n
-        self._add_weights()
+        self.make_weights()
 
-    def _add_weights(self) -> None:
+    def make_weights(self) -> None:
         if names := self.blueprint.weights:
-            low, high = np.transpose([self._initial_range(name) for name in names])
+            low, high = np.transpose([self.initial_range(name) for name in names])
             uniform = keras.initializers.RandomUniform(0.0, 1.0, self.seed)
-            self.symbol_weights = self._new_weight(
+            self.symbol_weights = self.new_weight(
                 "symbols",
                 low.shape,
                 lambda shape, dtype: low + (high - low) * uniform(shape, dtype),
             )
 
     def _compile(self, n: int | None) -> Evaluator:
-        blueprint = self.blueprint if n == self._size else self._blueprint(n)
+        blueprint = self.blueprint if n == self._size else self.blueprint_for(n)
         return self._options.evaluator(blueprint, self._exact, self._randomness.rng)
 
     def _exact(self, blueprint: Blueprint) -> Evaluator:
@@ -217,8 +217,8 @@ class QuantumLayer(KerasLayer):
         sized: Any = functools.cache(self._compile)
         first, inputs = sized(self._size), None
         if isinstance(first, Estimated):
-            inputs = self._feed.evaluator(lambda n: sized(n).toward_inputs(), self._size)
-        self._evaluator, self._input_evaluator = self._feed.evaluator(sized, self._size), inputs
+            inputs = self.feed.evaluator(lambda n: sized(n).toward_inputs(), self._size)
+        self._evaluator, self._input_evaluator = self.feed.evaluator(sized, self._size), inputs
         # Channels make output states mixed, and on a large register they are sampled.
         blueprint, is_large = self.blueprint, len(self.blueprint.qubits) > EXACT_QUBITS
         gives_states = blueprint.readout is None
@@ -234,10 +234,10 @@ class QuantumLayer(KerasLayer):
 
     def _check_shapes(self, shapes: Any) -> int | None:
         declared = self._size or (self.qubits and len(self.qubits)) or None
-        return self._feed.size(shapes, declared)
+        return self.feed.size(shapes, declared)
 
     def build(self, input_shape: Any) -> None:
-        self._set_size(self._check_shapes(input_shape))
+        self.set_size(self._check_shapes(input_shape))
         if self._evaluator is None:
             self._connect()
         self.built = True
@@ -245,7 +245,7 @@ class QuantumLayer(KerasLayer):
     @tf.autograph.experimental.do_not_convert
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         refuse_other_keras()
-        data = self._feed.split(inputs)[0]
+        data = self.feed.split(inputs)[0]
         if "KerasTensor" in type(data).__name__:
             dtype = tf.as_dtype(data.dtype)
             if not (dtype == tf.string if len(data.shape) == 1 else dtype.is_complex):
@@ -255,8 +255,8 @@ class QuantumLayer(KerasLayer):
     @tf.autograph.experimental.do_not_convert
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         self._check_shapes(tf.nest.map_structure(lambda tensor: tensor.shape, inputs))
-        operands = self._feed.operands(inputs)
-        shape = self._feed.output_shape(operands, self.blueprint, self.mixed)
+        operands = self.feed.operands(inputs)
+        shape = self.feed.output_shape(operands, self.blueprint, self.mixed)
         if self._mixes:
             shape = shape[0], *[1 << len(self.blueprint.qubits)] * 2
         dtype = tf.as_dtype(self._complex if self.blueprint.readout is None else self.dtype)
@@ -267,12 +267,12 @@ class QuantumLayer(KerasLayer):
         else:
             evaluators = self._evaluator, self._input_evaluator, self._randomness
             outputs = estimate(*evaluators, operands | weights, shape, dtype)
-        outputs = self._finish(outputs, operands)
-        return outputs if self._mixes else self._feed.wrap(outputs, operands, self.blueprint)
+        outputs = self.finish(outputs, operands)
+        return outputs if self._mixes else self.feed.wrap(outputs, operands, self.blueprint)
 
     def cost(self, inputs: Any) -> Cost:
         """Which method the engine picks for the exact values of this batch, and what that takes."""
-        operands = self._feed.operands(inputs)
+        operands = self.feed.operands(inputs)
         if not self.built:
             self.build(tf.nest.map_structure(lambda one: tuple(np.shape(one)), inputs))
         if not self._options.is_default or not hasattr(self._evaluator, "cost"):

@@ -9,10 +9,10 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import Feed, GraphFeed
 from tfq_ginv.layers.keras_glue import WEIGHT_OPTIONS, keras
+from tfq_ginv.measurement.blueprint import Blueprint
 
 
 class Chain(QuantumLayer):
@@ -43,7 +43,7 @@ class Chain(QuantumLayer):
                 f"A Chain joins one or more quantum layers, but got {layers}. Put classical "
                 "layers before or after it."
             )
-        if any(isinstance(layer._feed, GraphFeed) for layer in layers[1:]):
+        if any(isinstance(layer.feed, GraphFeed) for layer in layers[1:]):
             raise ValueError("A graph layer prepares its own state, so it must come first.")
         for layer in layers:
             if not layer._options.is_default:
@@ -51,7 +51,7 @@ class Chain(QuantumLayer):
                     f"The layer {layer.name!r} has a backend, shots or noise of its own, but a "
                     "Chain runs as one circuit. Give them to the Chain."
                 )
-            if type(layer._feed) not in (Feed, GraphFeed):
+            if type(layer.feed) not in (Feed, GraphFeed):
                 raise ValueError(f"The layer {layer.name!r} takes two inputs, and a Chain one.")
         if given := [name for name in WEIGHT_OPTIONS if kwargs.get(name) is not None]:
             raise ValueError(f"A Chain has no weights of its own: give `{given[0]}` to its layers.")
@@ -62,21 +62,21 @@ class Chain(QuantumLayer):
         self.qubits = self.qubits or layers[0].qubits
         sized = [layer.blueprint for layer in layers if layer._size is not None]
         features = {name for blueprint in sized for name in blueprint.features}
-        graph = isinstance(layers[0]._feed, GraphFeed)
-        self._feed = layers[0]._feed if graph else Feed(len(features))
-        if graph and any(layer._feed.features for layer in layers[1:]):
+        graph = isinstance(layers[0].feed, GraphFeed)
+        self.feed = layers[0].feed if graph else Feed(len(features))
+        if graph and any(layer.feed.features for layer in layers[1:]):
             raise ValueError("After a graph layer, the layers of a Chain can take no features.")
         if sized and not graph:
-            self._set_size(len(self.qubits or sized[0].source or sized[0].qubits))
+            self.set_size(len(self.qubits or sized[0].source or sized[0].qubits))
 
     def _parts(self, n: Any) -> list[Blueprint]:
         """Each layer's blueprint, at the size of the state that reaches it."""
         parts: list[Blueprint] = []
         for layer in self.layers:
-            layer._set_size(n)
+            layer.set_size(n)
             if layer._size not in (None, n):
                 raise ValueError(f"The layer {layer.name!r} is on {layer._size} qubits, not {n}.")
-            part = layer.blueprint if n == layer._size else layer._blueprint(n)
+            part = layer.blueprint if n == layer._size else layer.blueprint_for(n)
             if part.readout is not None and len(parts) + 1 < len(self.layers):
                 raise ValueError(f"The layer {layer.name!r} measures, so it must end the Chain.")
             if part.unitaries:
@@ -88,7 +88,7 @@ class Chain(QuantumLayer):
             n = len(part.qubits)
         return parts
 
-    def _blueprint(self, n: Any) -> Blueprint:
+    def blueprint_for(self, n: Any) -> Blueprint:
         parts = self._parts(n)
         qubits = tuple(self.qubits or parts[0].source or parts[0].qubits)
         joined = Blueprint(qubits)
@@ -117,7 +117,7 @@ class Chain(QuantumLayer):
                 for name in layer.blueprint.weights
             }
 
-    def _add_weights(self) -> None:
+    def make_weights(self) -> None:
         """The layers own the weights. The chain only notes where each stands among theirs."""
         if len({layer.name for layer in self.layers}) < len(set(self.layers)):
             raise ValueError("The layers of a Chain need different names.")
@@ -128,9 +128,9 @@ class Chain(QuantumLayer):
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)
         for layer in self.layers:
-            features = layer._feed.features
+            features = layer.feed.features
             circuits_or_features = (None, features) if features else (None,)
-            layer.build(input_shape if layer._feed is self._feed else circuits_or_features)
+            layer.build(input_shape if layer.feed is self.feed else circuits_or_features)
 
     def _weight_vector(self) -> tf.Tensor:
         parts = [
@@ -145,11 +145,11 @@ class Chain(QuantumLayer):
         for layer, names in zip(self.layers, self._names(), strict=True):
             layer._assign({name: values[joined] for name, joined in names.items()})
 
-    def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
         last = self.layers[-1]
         if self.blueprint.readout is None:
             return outputs
-        return tf.cast(last._finish(tf.cast(outputs, last.dtype), operands), self.dtype)
+        return tf.cast(last.finish(tf.cast(outputs, last.dtype), operands), self.dtype)
 
     def get_config(self) -> dict[str, Any]:
         distinct = list(dict.fromkeys(self.layers))

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import cirq
 import sympy
 
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.engine.program import symbol_names
 from tfq_ginv.layers.base import QuantumLayer, as_readout, used_qubits
 from tfq_ginv.layers.feeds import Feed
+from tfq_ginv.measurement.blueprint import Blueprint
 
 Features: TypeAlias = Sequence[sympy.Symbol | str] | sympy.Symbol | str
 
@@ -28,12 +28,12 @@ class CircuitLayer(QuantumLayer):
         if unknown := sorted(set(self.features) - cirq.parameter_names(self._circuit)):
             raise ValueError(f"Unknown symbols {unknown} in `features`: the circuit has none such.")
         self.qubits = tuple(used if self.qubits is None else self.qubits)
-        self._feed = Feed(len(self.features))
-        self._set_size(len(self.qubits))
+        self.feed = Feed(len(self.features))
+        self.set_size(len(self.qubits))
         self._connect()
 
-    def _blueprint(self, n: int) -> Blueprint:
-        return Blueprint(self._register(n), self._circuit, self.readout, tuple(self.features))
+    def blueprint_for(self, n: int) -> Blueprint:
+        return Blueprint(self.register_for(n), self._circuit, self.readout, tuple(self.features))
 
 
 class PQC(CircuitLayer):

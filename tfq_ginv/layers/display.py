@@ -5,7 +5,7 @@ import itertools
 
 import cirq
 
-from tfq_ginv.backends.blueprint import Blueprint
+from tfq_ginv.measurement.blueprint import Blueprint
 
 _MAX_QUBITS, _MAX_MOMENTS, _MAX_READOUTS, _MAX_WORDS, _MAX_LABEL = 16, 40, 6, 8, 60
 

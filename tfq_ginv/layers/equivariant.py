@@ -8,15 +8,15 @@ from typing import Any
 import cirq
 
 from tfq_ginv import circuits
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.checks import positive_integer
-from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.groups import Group
 from tfq_ginv.groups.base import check_group
 from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.twirling import keeps_span, register
 from tfq_ginv.layers.base import as_readout
 from tfq_ginv.layers.invariant import GroupLayer
+from tfq_ginv.limits import require_memory
+from tfq_ginv.measurement.blueprint import Blueprint
 
 
 class Equivariant(GroupLayer):
@@ -62,9 +62,9 @@ class Equivariant(GroupLayer):
         self.generators = None if generators is None else tuple(generators)
         if copies > 1:
             require_memory(self._complex.itemsize << joint.n, "The joint state")
-        qubits = self._register(group.n) if copies == 1 else joint.qubits
+        qubits = self.register_for(group.n) if copies == 1 else joint.qubits
         operators = [Terms.from_pauli_sum(s, qubits).hermitian("") for s in sums]
-        self._set_size(group.n)
+        self.set_size(group.n)
         if operators and not keeps_span(operators, joint):
             warnings.warn(
                 f"The readout breaks the symmetry: it is not invariant under {joint!r}, so neither "
@@ -72,11 +72,11 @@ class Equivariant(GroupLayer):
                 stacklevel=2,
             )
 
-    def _initial_range(self, name: str) -> tuple[float, float]:
+    def initial_range(self, name: str) -> tuple[float, float]:
         # A whole turn, centred, since terms that do not commute take time in proportion to |angle|.
         return -math.pi, math.pi
 
-    def _blueprint(self, n: int) -> Blueprint:
+    def blueprint_for(self, n: int) -> Blueprint:
         circuit = circuits.equivariant(
             self.group,
             self.depth,
@@ -85,7 +85,7 @@ class Equivariant(GroupLayer):
             generators=self.generators,
             commuting_only=self.commuting_only,
         )
-        qubits = self._register(n)
+        qubits = self.register_for(n)
         if self.copies > 1:
             joint = tuple(self.group.on_copies(self.copies).qubits)
             return Blueprint(joint, circuit, self.readout, source=qubits, uses=self.copies)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfq_ginv.backends.blueprint import Evaluator
-from tfq_ginv.layers.bridge import evaluate
+from tfq_ginv.layers.bridges.tensorflow import evaluate
+from tfq_ginv.measurement.blueprint import Evaluator
 
 
 class Randomness:

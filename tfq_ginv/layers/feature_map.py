@@ -8,10 +8,10 @@ import cirq
 import numpy as np
 
 from tfq_ginv import feature_maps
-from tfq_ginv.backends.blueprint import Blueprint, Evaluator
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.feature_maps.base import feature_symbols
 from tfq_ginv.layers.circuit_layers import CircuitLayer
+from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
 
 
 class FeatureMap(CircuitLayer):
@@ -47,7 +47,7 @@ class FeatureMap(CircuitLayer):
             circuit = cirq.Circuit(_NoCircuit(feature_map, features).on(*feature_map.qubits))
         super().__init__(circuit, readout, features, **{"qubits": feature_map.qubits, **kwargs})
 
-    def _initial_range(self, name: str) -> tuple[float, float]:
+    def initial_range(self, name: str) -> tuple[float, float]:
         assert isinstance(self.feature_map, feature_maps.CircuitMap)
         return self.feature_map.weights[name], self.feature_map.weights[name]
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfq_ginv.backends.blueprint import Blueprint, Evaluator
-from tfq_ginv.backends.graph_cones import Reach
-from tfq_ginv.backends.graphs import GraphEvaluator
+from tfq_ginv.backends.graphs.batches import GraphEvaluator
+from tfq_ginv.backends.graphs.cones import Reach
 from tfq_ginv.backends.native import NativeEvaluator
 from tfq_ginv.engine import qubit_count
-from tfq_ginv.layers.bridge import is_watched
+from tfq_ginv.layers.bridges.tensorflow import is_watched
+from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
 
 Shape = tuple[int | None, ...]
 

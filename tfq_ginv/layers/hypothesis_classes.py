@@ -11,11 +11,11 @@ import cirq
 import numpy as np
 
 from tfq_ginv import engine
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.measurements import bell_basis
-from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.layers.base import QuantumLayer, as_qubits, as_readout, used_qubits
+from tfq_ginv.limits import require_memory
+from tfq_ginv.measurement.blueprint import Blueprint
 
 
 class JointLayer(QuantumLayer):
@@ -39,17 +39,17 @@ class JointLayer(QuantumLayer):
         self.ancillas = ancillas and positive_integer(ancillas, "ancillas")
         self.register = as_qubits(register, "register") or tuple(used)
         n, left = divmod(len(self.register) - ancillas, copies)
-        if left or n < 1 or n != len(self._register(n)):
+        if left or n < 1 or n != len(self.register_for(n)):
             raise ValueError(
                 f"The register's {len(self.register)} qubits are not {ancillas} ancillas and "
                 f"{copies} copies of {len(self.qubits) if self.qubits else 'n'} qubits. Pass "
                 "`register=` to name idle ones."
             )
         require_memory(self._complex.itemsize << len(self.register), "The joint state")
-        self._set_size(n)
+        self.set_size(n)
 
-    def _blueprint(self, n: int) -> Blueprint:
-        source, register = self._register(n), tuple(self.register)
+    def blueprint_for(self, n: int) -> Blueprint:
+        source, register = self.register_for(n), tuple(self.register)
         return Blueprint(register, self._circuit, self.readout, source=source, uses=self.copies)
 
 
@@ -134,7 +134,9 @@ class Dynamics(JointLayer):
                 f"shape {list(vector.shape)}."
             )
         engine.check_states(vector[None])
-        self._layout = self._blueprint(n)
+        self._layout = self.blueprint_for(n)
 
-    def _blueprint(self, n: int) -> Blueprint:
-        return dataclasses.replace(super()._blueprint(n), unitaries=True, start=self.initial_state)
+    def blueprint_for(self, n: int) -> Blueprint:
+        return dataclasses.replace(
+            super().blueprint_for(n), unitaries=True, start=self.initial_state
+        )

@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import Group, Unitary, commutant
 from tfq_ginv.groups.base import check_group
@@ -14,6 +13,7 @@ from tfq_ginv.groups.spaces import Basis
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import is_dicke
 from tfq_ginv.layers.keras_glue import keras
+from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables.invariants import commutant_readout
 
 
@@ -28,7 +28,7 @@ class GroupLayer(QuantumLayer):
             raise ValueError(f"{group!r} acts on {group.n} qubits, but got {len(self.qubits)}.")
 
     def _check_shapes(self, shapes: Any) -> int | None:
-        shape = self._feed.split(shapes)[0]
+        shape = self.feed.split(shapes)[0]
         if len(shape) > 1 and shape[-1] != 2**self.group.n and not is_dicke(shapes):
             raise ValueError(
                 f"{self.group!r} acts on {self.group.n} qubits, so states must have "
@@ -71,10 +71,10 @@ class Invariant(GroupLayer):
         super().__init__(group, **kwargs)
         self.copies, self.locality = copies, locality
         self.units = positive_integer(units, "units")
-        self._set_size(group.n)
+        self.set_size(group.n)
 
-    def _blueprint(self, n: int) -> Blueprint:
-        qubits = self._register(n)
+    def blueprint_for(self, n: int) -> Blueprint:
+        qubits = self.register_for(n)
         basis, readout = commutant_readout(self.group, self.copies, self.locality, qubits)
         if len(basis) == 1:
             raise ValueError(self._why_constant())
@@ -97,18 +97,18 @@ class Invariant(GroupLayer):
             f"is constant (Theorems 1 and 6). {advice}."
         )
 
-    def _add_weights(self) -> None:
+    def make_weights(self) -> None:
         shape = len(self.basis), self.units
-        self.kernel = self._new_weight("kernel", shape, keras.initializers.GlorotUniform(self.seed))
+        self.kernel = self.new_weight("kernel", shape, keras.initializers.GlorotUniform(self.seed))
 
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)
-        if isinstance(self.group, Unitary) and len(self._feed.split(input_shape)[0]) == 2:
+        if isinstance(self.group, Unitary) and len(self.feed.split(input_shape)[0]) == 2:
             warnings.warn(
                 f"{self.group!r} maps every pure state to every other, so this layer is constant "
                 "on them for any number of copies. Give it density matrices.",
                 stacklevel=2,
             )
 
-    def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return outputs @ tf.convert_to_tensor(self.kernel)

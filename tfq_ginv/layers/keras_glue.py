@@ -39,7 +39,7 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
         self.constraint = keras.constraints.get(constraint)
         self.supports_jit = False
 
-    def _new_weight(self, name: str, shape: tuple[int, ...], default_initializer: Any) -> Any:
+    def new_weight(self, name: str, shape: tuple[int, ...], default_initializer: Any) -> Any:
         return self.add_weight(
             name=name,
             shape=shape,

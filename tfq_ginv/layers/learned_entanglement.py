@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.keras_glue import keras
+from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables import LocalPermutations
 from tfq_ginv.observables.permutations import distinct_terms
 
@@ -55,16 +55,16 @@ class LearnedEntanglement(QuantumLayer):
         self.locality = positive_integer(locality, "locality")
         self.units = positive_integer(units, "units")
         if self.qubits:
-            self._set_size(len(self.qubits))
+            self.set_size(len(self.qubits))
 
-    def _blueprint(self, n: int) -> Blueprint:
+    def blueprint_for(self, n: int) -> Blueprint:
         observable = LocalPermutations if self.allow_mixed else _PureStatePermutations
         terms = distinct_terms(n, self.copies, self.locality)
-        return Blueprint(self._register(n), readout=[observable(terms)])
+        return Blueprint(self.register_for(n), readout=[observable(terms)])
 
-    def _add_weights(self) -> None:
+    def make_weights(self) -> None:
         normal = keras.initializers.RandomNormal(0.0, 0.5, self.seed)
-        self.kernel = self._new_weight("kernel", (*self.blueprint.widths, self.units), normal)
+        self.kernel = self.new_weight("kernel", (*self.blueprint.widths, self.units), normal)
 
-    def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return (1 - outputs) @ tf.nn.softmax(tf.convert_to_tensor(self.kernel), axis=0)

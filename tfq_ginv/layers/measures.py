@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import cirq
 
 from tfq_ginv import observables
-from tfq_ginv.backends.blueprint import Blueprint
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.ansatzes import real
 from tfq_ginv.layers.base import QuantumLayer, as_qubits, as_readout
+from tfq_ginv.measurement.blueprint import Blueprint
 
 Subset: TypeAlias = Iterable[int] | Iterable[cirq.Qid] | None
 
@@ -23,12 +23,12 @@ class ObservableLayer(QuantumLayer):
         for name, value in observable._json_dict_().items():
             setattr(self, name, value)
         if self.qubits:
-            self._set_size(len(self.qubits))
+            self.set_size(len(self.qubits))
 
-    def _blueprint(self, n: int) -> Blueprint:
+    def blueprint_for(self, n: int) -> Blueprint:
         self.observable.outputs(n)
         unitaries = isinstance(self.observable, observables.BellDynamics)
-        return Blueprint(self._register(n), readout=[self.observable], unitaries=unitaries)
+        return Blueprint(self.register_for(n), readout=[self.observable], unitaries=unitaries)
 
 
 class SwapTest(ObservableLayer):
@@ -116,10 +116,10 @@ class TimeReversal(QuantumLayer):
                     "Each Pauli word needs an odd number of Ys."
                 )
         if self.qubits:
-            self._set_size(len(self.qubits))
+            self.set_size(len(self.qubits))
 
-    def _blueprint(self, n: int) -> Blueprint:
-        qubits = self._register(n)
+    def blueprint_for(self, n: int) -> Blueprint:
+        qubits = self.register_for(n)
         return Blueprint(
             qubits, real(qubits, self.depth), self.readout or as_readout(cirq.Y(qubits[-1]))
         )

@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfq_ginv import observables
-from tfq_ginv.backends.blueprint import Blueprint, Evaluator
-from tfq_ginv.backends.quantum_data import as_array
 from tfq_ginv.layers.feeds import Feed, Shape, is_list
 from tfq_ginv.layers.measures import SwapTest
+from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
+from tfq_ginv.measurement.quantum_data import as_array
 
 
 class _PairFeed(Feed):
@@ -66,7 +66,7 @@ class Overlap(SwapTest):
     0.36
     """
 
-    _feed = _PairFeed()
+    feed = _PairFeed()
 
     def _exact(self, blueprint: Blueprint) -> Evaluator:
         (test,) = blueprint.readout or ()

@@ -8,13 +8,13 @@ from typing import Any
 import cirq
 import tensorflow as tf
 
-from tfq_ginv.backends.blueprint import Blueprint
-from tfq_ginv.backends.graph_cones import Reach
+from tfq_ginv.backends.graphs.cones import Reach
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.graph_network import graph_network, parse_words
-from tfq_ginv.engine.limits import require_memory
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import GraphFeed
+from tfq_ginv.limits import require_memory
+from tfq_ginv.measurement.blueprint import Blueprint
 
 _SMALLEST_GRAPH = 2  # with every kind of weight
 
@@ -59,7 +59,7 @@ class QGCNN(QuantumLayer):
     readout: Any
     pooling: str | None
     tied: bool
-    _feed: GraphFeed
+    feed: GraphFeed
 
     def __init__(
         self,
@@ -80,19 +80,20 @@ class QGCNN(QuantumLayer):
         self.readout = readout if readout in ("auto", None) else _sums(readout, "readout")
         if self.readout != "auto" and any("+" in text for text in self.readout or ()):
             raise ValueError(f"`readout` takes single terms, not sums, but is {readout!r}.")
-        self._feed = GraphFeed(self._channels, self._reach, any_size=tied and readout is not None)
+        self.feed = GraphFeed(self._channels, self._reach, any_size=tied and readout is not None)
 
-    def blueprint_for(self, n: int) -> Blueprint:
+    def blueprint_for(self, n: int | None) -> Blueprint:
         """The circuit and readouts of the built layer on graphs of `n` nodes.
 
         The features are `a_j_k_t`, the weight of type t on the pair j < k, and `x_v_f`.
         """
-        if not self._feed.edge_types:
+        if not self.feed.edge_types:
             raise ValueError("The gates depend on the kind of graph: call the layer on one first.")
+        n = n or _SMALLEST_GRAPH
         require_memory(self._complex.itemsize << n, f"A graph or light cone of {n} nodes")
-        widths = self._feed.edge_types, self._feed.node_features
+        widths = self.feed.edge_types, self.feed.node_features
         circuit, features = graph_network(n, self.depth, self.generators, *widths, self.tied)
-        qubits = self._register(n)
+        qubits = self.register_for(n)
         readout = [
             _term(word, (j,) if j == k else (j, k), qubits)
             for j, k in itertools.combinations_with_replacement(range(n), 2)
@@ -101,16 +102,13 @@ class QGCNN(QuantumLayer):
         unused = self.blueprint.weights if self.tied and self._layout else ()
         return Blueprint(qubits, circuit, readout or None, features, unused_weights=unused)
 
-    def _blueprint(self, n: int | None) -> Blueprint:
-        return self.blueprint_for(n or _SMALLEST_GRAPH)
-
     def _words(self, length: int) -> list[str]:
         """The readouts of nodes (length 1) or of edges (length 2)."""
         words = self.readout or ()
         if words == "auto":
             used = {word for text in self.generators for word in parse_words(text, "generators")}
             # Flipping every qubit negates Y and Z, so they are zero while that is a symmetry.
-            flips_matter = self._feed.node_features or any(
+            flips_matter = self.feed.node_features or any(
                 (len(word) - word.count("X")) % 2 for word in used
             )
             words = ("X", "Y", "Z", "ZZ") if flips_matter else ("X", "ZZ")
@@ -126,11 +124,11 @@ class QGCNN(QuantumLayer):
         commute = all(len(set(letters)) == 1 for letters in coupling)
         return Reach(self.depth * len(coupling) if commute else sys.maxsize, bool(self._words(2)))
 
-    def _initial_range(self, name: str) -> tuple[float, float]:
+    def initial_range(self, name: str) -> tuple[float, float]:
         # Angles near 0 barely see the graph, and large ones scramble it.
         return (-0.5, 0.5) if "feature" in name or "input" in name else (0.3, 1.2)
 
-    def _finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
         if self.readout is None:
             return outputs
         adjacency = tf.cast(operands["adjacency"], outputs.dtype)
@@ -149,7 +147,7 @@ class QGCNN(QuantumLayer):
             )
         elif self.pooling == "sum":
             adjacency /= 2
-        types, nodes, edges = self._feed.edge_types, len(self._words(1)), len(self._words(2))
+        types, nodes, edges = self.feed.edge_types, len(self._words(1)), len(self._words(2))
         weights = tf.concat([node_weights] * nodes + [adjacency] * edges, axis=-1)
         if self._channels() > 1:  # One channel broadcasts, which is cheaper.
             channels = [*range(nodes), *(k for k in range(edges) for _ in range(types))]

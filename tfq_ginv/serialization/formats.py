@@ -70,7 +70,7 @@ def circuit_from_bytes(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]
     if not is_circuit_bytes(data):
         raise ValueError(
             f"Expected a circuit from tfq_ginv.datasets.to_tensor, got {data[:40]!r}. "
-            "tfq_ginv.backends.tfq.read_circuit reads TensorFlow Quantum's tensors."
+            "tfq_ginv.backends.tfq.loading.read_circuit reads TensorFlow Quantum's tensors."
         )
     try:
         parsed = json.loads(data)

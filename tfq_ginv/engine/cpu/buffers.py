@@ -9,7 +9,7 @@ import numpy as np
 
 from tfq_ginv.engine.cpu.interpreter import Memory
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
-from tfq_ginv.engine.limits import require_memory
+from tfq_ginv.limits import require_memory
 
 _SMALLEST_RECYCLED = 1 << 22  # Below this the system's allocator does it.
 _LARGEST_REUSED = 1 << 26

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfq_ginv.engine.cpu.plan import BLOCK, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, Z
 from tfq_ginv.engine.cpu.simd import (
     accumulate,
     conjugate,
@@ -25,7 +26,6 @@ from tfq_ginv.engine.cpu.simd import (
     walsh,
     zero,
 )
-from tfq_ginv.engine.plan import BLOCK, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, Z
 
 Array = np.ndarray
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from tfq_ginv.engine.cpu import series
 from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, multiply
+from tfq_ginv.engine.cpu.plan import SLOT, X, Z
 from tfq_ginv.engine.cpu.simd import inlined, kernel, lane_count, popcount
 from tfq_ginv.engine.cpu.transfers import copy_vectors
-from tfq_ginv.engine.plan import SLOT, X, Z
 
 Array = np.ndarray
 

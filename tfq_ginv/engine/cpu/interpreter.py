@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from tfq_ginv.engine import plan as p
+from tfq_ginv.compilation.slots import Forms
+from tfq_ginv.engine.cpu import plan as p
 from tfq_ginv.engine.cpu.diagonals import apply_phase
 from tfq_ginv.engine.cpu.evolution import evolve
 from tfq_ginv.engine.cpu.matrices import apply_fused, apply_matrix, swap_with_lane
@@ -147,8 +148,8 @@ def _compile(fingerprint: str) -> Callable[..., None]:
     @numba.njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
     def interpret(
         plan: p.Plan,
-        angle_forms: p.Forms,
-        readout_forms: p.Forms,
+        angle_forms: Forms,
+        readout_forms: Forms,
         job: Job,
         memory: Memory,
         steps: Array,

@@ -4,6 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from tfq_ginv.engine.cpu.plan import (
+    CONTROL_VALUES,
+    CONTROLS,
+    FIRST,
+    KIND,
+    LANE_FIELD,
+    LANE_MASK,
+    LAST,
+    OFFSETS,
+    ROTATE,
+    SPAN,
+    TARGETS,
+    VARIES,
+    Plan,
+)
 from tfq_ginv.engine.cpu.rotations import rotate
 from tfq_ginv.engine.cpu.simd import (
     conjugate,
@@ -19,21 +34,6 @@ from tfq_ginv.engine.cpu.simd import (
     store,
     times_i,
     zero,
-)
-from tfq_ginv.engine.plan import (
-    CONTROL_VALUES,
-    CONTROLS,
-    FIRST,
-    KIND,
-    LANE_FIELD,
-    LANE_MASK,
-    LAST,
-    OFFSETS,
-    ROTATE,
-    SPAN,
-    TARGETS,
-    VARIES,
-    Plan,
 )
 
 Array = np.ndarray

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfq_ginv.engine.cpu.diagonals import block_rows, collect, sign, spread
+from tfq_ginv.engine.cpu.plan import ALIKE, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, X, Z
 from tfq_ginv.engine.cpu.simd import (
     accumulate,
     conjugate,
@@ -26,7 +27,6 @@ from tfq_ginv.engine.cpu.simd import (
     store,
     zero,
 )
-from tfq_ginv.engine.plan import ALIKE, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, X, Z
 
 Array = np.ndarray
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfq_ginv.engine.cpu.plan import LANE_FIELD, LANE_MASK, NEGATE, SLOT, X, Z
 from tfq_ginv.engine.cpu.simd import (
     accumulate,
     away_from_zero,
@@ -25,7 +26,6 @@ from tfq_ginv.engine.cpu.simd import (
     times_i,
     zero,
 )
-from tfq_ginv.engine.plan import LANE_FIELD, LANE_MASK, NEGATE, SLOT, X, Z
 
 Array = np.ndarray
 

@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tfq_ginv.compilation.slots import Forms
 from tfq_ginv.engine.cpu.buffers import Arena, Sizes
 from tfq_ginv.engine.cpu.diagonals import PHASE_SCRATCH
 from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, interpret
 from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
+from tfq_ginv.engine.cpu.plan import WIDE_BLOCK, Plan
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
 from tfq_ginv.engine.cpu.threads import THREADS, in_threads
-from tfq_ginv.engine.plan import WIDE_BLOCK, Forms, Plan
 from tfq_ginv.progress import pulse
 
 # Work is counted in passes over one vector, of roughly a nanosecond each.

@@ -25,7 +25,7 @@ from numba.extending import (
     type_callable,
 )
 
-from tfq_ginv.engine.plan import BLOCK, LANE_FIELD
+from tfq_ginv.engine.cpu.plan import BLOCK, LANE_FIELD
 
 _FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32

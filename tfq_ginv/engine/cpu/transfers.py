@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tfq_ginv.compilation.slots import Forms
+from tfq_ginv.engine.cpu.plan import LANE_FIELD, Plan
 from tfq_ginv.engine.cpu.simd import kernel, lane_count, load, store
-from tfq_ginv.engine.plan import LANE_FIELD, Forms, Plan
 
 Array = np.ndarray
 

@@ -1,0 +1,1 @@
+"""Batches of graphs on any backend."""

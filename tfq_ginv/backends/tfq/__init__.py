@@ -1,0 +1,1 @@
+"""TensorFlow Quantum as a backend, and its forms of circuits."""

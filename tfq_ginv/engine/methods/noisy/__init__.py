@@ -1,0 +1,1 @@
+"""Simulation of circuits with channels."""

@@ -1,0 +1,284 @@
+"""Finds out whether a circuit commutes with S_n, whatever the order of its commuting gates.
+
+Each gate becomes exp(-i H) for a Pauli sum H, and moves as early as it can go. That sorts the gates
+into layers which depend on no order, so the circuit is invariant if the sum of each layer is.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from tfq_ginv import paulis
+from tfq_ginv.compilation.expressions import Form, combine
+from tfq_ginv.compilation.primitives import Evolution, Matrix, Primitive, Repeat, Rotation, support
+from tfq_ginv.compilation.slots import Forms, Slots
+from tfq_ginv.engine.methods.symmetric.operators import Kind, kind_of, word_count
+from tfq_ginv.paulis import Word, bits
+
+Layer = dict[Kind, Form]
+"""exp(-i sum over kinds of (the form) * (the sum of all words of that kind))."""
+
+Generator = Sequence[tuple[Word, Form]]
+
+_ROUNDING = 1e-13
+_WIDEST_MATRIX = 4
+_MOST_FRAMES = 6  # More than a ladder of CNOTs around a rotation needs: give up.
+_MOST_WORDS = 256
+
+
+class AsymmetricError(Exception):
+    """The circuit does not commute with S_n, or not in a way that is recognised."""
+
+
+def symmetric_layers(n: int, primitives: Iterable[Primitive], slots: Slots) -> list[Layer]:
+    """The circuit as invariant layers, global phase included. Raises `AsymmetricError`."""
+    form = functools.cache(lambda slot: combine((1.0, slots.form(slot))))
+    angles = functools.cache(slots.arrays)  # Only repeats need them.
+    layers: list[Layer] = []
+    for repeats, group in itertools.groupby(primitives, lambda one: isinstance(one, Repeat)):
+        if repeats:
+            layers += (layer for one in group for layer in _unrolled(n, one, angles(), form))  # type: ignore[arg-type]
+        else:
+            layers += _layers(n, group, form)
+    return layers
+
+
+def _unrolled(n: int, repeat: Repeat, angles: Forms, form: Callable[[int], Form]) -> list[Layer]:
+    """Checks one step, in which slots that agree at every step count as one unknown."""
+    shifts = np.arange(repeat.steps) * repeat.stride
+    firsts: dict[tuple, int] = {}
+
+    @functools.cache
+    def unknown(slot: int) -> Form:
+        starts, ends = angles.starts[slot + shifts], angles.starts[slot + shifts + 1]
+        counts = ends - starts
+        entries = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
+        parts = counts, angles.left[entries], angles.right[entries], angles.scales[entries]
+        history = tuple(part.tobytes() for part in parts)
+        return {(0, firsts.setdefault(history, slot)): 1.0} if len(entries) else {}
+
+    body = _layers(n, repeat.body, unknown)
+    return [
+        {
+            kind: combine(*((weight, form(slot + shift)) for (_, slot), weight in slots.items()))
+            for kind, slots in layer.items()
+        }
+        for shift in shifts.tolist()
+        for layer in body
+    ]
+
+
+def _layers(n: int, primitives: Iterable[Primitive], form: Callable[[int], Form]) -> list[Layer]:
+    """A run of rotations by one angle that is invariant by itself is sorted only once."""
+
+    @functools.cache
+    def alone(words: tuple[Word, ...]) -> list[Layer] | None:
+        try:
+            return _sorted(n, ([(word, {(0, 0): 1.0})] for word in words))
+        except AsymmetricError:
+            return None
+
+    layers, waiting, shortcuts = list[Layer](), list[Primitive](), True
+    for slot, group in itertools.groupby(primitives, lambda one: getattr(one, "slot", None)):
+        run: list[Any] = list(group)
+        is_long = shortcuts and slot is not None and len(run) >= n
+        if is_long and (found := alone(tuple(one[:2] for one in run))):
+            try:
+                layers += _sorted(n, _generators(n, waiting, form))
+            except AsymmetricError:
+                shortcuts = False  # The gates before it may yet be completed by those after it.
+            else:
+                angle = form(run[0].slot)
+                for layer in found:
+                    layers.append({k: combine((f[0, 0], angle)) for k, f in layer.items()})
+                waiting, run = [], []
+        waiting += run
+    return layers + _sorted(n, _generators(n, waiting, form))
+
+
+class _Level:
+    """Gates that all commute. Bit k of `_xs[qubit]` says whether word k has X or Y there."""
+
+    def __init__(self) -> None:
+        self.terms: list[tuple[Word, Form]] = []
+        self._xs: dict[int, int] = {}
+        self._zs: dict[int, int] = {}
+
+    def clashes(self, generator: Generator) -> bool:
+        for (x, z), _ in generator:
+            odd = 0
+            for mask, others in (x, self._zs), (z, self._xs):
+                for qubit in _qubits(mask):
+                    odd ^= others.get(qubit, 0)
+            if odd:
+                return True
+        return False
+
+    def add(self, generator: Generator) -> None:
+        for number, ((x, z), _) in enumerate(generator, len(self.terms)):
+            for mask, table in (x, self._xs), (z, self._zs):
+                for qubit in _qubits(mask):
+                    table[qubit] = table.get(qubit, 0) | 1 << number
+        self.terms += generator
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _qubits(mask: int) -> tuple[int, ...]:
+    return tuple(bit.bit_length() for bit in bits(mask))
+
+
+def _sorted(n: int, generators: Iterable[Generator]) -> list[Layer]:
+    levels: list[_Level] = []
+    for generator in generators:
+        depth = len(levels)
+        while depth and not levels[depth - 1].clashes(generator):
+            depth -= 1
+        if depth == len(levels):
+            levels.append(_Level())
+        levels[depth].add(generator)
+    return [_invariant(n, level.terms) for level in levels]
+
+
+def _invariant(n: int, terms: Generator) -> Layer:
+    """The sum by kinds, if it holds all words of each kind with one coefficient."""
+    kinds: dict[Kind, list[Form]] = {}
+    for word, form in _collected(terms):
+        kinds.setdefault(kind_of(*word), []).append(form)
+    for kind, forms in kinds.items():
+        if len(forms) != word_count(n, kind) or not all(_close(forms[0], one) for one in forms):
+            raise AsymmetricError
+    return {kind: forms[0] for kind, forms in kinds.items()}
+
+
+def _close(first: Form, second: Form) -> bool:
+    return first == second or (
+        first.keys() == second.keys()
+        and all(abs(scale - second[key]) <= _ROUNDING * abs(scale) for key, scale in first.items())
+    )
+
+
+def _collected(terms: Generator) -> Generator:
+    """Adds up equal words, and drops what cancels but for rounding."""
+    parts: dict[Word, list[Form]] = {}
+    for word, form in terms:
+        parts.setdefault(word, []).append(form)
+    totals = (
+        (word, _total(forms) if len(forms) > 1 else forms[0]) for word, forms in parts.items()
+    )
+    return [(word, form) for word, form in totals if form]
+
+
+def _total(forms: Sequence[Form]) -> Form:
+    scales: dict[tuple[int, int], list[float]] = {}
+    for form in forms:
+        for key, scale in form.items():
+            scales.setdefault(key, []).append(scale)
+    sums = ((key, math.fsum(parts), max(map(abs, parts))) for key, parts in scales.items())
+    return {key: total for key, total, largest in sums if abs(total) > _ROUNDING * largest}
+
+
+class _Frame(NamedTuple):
+    """A constant gate that is put off, in the hope that its inverse follows."""
+
+    targets: tuple[int, ...]
+    matrix: np.ndarray
+
+    def words(self, hermitian: np.ndarray) -> Iterator[tuple[Word, float]]:
+        for (x, z), weight in paulis.expansion(hermitian):
+            yield (paulis.spread(x, self.targets), paulis.spread(z, self.targets)), weight
+
+    def logarithm(self) -> Generator:
+        hermitian = _logarithm(self.matrix.astype(complex).tobytes(), len(self.matrix))
+        return [(word, {(0, 0): weight}) for word, weight in self.words(hermitian)]
+
+    def passed(self, generator: Generator) -> Generator:
+        """What `generator` becomes when it moves from after this gate to before it."""
+        outside, terms = ~sum(self.targets), []
+        for (x, z), form in generator:
+            turned = self.matrix.conj().T @ paulis.matrix((x, z), self.targets) @ self.matrix
+            for (new_x, new_z), weight in self.words(turned):
+                terms.append(((x & outside | new_x, z & outside | new_z), combine((weight, form))))
+        return _collected(terms)
+
+
+@functools.lru_cache(maxsize=1024)
+def _logarithm(data: bytes, size: int) -> np.ndarray:
+    """The H with exp(-i H) = the matrix. Eigenvalues at -1 stay on one side of the cut."""
+    diagonal, basis = scipy.linalg.schur(np.frombuffer(data, complex).reshape(size, size))
+    angles = np.angle(np.diagonal(diagonal))
+    return (basis * -np.where(angles < 1e-9 - np.pi, angles + 2 * np.pi, angles)) @ basis.conj().T
+
+
+def _frame(gate: Matrix) -> _Frame:
+    targets = (*bits(gate.controls), *gate.targets)
+    if len(targets) > _WIDEST_MATRIX:
+        raise AsymmetricError
+    matrix, start = (
+        np.eye(1 << len(targets), dtype=complex),
+        paulis.gather(gate.control_values, targets),
+    )
+    matrix[start : start + len(gate.matrix), start : start + len(gate.matrix)] = gate.matrix
+    return _Frame(targets, matrix)
+
+
+def _generators(
+    n: int, primitives: Iterable[Primitive], form: Callable[[int], Form]
+) -> Iterator[Generator]:
+    """Each gate's Pauli sum. A matrix and its inverse, as in CNOT Rz CNOT, turn what they hold."""
+    frames: list[_Frame] = []
+
+    def enclosed(one: Primitive) -> bool:
+        """Diagonal rotations in a row within the last frame count as one gate."""
+        return isinstance(one, Rotation) and not one.x | one.z & ~sum(frames[-1].targets)
+
+    queue = list(primitives)[::-1]
+    while queue:
+        one = queue.pop()
+        if isinstance(one, Matrix):
+            frame = _frame(one)
+            before = [k for k, other in enumerate(frames) if support(one) & sum(other.targets)]
+            if before and _undoes(frame, frames[before[-1]]):
+                del frames[before[-1]]
+                continue
+            if len(frame.targets) > 1 and not _is_invariant(n, frame):
+                if len(before) >= _MOST_FRAMES or len(frames) >= _MOST_FRAMES * n:
+                    raise AsymmetricError
+                frames.append(frame)
+                continue
+            generator = frame.logarithm()
+        elif isinstance(one, Rotation | Evolution):
+            terms = list(one.terms) if isinstance(one, Evolution) else [one]
+            while frames and queue and enclosed(one) and enclosed(queue[-1]):
+                terms.append(queue.pop())  # type: ignore[arg-type]
+            generator = [((x, z), form(slot)) for x, z, slot, _ in terms]
+        else:
+            raise AsymmetricError
+        yield _before(frames, generator) if frames else generator
+    yield from (frame.logarithm() for frame in frames)
+
+
+def _before(frames: Sequence[_Frame], generator: Generator) -> Generator:
+    passes = 0
+    for frame in reversed(frames):
+        if any((x | z) & sum(frame.targets) for (x, z), _ in generator):
+            if (passes := passes + 1) > _MOST_FRAMES or len(generator) > _MOST_WORDS:
+                raise AsymmetricError
+            generator = frame.passed(generator)
+    return generator
+
+
+def _undoes(first: _Frame, second: _Frame) -> bool:
+    same = first.targets == second.targets
+    return same and np.abs(first.matrix - second.matrix.conj().T).max() <= _ROUNDING
+
+
+def _is_invariant(n: int, frame: _Frame) -> bool:
+    try:
+        return len(frame.targets) == n and _invariant(n, frame.logarithm()) is not None
+    except AsymmetricError:
+        return False

@@ -1,0 +1,213 @@
+"""From invariant layers to stages: each generator acts as phases in its own eigenbasis."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfq_ginv.compilation.expressions import Form
+from tfq_ginv.compilation.slots import Slots
+from tfq_ginv.engine.methods.symmetric import operators
+from tfq_ginv.engine.methods.symmetric.kernel import Stages
+from tfq_ginv.engine.methods.symmetric.layers import Layer
+from tfq_ginv.engine.methods.symmetric.operators import Kind
+from tfq_ginv.limits import require_memory
+
+Direction = tuple[tuple[Kind, float], ...]
+"""A fixed generator: the weight of the sum of all words of each kind."""
+
+_X, _Y, _Z = range(3)
+Basis = int | Direction  # An axis, or the generator that it diagonalises.
+Terms = list[tuple[int, int]]
+
+_ROUNDING = 1e-13
+
+
+class Flow(NamedTuple):
+    """exp(-i sum_g angle_g G_g) where the G do not commute, so that the eigenbasis varies.
+
+    It costs O(n^3) for each distinct row of angles, where a stage costs O(n^2).
+    """
+
+    stage: int  # The one that it precedes.
+    columns: list[int]
+    generators: np.ndarray
+
+    def advance(self, angles: np.ndarray, states: np.ndarray) -> np.ndarray:
+        energies, bases = self._diagonalised(angles)
+        return _applied(bases, np.exp(-1j * energies) * _applied(_dagger(bases), states))
+
+    def rewind(
+        self, angles: np.ndarray, states: np.ndarray, adjoints: np.ndarray, slopes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Undoes `advance`, and adds to `slopes` by the Daleckii-Krein formula."""
+        energies, bases = self._diagonalised(angles)
+        half, inverses = np.exp(0.5j * energies), _dagger(bases)
+        kets, bras = (half * _applied(inverses, part) for part in (states, adjoints))
+        blur = np.sinc((energies[:, :, None] - energies[:, None]) / (2 * np.pi))
+        pairs = bases @ (kets[:, :, None] * blur * bras[:, None].conj()) @ inverses
+        slopes[:, self.columns] += np.tensordot(pairs, self.generators, ((2, 1), (1, 2))).imag
+        return _applied(bases, half * kets), _applied(bases, half * bras)
+
+    def _diagonalised(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own = angles[:, self.columns]
+        own = own[:1] if (own == own[0]).all() else own
+        return np.linalg.eigh(np.tensordot(own, self.generators, 1))
+
+
+def _dagger(matrices: np.ndarray) -> np.ndarray:
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def _applied(matrices: np.ndarray, states: np.ndarray) -> np.ndarray:
+    return (matrices @ states[:, :, None])[:, :, 0]
+
+
+class Schedule:
+    """The stages and flows that run `layers` on `n` qubits, from and to the Dicke basis.
+
+    Attributes:
+        slots: The forms of the angles' columns.
+    """
+
+    def __init__(self, n: int, layers: Iterable[Layer]) -> None:
+        self._n, self.slots, self.flows = n, Slots(), list[Flow]()
+        self._basis: Basis = _Z
+        self._changes, self._terms = [(-1, -1)], [Terms()]
+        self._spectra = [np.arange(n + 1.0)]  # Row 0 turns about Z.
+        self._matrices: list[np.ndarray] = []
+        # These are remembered for this schedule alone, and go with it.
+        self._row = functools.cache(self._add_spectrum)
+        self._change = functools.cache(self._add_change)
+        self._eigen = functools.cache(lambda key: np.linalg.eigh(self._generators((key,))[0]))
+        self._generators = functools.cache(self._dense)
+        for layer in layers:
+            self._add(layer)
+        self._enter(_Z)
+
+    def stages(self, real: np.dtype) -> Stages:
+        size = self._n + 1
+        matrices = np.array(self._matrices).reshape(-1, size, size)
+        matrices[np.abs(matrices) < 1e-18] = 0  # Products of such entries would be subnormal.
+        return Stages(
+            changes=np.array(self._changes),
+            starts=np.cumsum([0, *map(len, self._terms)]),
+            terms=np.array([*itertools.chain(*self._terms)], np.int64).reshape(-1, 2),
+            spectra=np.array(self._spectra),
+            matrices=matrices.astype(real),
+        )
+
+    def __len__(self) -> int:
+        return len(self._changes)
+
+    def _add(self, layer: Layer) -> None:
+        layer = {kind: form for kind, form in layer.items() if form}
+        if phase := layer.pop((0, 0, 0), None):
+            self._add_term(phase, self._row(0))
+        if len(axes := _axes(layer)) <= 1:
+            for kind, form in layer.items():
+                self._enter(*axes)
+                self._add_term(form, self._row(sum(kind)))
+        elif len(parts := _directions(layer)) == 1:
+            ((direction, form),) = parts.items()
+            self._enter(direction)
+            self._add_term(form, self._row(direction))
+        elif _commute(generators := self._generators(tuple(parts))):
+            for direction, form in parts.items():
+                self._add({k: {key: w * s for key, s in form.items()} for k, w in direction})
+        else:
+            self._enter(_Z)
+            # A column may not occur twice in a flow, and distinct directions have distinct forms.
+            self.flows.append(Flow(len(self), [*map(self.slots.add, parts.values())], generators))
+            self._changes.append((-1, -1))
+            self._terms.append([])
+
+    def _add_term(self, form: Form, row: int) -> None:
+        self._terms[-1].append((self.slots.add(form), row))
+
+    def _enter(self, basis: Basis) -> None:
+        if basis == self._basis:
+            return
+        before, places, after = self._change(self._basis, basis)
+        self._basis = basis
+        self._terms[-1] += before
+        self._changes.append(places)
+        self._terms.append([*after])
+
+    def _add_spectrum(self, generator: int | Direction) -> int:
+        is_weight = isinstance(generator, int)
+        self._spectra.append(
+            operators.spectrum(self._n, generator) if is_weight else self._eigen(generator)[0]  # type: ignore[arg-type]
+        )
+        return len(self._spectra) - 1
+
+    def _add_change(self, old: Basis, new: Basis) -> tuple[Terms, tuple[int, int], Terms]:
+        """With phases before and after it, a change between axes is real, which halves the work."""
+        require_memory(32 * (len(self._matrices) + 4) * (self._n + 1) ** 2, "Changing Dicke bases")
+        change, place = self._vectors(old).T @ self._vectors(new).conj(), len(self._matrices)
+        quarters = self._quarters()
+        for before, after in itertools.product((0, 1), repeat=2):
+            turned = quarters[:, None] ** before * change * quarters**after
+            phase = np.angle(turned.flat[np.abs(turned).argmax()])
+            turned *= np.exp(-1j * phase)
+            if np.abs(turned.imag).max() <= _ROUNDING:
+                self._matrices.append(turned.real)
+                quarter = [(self.slots.add({(0, 0): np.pi / 2}), 0)]
+                overall = [(self.slots.add({(0, 0): -phase}), self._row(0))] if phase else []
+                return quarter * before, (place, -1), quarter * after + overall
+        self._matrices += [change.real, change.imag]
+        return [], (place, place + 1), []
+
+    def _quarters(self) -> np.ndarray:
+        return 1j ** (np.arange(self._n + 1) % 4)
+
+    def _vectors(self, basis: Basis) -> np.ndarray:
+        if not isinstance(basis, int):
+            return self._eigen(basis)[1]
+        if basis == _Z:
+            return np.eye(self._n + 1)
+        real = operators.x_basis(self._n)
+        return real if basis == _X else self._quarters()[:, None] * real
+
+    def _dense(self, directions: Sequence[Direction]) -> np.ndarray:
+        n = self._n
+        require_memory(64 * len(directions) * (n + 1) ** 2, "A generator in the Dicke basis")
+        matrices = np.zeros((len(directions), n + 1, n + 1), complex)
+        for matrix, direction in zip(matrices, directions, strict=True):
+            for kind, weight in direction:
+                total = weight * operators.word_count(n, kind)
+                matrix += total * operators.word_matrix(n, kind).toarray()
+        return matrices if matrices.imag.any() else matrices.real
+
+
+def may_flow(layer: Layer) -> bool:
+    """Whether the layer's eigenbasis may depend on the weights or features."""
+    moving = {kind: form for kind, form in layer.items() if any(kind)}
+    return len(_axes(moving)) > 1 and len(_directions(moving)) > 1
+
+
+def _axes(layer: Layer) -> set[int]:
+    return {axis for kind in layer for axis in (_X, _Y, _Z) if kind[axis]}
+
+
+def _directions(layer: Layer) -> dict[Direction, Form]:
+    """The layer as a sum of (form) * (fixed generator), with as few generators as is plain."""
+    by_product: dict[tuple[int, int], dict[Kind, float]] = {}
+    for kind, form in sorted(layer.items()):
+        for product, scale in form.items():
+            by_product.setdefault(product, {})[kind] = scale
+    parts: dict[Direction, dict[tuple[int, int], float]] = {}
+    for product, scales in by_product.items():
+        unit = max(scales.values(), key=abs)
+        direction = tuple((kind, float(f"{scale / unit:.14e}")) for kind, scale in scales.items())
+        parts.setdefault(direction, {})[product] = unit
+    return dict(parts)
+
+
+def _commute(generators: np.ndarray) -> bool:
+    return all(
+        np.abs(a @ b - b @ a).max() <= _ROUNDING * np.abs(a).max() * np.abs(b).max()
+        for a, b in itertools.combinations(generators, 2)
+    )

@@ -1,0 +1,1 @@
+"""Calls NumPy code, with its derivatives, from each framework."""

@@ -1,0 +1,1 @@
+"""From a circuit and its readouts to experiments, and from their shots to estimates."""

@@ -1,0 +1,19 @@
+"""Batches of quantum data that say what they are, with their conversions and pull-backs."""
+
+from tfq_ginv.states.base import States, Zero
+from tfq_ginv.states.dense import Dense, Densities, Vectors, check_states, of, qubit_count
+from tfq_ginv.states.dicke import Dicke
+from tfq_ginv.states.unitaries import Unitaries
+
+__all__ = [
+    "Dense",
+    "Densities",
+    "Dicke",
+    "States",
+    "Unitaries",
+    "Vectors",
+    "Zero",
+    "check_states",
+    "of",
+    "qubit_count",
+]

@@ -1,0 +1,87 @@
+"""What every kind of quantum data offers."""
+
+import abc
+from collections.abc import Callable
+from typing import ClassVar, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+PullBack = Callable[[np.ndarray], np.ndarray]
+"""From the gradient for a result's array to that for the original's, both as dL/dRe + i dL/dIm."""
+
+_Kind = TypeVar("_Kind", bound="States")
+
+
+class States(abc.ABC):
+    """A batch of one kind of quantum data. `array` has a row for each sample.
+
+    Attributes:
+        description: What messages call this kind.
+        key: The key of the dict in which layers take and give this kind, if it is no bare tensor.
+    """
+
+    description: ClassVar[str]
+    key: ClassVar[str | None] = None
+
+    def __init__(self, array: npt.ArrayLike) -> None:
+        self.array = np.asarray(array)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self: _Kind, rows: slice | np.ndarray) -> _Kind:
+        return self.like(self.array[rows])
+
+    @property
+    @abc.abstractmethod
+    def n(self) -> int:
+        """The number of qubits."""
+
+    def like(self: _Kind, array: np.ndarray) -> _Kind:
+        """Other states of this kind."""
+        return type(self)(array)
+
+    def astype(self: _Kind, dtype: npt.DTypeLike) -> _Kind:
+        return self if self.array.dtype == dtype else self.like(self.array.astype(dtype))
+
+    @abc.abstractmethod
+    def check(self) -> None:
+        """Raises ValueError unless every sample is what the kind says."""
+
+    def widened(self) -> "tuple[States, PullBack] | None":
+        """The same states in the next more general kind, if there is one."""
+        return None
+
+    def to(self, kind: type[_Kind]) -> tuple[_Kind, PullBack]:
+        """The same states as `kind`, which must be as general as this one or more."""
+        if isinstance(self, kind):
+            return self, unchanged
+        if (step := self.widened()) is None:
+            raise ValueError(f"This needs {kind.description}, but got {self.description}.")
+        wider, first_back = step
+        result, second_back = wider.to(kind)
+        return result, lambda gradient: first_back(second_back(gradient))
+
+
+class Zero(States):
+    """|0...0> for every sample: the start of a circuit that is given no quantum data."""
+
+    description = "no quantum data"
+
+    def __init__(self, batch: int, n: int, dtype: npt.DTypeLike = complex) -> None:
+        self.array, self._n = np.empty((batch, 0), dtype), n
+
+    @property
+    def n(self) -> int:
+        return self._n
+
+    def like(self, array: np.ndarray) -> "Zero":
+        return Zero(len(array), self._n, array.dtype)
+
+    def check(self) -> None:
+        """It holds no numbers that could be wrong."""
+
+
+def unchanged(gradient: np.ndarray) -> np.ndarray:
+    return gradient
