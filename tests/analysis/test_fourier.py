@@ -67,7 +67,7 @@ def test_a_model_that_is_no_fourier_series_is_refused():
         fourier_series(tower, lambda x: np.tanh(expectations(tower, x)))
     with pytest.raises(ValueError, match="real outputs"):
         fourier_series(tower, tower.states)
-    with pytest.raises(ValueError, match="past the limit"):
+    with pytest.raises(ValueError, match=r"amplitude updates .* too large"):
         fourier_series(fm.Adiabatic(ising(14), 10, 300), READOUT)
     with pytest.raises(ValueError, match="has no spectrum"):
         fourier_series(fm.GroundState(ising(2)), READOUT)

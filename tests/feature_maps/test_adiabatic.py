@@ -99,7 +99,7 @@ def test_a_long_anneal_s_gradient_stores_no_state_for_each_step():
     [
         ({"time": 0}, "time must be"),
         ({"steps": 2.5}, "steps must be"),
-        ({"steps": 10**9}, "too many"),
+        ({"steps": 10**9}, "steps times terms is too large"),
         ({"splitting": "trotter"}, "splitting must be"),
         ({"order": 3}, "order must be"),
         ({"schedule": [0, 1]}, "each of 1000 steps"),

@@ -93,7 +93,7 @@ def test_a_start_orthogonal_to_the_ground_state_is_refused(family):
         (lambda: GroundState(ising(2), start=[1, 1, 0, 0]), "normalised"),
         (lambda: GroundState(ising(2), start=cirq.Circuit(cirq.X(cirq.q(7)))), "unitary circuit"),
         (lambda: Variational(ising(2), "uccsd"), "ansatz must be"),
-        (lambda: FastForward(ising(8)).pauli_decomposition(1), "too many"),
+        (lambda: FastForward(ising(8)).pauli_decomposition(1), "qubits is too large"),
     ],
 )
 def test_bad_arguments_are_refused(build, message):

@@ -101,7 +101,7 @@ def test_simulator_runs_a_gate_too_wide_for_a_matrix():
     factors = [exponential([("X", 1), ("Z", 0.1 * q.x)], 0.6)[:, 0] for q in qubits]
     expected = functools.reduce(np.kron, factors)
     np.testing.assert_allclose(state.final_state_vector, expected, atol=1e-9)
-    with pytest.raises(ValueError, match="at most 13 qubits"):
+    with pytest.raises(ValueError, match=r"qubits is too large: .* the limit is 13"):
         cirq.unitary(operation)
 
 

@@ -257,7 +257,7 @@ def test_training_and_saving(group, tmp_path):
         (lambda: Equivariant(groups.Cyclic(3), 1, qubits=4), "acts on 3 qubits"),
         (lambda: Equivariant(groups.Cyclic(3), 1, cirq.Z(Q[3])), "not among"),
         (lambda: Equivariant(groups.Cyclic(3), 1, copies=0), "copies"),
-        (lambda: tg.layers.LearnedEntanglement(copies=7), "at most 6"),
+        (lambda: tg.layers.LearnedEntanglement(copies=7), "the limit is 6"),
         (lambda: tg.layers.SwapTest(qubits=[Q[0], Q[0]]), "distinct"),
         (lambda: tg.layers.SwapTest([Q[2]], qubits=2), "does not list"),
         (lambda: tg.layers.Chain([Invariant(DENSE)], regularizer="l2"), "to its layers"),

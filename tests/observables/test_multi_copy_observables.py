@@ -315,7 +315,7 @@ def test_twenty_two_qubits_need_a_few_copies_of_one_state(observable, expected):
         (lambda: obs.Entanglement("entropy"), "measure must be"),
         (lambda: obs.Entanglement("concurrence"), "needs a subset"),
         (lambda: obs.Entanglement("n_tangle").value(np.eye(4)[None] / 4), "is mixed"),
-        (lambda: obs.Entanglement("concentratable").outputs(16), "too many"),
+        (lambda: obs.Entanglement("concentratable").outputs(16), "smaller subset"),
         (lambda: obs.BellDynamics().value(np.ones((1, 4, 4)) / 2), "not unitary"),
         (lambda: obs.BellDynamics().value(np.full((1, 2, 2), np.nan)), "not unitary"),
         (lambda: obs.BellDynamics().value(np.eye(4)), "must be unitaries"),

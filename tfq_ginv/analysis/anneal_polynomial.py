@@ -1,19 +1,19 @@
 """An anneal's state as a polynomial in exp(-i unit x), carried through the steps."""
 
 import cirq
-import numba
 import numpy as np
 import scipy.fft
 
+from tfq_ginv import limits
 from tfq_ginv.analysis.convolution import common_unit
 from tfq_ginv.feature_maps import Adiabatic
 from tfq_ginv.feature_maps.preparation import start_state
 from tfq_ginv.hamiltonians.sector import Sector
 from tfq_ginv.hamiltonians.words import to_terms
+from tfq_ginv.jit import jit
 from tfq_ginv.paulis import word_matrix
 from tfq_ginv.progress import task
 
-MAX_CARRIED_COEFFICIENTS = 2**25
 _MAX_CARRIED_QUBITS = 10
 _MAX_CARRIED_DIMENSION = 128
 
@@ -54,11 +54,9 @@ def sample_period(
         return None
     shifts = np.rint(np.divide(offsets, unit)).astype(np.int64)
     highest = int(shifts.max(axis=1).sum())
-    if sector.dimension * highest > MAX_CARRIED_COEFFICIENTS:
-        raise ValueError(
-            f"The state has {sector.dimension * highest:,} Fourier coefficients: the limit is "
-            f"{MAX_CARRIED_COEFFICIENTS:,}. Use fewer steps."
-        )
+    limits.require_at_most(
+        sector.dimension * highest, limits.STATE_COEFFICIENTS, "Fourier coefficients"
+    )
 
     # Shifting a row only moves its origin, which reaches 0 with the last step.
     rows, origins, used = np.zeros((sector.dimension, highest + 1), complex), shifts.sum(axis=0), 1
@@ -81,7 +79,7 @@ def sample_period(
     return samples, unit, highest
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _mix_in_place(rows: np.ndarray, origins: np.ndarray, used: int, mixer: np.ndarray) -> None:
     """Multiplies the vector at each power by `mixer`. Row r has power k at origins[r] + k."""
     block = 256

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tfq_ginv.analysis.display import Plotted
+from tfq_ginv.display import Plotted
 
 
 @dataclasses.dataclass(frozen=True)

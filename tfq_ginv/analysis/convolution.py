@@ -6,16 +6,12 @@ from contextlib import AbstractContextManager
 from fractions import Fraction
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import scipy.signal
 
+from tfq_ginv import limits
+from tfq_ginv.jit import jit
 from tfq_ginv.progress import task
-
-MAX_FREQUENCIES = 2**24
-MAX_EXACT_WORK = 2 * 10**8
-MAX_LOG_WORK = 10**11
-MAX_IRREGULAR_WORK = 2**23
 
 _QUICK_WORK = 10**8
 _LEVEL = 2.0**400
@@ -55,12 +51,11 @@ def common_unit(values: np.ndarray) -> float | None:
 def differences(values: np.ndarray) -> Step:
     """The differences between all ordered pairs of distinct, ascending values."""
     offsets, pairs = values - values[0], len(values) ** 2
-    if pairs > 2**16 and (unit := common_unit(offsets)) and offsets[-1] < MAX_FREQUENCIES * unit:
+    if pairs > 2**16 and (unit := common_unit(offsets)) and offsets[-1] < limits.FREQUENCIES * unit:
         present = np.bincount(np.rint(offsets / unit).astype(int)).astype(float)
         counts = np.rint(scipy.signal.fftconvolve(present, present[::-1])).astype(int)
         return Step(unit * (np.flatnonzero(counts) - (len(present) - 1)), counts[counts > 0])
-    if pairs > MAX_FREQUENCIES:
-        raise ValueError(f"A step has {len(values):,} eigenvalues on no grid: too many to pair.")
+    limits.require_at_most(pairs, limits.FREQUENCIES, "pairs of eigenvalues on no grid")
     gaps, _, firsts = distinct(np.subtract.outer(offsets, offsets).ravel())
     return Step(gaps, np.diff(firsts, append=pairs))
 
@@ -89,7 +84,7 @@ class Convolution:
     def frequencies(self) -> np.ndarray:
         if not self._on_grid or self.unit is None:
             return self._merged()[0]
-        self._require(MAX_LOG_WORK, "list", "Its degree is still available.")
+        self._require(limits.LOG_COUNT_WORK, "list", "Its degree is still available.")
         reached = np.zeros(self._points, bool)
         reached[self._shifts[0]], used = True, self._shifts[0][-1] + 1
         with self._task() as advance:
@@ -104,7 +99,7 @@ class Convolution:
     def counts(self) -> np.ndarray:
         if not self._on_grid:
             return self._merged()[1]
-        self._require(MAX_EXACT_WORK, "count exactly", "Use log_counts.")
+        self._require(limits.EXACT_COUNT_WORK, "count exactly", "Use log_counts.")
         counts = np.zeros(self._shifts[0][-1] + 1, object)
         counts[self._shifts[0]] = self.steps[0].counts.tolist()
         with self._task() as advance:
@@ -118,7 +113,7 @@ class Convolution:
     def log_counts(self) -> np.ndarray:
         if not self._on_grid:
             return np.array([math.log(count) for count in self._merged()[1]])
-        self._require(MAX_LOG_WORK, "count", "Its degree is still available.")
+        self._require(limits.LOG_COUNT_WORK, "count", "Its degree is still available.")
         mantissas, levels = np.zeros(self._points), np.zeros(self._points, np.int32)
         mantissas[self._shifts[0]], used = self.steps[0].counts, self._shifts[0][-1] + 1
         with self._task() as advance:
@@ -140,20 +135,20 @@ class Convolution:
 
     def _require(self, limit: int, task: str, advice: str) -> None:
         terms = sum(map(len, self._shifts[1:]))
-        if self._points > MAX_FREQUENCIES or self._points * terms > limit:
-            raise ValueError(
+        if self._points > limits.FREQUENCIES or self._points * terms > limit:
+            raise limits.TooLargeError(
                 f"The spectrum is too large to {task}: it has up to {self._points:,} frequencies "
-                f"(limit {MAX_FREQUENCIES:,}) from {terms:,} eigenvalues (limit {limit:,} for the "
-                f"product). {advice}"
+                f"(limit {limits.FREQUENCIES:,}) from {terms:,} eigenvalues (limit {limit:,} for "
+                f"the product). {advice}"
             )
 
     def _merged(self) -> tuple[np.ndarray, np.ndarray]:
         frequencies, counts, work = np.zeros(1), np.ones(1, object), 0
         for step in self.steps:
-            if (work := work + len(frequencies) * len(step.frequencies)) > MAX_IRREGULAR_WORK:
-                raise ValueError(
+            if (work := work + len(frequencies) * len(step.frequencies)) > limits.IRREGULAR_SUMS:
+                raise limits.TooLargeError(
                     "The spectrum is too large to list: its frequencies fill no grid, and merging "
-                    f"them passes {MAX_IRREGULAR_WORK:,} sums. Its degree is still available."
+                    f"them passes {limits.IRREGULAR_SUMS:,} sums. Its degree is still available."
                 )
             sums = np.add.outer(step.frequencies, frequencies).ravel()
             frequencies, order, firsts = distinct(sums)
@@ -162,7 +157,7 @@ class Convolution:
         return frequencies, counts
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _convolve_in_place(
     mantissas: np.ndarray, levels: np.ndarray, shifts: np.ndarray, ways: np.ndarray
 ) -> None:

@@ -11,16 +11,12 @@ import scipy.fft
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tfq_ginv import engine
+from tfq_ginv import engine, limits
 from tfq_ginv.analysis.anneal_polynomial import sample_period
-from tfq_ginv.analysis.convolution import MAX_FREQUENCIES
-from tfq_ginv.analysis.display import Plotted
 from tfq_ginv.analysis.spectra import Feature, Spectrum, feature_symbol, gap_spectrum
+from tfq_ginv.display import Plotted
 from tfq_ginv.feature_maps import Adiabatic, CircuitMap
 from tfq_ginv.progress import mapped
-
-MAX_FITTED_FREQUENCIES = 2001
-MAX_SAMPLING_WORK = 1e12
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -120,20 +116,13 @@ def _sampled(
     spectrum: Spectrum, evaluate: Callable[[np.ndarray], np.ndarray], n: int
 ) -> FourierSeries:
     unit = spectrum.spacing
-    if unit and (highest := round(spectrum.degree / unit)) < MAX_FREQUENCIES // 2:
-        if 2 * highest * spectrum.num_steps * 2**n > MAX_SAMPLING_WORK:
-            raise ValueError(
-                f"Sampling {2 * highest + 1:,} points of {spectrum.num_steps:,} steps on "
-                f"{n} qubits is past the limit of {MAX_SAMPLING_WORK:g} amplitude updates."
-            )
+    if unit and (highest := round(spectrum.degree / unit)) < limits.FREQUENCIES // 2:
+        updates = 2 * highest * spectrum.num_steps * 2**n
+        limits.require_at_most(updates, limits.SAMPLING_WORK, "amplitude updates to sample it")
         turns = scipy.fft.fftfreq(2 * highest + 1)
         return _from_period(evaluate(2 * np.pi / unit * turns), unit, highest)
     frequencies = spectrum.frequencies
-    if len(frequencies) > MAX_FITTED_FREQUENCIES:
-        raise ValueError(
-            f"{len(frequencies):,} frequencies with no common period are too many to fit: the "
-            f"limit is {MAX_FITTED_FREQUENCIES:,}."
-        )
+    limits.require_at_most(len(frequencies), limits.FITTED_FREQUENCIES, "aperiodic frequencies")
     reach = 2 * np.pi / np.diff(frequencies).min()
     x = np.random.default_rng(0).uniform(-reach, reach, 3 * len(frequencies))
     waves = np.exp(-1j * np.outer(x, frequencies))

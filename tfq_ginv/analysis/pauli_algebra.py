@@ -9,12 +9,9 @@ from typing import TypeAlias
 import networkx as nx
 import numpy as np
 
-from tfq_ginv import paulis
+from tfq_ginv import limits, paulis
 from tfq_ginv.analysis.convolution import distinct
 from tfq_ginv.feature_maps.preparation import walsh_hadamard
-
-MAX_COMMUTING_RANK = 22
-MAX_DENSE_QUBITS = 11
 
 Term: TypeAlias = tuple[int, int, complex]  # (flips, signs, c) is c X^flips Z^signs.
 Sum: TypeAlias = tuple[Term, ...]
@@ -73,8 +70,7 @@ def eigenvalues(terms: Sum) -> np.ndarray:
     for part in parts.values():
         commuting = paulis.commute([term[:2] for term in part])
         own = distinct(_commuting_eigenvalues(part) if commuting else _dense_eigenvalues(part))[0]
-        if len(values) * len(own) > 2**MAX_COMMUTING_RANK:
-            raise ValueError(f"A generator has more than 2^{MAX_COMMUTING_RANK} eigenvalues.")
+        limits.require_at_most(len(values) * len(own), 2**limits.COMMUTING_RANK, "eigenvalues")
         values = distinct(np.add.outer(own, values).ravel())[0]
     return values
 
@@ -93,22 +89,14 @@ def _commuting_eigenvalues(terms: list[Term]) -> np.ndarray:
             independent.append((term[0], term[1], 1j ** (term[0] & term[1]).bit_count()))
             term = times(term, independent[-1])
         products.append((used, term[2].real))
-    if len(independent) > MAX_COMMUTING_RANK:
-        raise ValueError(
-            f"A generator links {len(independent)} independent commuting terms: the limit for its "
-            f"eigenvalues is {MAX_COMMUTING_RANK}."
-        )
+    limits.require_at_most(len(independent), limits.COMMUTING_RANK, "linked commuting terms")
     places, coefficients = zip(*products, strict=True)
     return walsh_hadamard(np.bincount(places, coefficients, 2 ** len(independent)))
 
 
 def _dense_eigenvalues(terms: list[Term]) -> np.ndarray:
     places = support(tuple(terms))
-    if len(places) > MAX_DENSE_QUBITS:
-        raise ValueError(
-            f"A generator links {len(places)} qubits with terms that do not commute: the limit for "
-            f"its eigenvalues is {MAX_DENSE_QUBITS}."
-        )
+    limits.require_at_most(len(places), limits.GENERATOR_QUBITS, "qubits that a generator links")
     rows, targets = np.arange(2 ** len(places)), [1 << place for place in places]
     matrix = np.zeros((len(rows),) * 2, complex)
     for flips, signs, coefficient in terms:

@@ -11,8 +11,8 @@ import sympy
 from matplotlib.axes import Axes
 
 from tfq_ginv.analysis.convolution import Convolution, Step, differences
-from tfq_ginv.analysis.display import Plotted
 from tfq_ginv.analysis.encoding import step_eigenvalues
+from tfq_ginv.display import Plotted
 from tfq_ginv.feature_maps import CircuitMap, FeatureMap
 
 Feature: TypeAlias = int | str | sympy.Symbol | None

@@ -20,15 +20,14 @@ import numpy as np
 import scipy.stats
 from matplotlib.axes import Axes
 
-from tfq_ginv.analysis.display import Plotted
+from tfq_ginv import limits
 from tfq_ginv.analysis.ensembles import haar_states, haar_unitaries
+from tfq_ginv.display import Plotted
 from tfq_ginv.observables import BellDynamics, BellProjector
 from tfq_ginv.observables.subsystems import chunks
 from tfq_ginv.progress import mapped, pulse, task
 
 MODELS = ("pauli", "bell", "dynamics")
-MAX_QUBITS = 24
-MAX_SHOTS = 2**38
 
 
 def haar_moments(model: str, n: int, purity: float = 1.0) -> tuple[float, float]:
@@ -88,7 +87,9 @@ def concentration(
 
     States have up to 24 qubits, and unitaries up to 12.
     """
-    sizes = _sizes(n, MAX_QUBITS // 2 if model == "dynamics" else MAX_QUBITS)
+    sizes = _sizes(
+        n, limits.TIME_REVERSAL_QUBITS // 2 if model == "dynamics" else limits.TIME_REVERSAL_QUBITS
+    )
     exact = np.array([haar_moments(model, size) for size in sizes])
     if samples < 2:
         raise ValueError(f"samples must be at least 2, got {samples}.")
@@ -144,7 +145,7 @@ def shots_needed(
     """
     if not 0.5 < accuracy < 1:
         raise ValueError(f"accuracy must lie strictly between 0.5 and 1, got {accuracy}.")
-    sizes = _sizes(n, MAX_QUBITS)
+    sizes = _sizes(n, limits.TIME_REVERSAL_QUBITS)
     shots = mapped(lambda size: _fewest_shots(model, size, accuracy), sizes, "Shots", progress)
     return ShotsNeeded(model, accuracy, np.array(sizes), np.array(shots))
 
@@ -157,8 +158,7 @@ def _fewest_shots(model: str, n: int, accuracy: float) -> int:
     high = 1
     while not enough(high):
         high *= 2
-        if high > MAX_SHOTS:
-            raise ValueError(f"Accuracy {accuracy} at {n} qubits takes over {MAX_SHOTS:.2g} shots.")
+        limits.require_at_most(high, limits.TIME_REVERSAL_SHOTS, f"shots at {n} qubits")
     return bisect.bisect_left(range(high), True, lo=high // 2 + 1, key=enough)
 
 
@@ -189,5 +189,5 @@ def _error(model: str, n: int, shots: int) -> float:
 def _sizes(n: Iterable[int], limit: int) -> list[int]:
     sizes = [operator.index(size) for size in np.ravel(list(n) if isinstance(n, Iterable) else n)]
     if not sizes or min(sizes) < 1 or max(sizes) > limit:
-        raise ValueError(f"n must list numbers of qubits from 1 to {limit}, got {sizes}.")
+        raise limits.TooLargeError(f"n must list numbers of qubits from 1 to {limit}, got {sizes}.")
     return sizes

@@ -7,8 +7,8 @@ import cirq
 import numpy as np
 import sympy
 
-from tfq_ginv.checks import positive_integer
-from tfq_ginv.groups.base import Qubits, as_qubits
+from tfq_ginv.checks import as_qubits, positive_integer
+from tfq_ginv.groups.base import Qubits
 
 
 def hardware_efficient(n: Qubits, depth: int, *, prefix: str = "theta") -> cirq.Circuit:
@@ -43,7 +43,7 @@ def qcnn(n: Qubits, *, prefix: str = "theta") -> cirq.Circuit:
     >>> len(cirq.parameter_names(qcnn(8)))
     63
     """
-    active = list(as_qubits(n))
+    active = sorted(as_qubits(n))
     if len(active) < 2:
         raise ValueError("A QCNN needs at least 2 qubits, got 1.")
     circuit = cirq.Circuit()
@@ -59,7 +59,7 @@ def qcnn(n: Qubits, *, prefix: str = "theta") -> cirq.Circuit:
 
 
 def _layered(n: Qubits, depth: int, rotations: dict[str, Callable], prefix: str) -> cirq.Circuit:
-    register = as_qubits(n)
+    register = sorted(as_qubits(n))
     circuit = cirq.Circuit()
     for layer in range(positive_integer(depth, "depth") + 1):
         if layer:

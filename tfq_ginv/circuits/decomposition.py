@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import cirq
 
+from tfq_ginv import limits
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.gates.base import ValueGate
 from tfq_ginv.progress import pulse, task
-
-_MAX_STEPS = 2**14
 
 
 class Decomposition(NamedTuple):
@@ -97,10 +96,10 @@ def _steps(gate: PauliEvolution, tolerance: float, order: int) -> int:
             "commuting_only=True."
         )
     # The bound falls as steps^-order.
-    least = gate.trotter_error(_MAX_STEPS, order)
+    least = gate.trotter_error(limits.TROTTER_STEPS, order)
     if least > tolerance:
-        raise ValueError(
-            f"{gate} needs more than {_MAX_STEPS:,} Trotter steps for an error of {tolerance:.2g}. "
-            "Raise tolerance= or order=."
+        raise limits.TooLargeError(
+            f"{gate} needs more than {limits.TROTTER_STEPS:,} Trotter steps for an error of "
+            f"{tolerance:.2g}. Raise tolerance= or order=."
         )
-    return max(1, math.ceil(_MAX_STEPS * (least / tolerance) ** (1 / order)))
+    return max(1, math.ceil(limits.TROTTER_STEPS * (least / tolerance) ** (1 / order)))

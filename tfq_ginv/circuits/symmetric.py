@@ -8,6 +8,7 @@ import cirq
 import numpy as np
 import sympy
 
+from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.gates.words import words_commute
 from tfq_ginv.groups import paulis
@@ -16,8 +17,6 @@ from tfq_ginv.groups.commutants import independent_twirls
 from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.permutations import Symmetric
 from tfq_ginv.progress import task
-
-_MAX_TERMS = 5000
 
 
 def equivariant(
@@ -96,9 +95,9 @@ def _generators(
             _traceless(paulis.as_terms(seed, joint.qubits, "A generator").hermitian("A generator"))
             for seed in own
         ]
-    limit = _MAX_TERMS
+    limit = limits.ANSATZ_TERMS
     if isinstance(group, Symmetric) and copies == 1 and (own is not None or locality <= 2):
-        limit = paulis.MAX_WORDS  # The engine runs these in the symmetric subspace.
+        limit = limits.PAULI_WORDS  # The engine runs these in the symmetric subspace.
         if own is None and group.n > 2:  # XY and the like would be found redundant, slowly.
             seeds = [seed for seed in seeds if len(set(seed.words.tobytes()) - {0}) == 1]
     twirls = [_traceless(terms) for terms in independent_twirls(seeds, group, copies, limit)]

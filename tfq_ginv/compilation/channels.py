@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cirq
 import numpy as np
 
-WIDEST_CHANNEL = 5  # qubits
+from tfq_ginv import limits
 
 _LAST_KEY = "tfq_ginv readout"
 
@@ -104,11 +104,10 @@ def _steps(operations: Iterable[cirq.Operation]) -> Iterator[Step]:
 
 
 def _channel(operation: cirq.Operation) -> Channel:
-    if len(operation.qubits) > WIDEST_CHANNEL:
-        raise ValueError(
-            f"A channel can act on at most {WIDEST_CHANNEL} qubits, but one acts on "
-            f"{len(operation.qubits)}. Give it a `_decompose_` into smaller ones."
-        )
+    advice = "Give it a `_decompose_` into smaller ones."
+    limits.require_at_most(
+        len(operation.qubits), limits.CHANNEL_QUBITS, "a channel's qubits", advice
+    )
     kraus = np.array(cirq.kraus(operation), complex)
     size = kraus.shape[-1]
     if not np.allclose(np.einsum("kji,kjl->il", kraus.conj(), kraus), np.eye(size), atol=1e-6):

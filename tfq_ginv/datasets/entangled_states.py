@@ -8,6 +8,7 @@ import numpy as np
 import scipy.optimize
 import tensorflow as tf
 
+from tfq_ginv import limits
 from tfq_ginv.analysis import ensembles
 from tfq_ginv.circuits.preparations import random_rotations
 from tfq_ginv.datasets import streams
@@ -42,8 +43,7 @@ def entanglement(
             gives random local rotations of one graph state with weakened CZ gates.
     """
     streams.check_request(n, size, form)
-    if n > streams.MAX_SAMPLE_QUBITS:
-        raise ValueError(f"Tuning takes a simulation: n is at most {streams.MAX_SAMPLE_QUBITS}.")
+    limits.require_at_most(n, limits.SAMPLE_QUBITS, "qubits to simulate for tuning")
     observable = Entanglement(measure, subset)
     observable.outputs(n)
     if b is None:

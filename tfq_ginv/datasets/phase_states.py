@@ -7,11 +7,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from tfq_ginv import hamiltonians
+from tfq_ginv import hamiltonians, limits
 from tfq_ginv.datasets.streams import check_request, complex_dtype, projectors
 from tfq_ginv.feature_maps import FeatureMap, GroundState
-
-MAX_ELEMENTS = 2**27
 
 
 class _Transition(NamedTuple):
@@ -94,11 +92,9 @@ def ground_states(
     check_request(feature_map.n, len(x), form, ("states", "density"))
     if labels.shape[:1] != x.shape[:1]:
         raise ValueError(f"x has {len(x)} points, but labels has shape {labels.shape}.")
-    if (elements := len(x) * (2 if form == "states" else 4) ** feature_map.n) > MAX_ELEMENTS:
-        raise ValueError(
-            f"The dataset would hold {elements:,} numbers: the limit is {MAX_ELEMENTS:,}. Feed x "
-            "to a FeatureMap layer instead."
-        )
+    elements = len(x) * (2 if form == "states" else 4) ** feature_map.n
+    advice = "Feed x to a FeatureMap layer instead."
+    limits.require_at_most(elements, limits.DATASET_ELEMENTS, "entries in the dataset", advice)
     states = feature_map.states(x, progress=progress).astype(kind.as_numpy_dtype)
     return tf.data.Dataset.from_tensor_slices(
         (states if form == "states" else projectors(states), labels)

@@ -6,20 +6,20 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.serialization import circuit_to_bytes
 
 FORMS = ("states", "density", "circuits")
-MAX_SAMPLE_QUBITS = 26
 
 # Given a generator, a label and a count, returns that many samples of that class.
 Sampler = Callable[[np.random.Generator, int, int], np.ndarray]
 CircuitSampler = Callable[[np.random.Generator, int], cirq.Circuit]
 
 _MOST_QUBITS = {
-    "states": MAX_SAMPLE_QUBITS,
-    "density": MAX_SAMPLE_QUBITS // 2,
-    "unitaries": MAX_SAMPLE_QUBITS // 2,
+    "states": limits.SAMPLE_QUBITS,
+    "density": limits.SAMPLE_QUBITS // 2,
+    "unitaries": limits.SAMPLE_QUBITS // 2,
 }
 _BLOCK_ELEMENTS = 2**16
 _BLOCK_SAMPLES = 32
@@ -34,7 +34,7 @@ def check_request(n: int, size: int, form: str, forms: Sequence[str] = FORMS) ->
     limit = _MOST_QUBITS.get(form, n)
     if n > limit:
         advice = ' Use "circuits".' if "circuits" in forms else ""
-        raise ValueError(f'form="{form}" holds at most {limit} qubits, got {n}.{advice}')
+        raise limits.TooLargeError(f'form="{form}" holds at most {limit} qubits, got {n}.{advice}')
 
 
 def complex_dtype(dtype: str) -> tf.DType:

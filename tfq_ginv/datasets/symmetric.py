@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv import limits
 from tfq_ginv.datasets import spin_states, streams
 from tfq_ginv.engine import Dicke
-
-_MOST_QUBITS = 4096  # A rotation takes a dense matrix of size n + 1.
 
 _FAMILIES: dict[str, Callable[[int, np.ndarray, np.ndarray], np.ndarray]] = {
     "dicke": lambda n, u, _: spin_states.dicke_state(n, 1 + np.floor(u * (n - 1))),
@@ -42,8 +41,8 @@ def symmetric_states(
     [201]
     """
     streams.check_request(n, size, form, ("dicke", "states"))
-    if not 2 <= n <= _MOST_QUBITS:
-        raise ValueError(f"n must be from 2 to {_MOST_QUBITS}, got {n}.")
+    if not 2 <= n <= limits.DICKE_SAMPLE_QUBITS:
+        raise ValueError(f"n must be from 2 to {limits.DICKE_SAMPLE_QUBITS}, got {n}.")
     names = tuple(families)
     if not names or len(set(names) & set(_FAMILIES)) < len(names):
         raise ValueError(f"families must be distinct names from {[*_FAMILIES]}, got {families!r}.")

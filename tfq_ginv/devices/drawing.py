@@ -1,28 +1,23 @@
-"""Pictures of a device and of where a circuit lies on it, and their display in a notebook."""
+"""Pictures of a device and of where a circuit lies on it."""
 
-import base64
 import collections
-import html
-import io
-from collections.abc import Callable, Mapping
-from typing import Any
 
 import cirq
 import networkx as nx
 import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
 
 from tfq_ginv.devices.processor import Processor
 
 
 def draw_layout(
-    circuit: cirq.AbstractCircuit, processor: str | cirq.Device | Processor, ax: Any = None
-) -> Any:
+    circuit: cirq.AbstractCircuit, processor: str | cirq.Device | Processor, ax: Axes | None = None
+) -> Axes:
     """Draws the device with a compiled circuit's qubits in colour, and returns the axes.
 
     A measured qubit shows its column in the bits, and a coupler its number of gates.
     """
-    from matplotlib import pyplot
-
     processor = Processor.of(processor)
     graph, ax = processor.couplers, ax or pyplot.subplots()[1]
     loads: collections.Counter = collections.Counter()
@@ -43,7 +38,7 @@ def draw_layout(
     return ax
 
 
-def draw_errors(processor: Processor, ax: Any) -> None:
+def draw_errors(processor: Processor, ax: Axes) -> None:
     """Draws the device, with couplers and qubits coloured by their errors if those differ."""
     graph, places = processor.graph, _places(processor.couplers)
     places = dict(enumerate(map(places.get, processor.qubits)))
@@ -70,32 +65,7 @@ def draw_errors(processor: Processor, ax: Any) -> None:
             ax.figure.colorbar(artist, ax=ax, label=f"{label} (%)", shrink=0.8)
 
 
-def summary_html(
-    title: str, rows: Mapping[str, object], draw: Callable[[Any], object] | None = None
-) -> str:
-    """A table, beside what `draw` puts on Matplotlib axes."""
-    cells = "".join(
-        f'<tr><th>{name}</th><td style="text-align: left">{html.escape(str(value))}</td></tr>'
-        for name, value in rows.items()
-    )
-    picture = ""
-    if draw is not None:
-        from matplotlib.figure import Figure
-
-        # Not through pyplot, whose figures a notebook would show a second time.
-        figure, image = Figure(figsize=(5.5, 3.8), layout="constrained"), io.BytesIO()
-        draw(figure.subplots())
-        figure.savefig(image, format="png")
-        data = base64.b64encode(image.getvalue()).decode()
-        picture = f'<img alt="The qubits and couplers" src="data:image/png;base64,{data}">'
-    return (
-        f"<b>{html.escape(title)}</b>"
-        '<div style="display: flex; flex-wrap: wrap; align-items: start; gap: 2em">'
-        f"<table>{cells}</table>{picture}</div>"
-    )
-
-
-def _places(graph: nx.Graph) -> dict[Any, Any]:
+def _places(graph: nx.Graph) -> dict[cirq.Qid, tuple[float, float]]:
     if all(isinstance(qubit, cirq.GridQubit) for qubit in graph):
         return {qubit: (qubit.col, -qubit.row) for qubit in graph}
     return nx.kamada_kawai_layout(graph)

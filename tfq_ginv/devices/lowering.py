@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 import cirq
 import numpy as np
 
+from tfq_ginv import limits
 from tfq_ginv.circuits.decomposition import to_gates
 from tfq_ginv.devices.blocks import Block
 from tfq_ginv.gates import PauliEvolution, ProductFormula
 
 # A matrix on n qubits takes about 4^n gates.
-MAX_MATRIX_QUBITS = 5
 
 
 def lower(
@@ -74,7 +74,7 @@ def _parts(operation: cirq.Operation, tolerance: float) -> Iterable[cirq.Operati
             return cirq.decompose_once(operation)
         if len((narrow := _on_support(gate, qubits)).qubits) < len(qubits):
             return [narrow]
-        if tolerance or len(qubits) > MAX_MATRIX_QUBITS:
+        if tolerance or len(qubits) > limits.COMPILED_MATRIX_QUBITS:
             return to_gates(cirq.Circuit(operation), tolerance=tolerance).circuit.all_operations()
     if isinstance(gate, cirq.PauliStringPhasorGate):
         # Cirq would count idle qubits in the parity.
@@ -100,13 +100,13 @@ def _on_support(gate: PauliEvolution, qubits: tuple[cirq.Qid, ...]) -> cirq.Oper
 def _checked_parts(operation: cirq.Operation) -> list[cirq.Operation]:
     """The operation's own decomposition, unless that contradicts its matrix."""
     qubits, parts = operation.qubits, cirq.decompose_once(operation, None)
-    small = len(qubits) <= MAX_MATRIX_QUBITS
+    small = len(qubits) <= limits.COMPILED_MATRIX_QUBITS
     if parts is not None and not (small and cirq.has_unitary(operation)):
         return parts
     if not small and cirq.has_unitary(operation):
         raise ValueError(
             f"{type(operation.gate).__name__} on {len(qubits)} qubits has no decomposition, and a "
-            f"matrix is compiled on at most {MAX_MATRIX_QUBITS}. Give it as a circuit."
+            f"matrix is compiled on at most {limits.COMPILED_MATRIX_QUBITS}. Give it as a circuit."
         )
     matrix = _matrix(operation)
     if parts is not None and _makes(parts, qubits, matrix):

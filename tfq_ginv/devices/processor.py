@@ -9,6 +9,7 @@ import cirq
 import networkx as nx
 import numpy as np
 
+from tfq_ginv import display
 from tfq_ginv.devices import natives, virtual
 
 _TYPICAL_ERROR = 0.01
@@ -192,7 +193,7 @@ class Processor:
             rows[f"median {name} error"] = f"{np.median(rates):.2%}" if known else "unknown"
         rows["moments, at most"] = f"{self.limits.moments:,}"
         title = f"Processor {self.name}"
-        return drawing.summary_html(title, rows, lambda ax: drawing.draw_errors(self, ax))
+        return display.summary(title, rows, lambda ax: drawing.draw_errors(self, ax))
 
     @property
     def _gates(self) -> str:

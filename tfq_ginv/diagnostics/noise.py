@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
 
-from tfq_ginv.analysis.display import Plotted
 from tfq_ginv.checks import positive_integer
+from tfq_ginv.display import Plotted
 from tfq_ginv.groups.base import Group, Seed, check_group
 from tfq_ginv.progress import mapped, pulse
 from tfq_ginv.testing import assert_invariant, check_batch

@@ -1,6 +1,7 @@
 """Ground states by a digitised anneal."""
 
 import functools
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,11 +11,11 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from tfq_ginv.checks import positive_integer
+from tfq_ginv import limits
+from tfq_ginv.checks import positive_integer, positive_number
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.base import (
     CircuitMap,
-    as_duration,
     as_family,
     feature_symbols,
 )
@@ -25,7 +26,6 @@ from tfq_ginv.hamiltonians.ground import GroundSolver
 from tfq_ginv.hamiltonians.words import Terms, commuting_groups, to_terms
 from tfq_ginv.progress import mapped
 
-MAX_SCHEDULE_ENTRIES = 2**26
 MAX_PROBED_QUBITS = 10
 _PROBES = (0.6, 1.7)
 
@@ -73,7 +73,7 @@ class Adiabatic(CircuitMap):
         trainable: int | Sequence[float] = 0,
     ) -> None:
         self.hamiltonian = as_family(hamiltonian)
-        self.time, self.steps = as_duration(time, "time"), positive_integer(steps, "steps")
+        self.time, self.steps = positive_number(time, "time"), positive_integer(steps, "steps")
         if splitting not in ("gates", "exact"):
             raise ValueError(f"splitting must be 'gates' or 'exact', but is {splitting!r}.")
         if order not in (1, 2):
@@ -133,11 +133,7 @@ class Adiabatic(CircuitMap):
         parts = self._parts(operators)
         generators = [terms for part in parts for _, terms in part]
         shape = (self.steps, len(generators), 1 + len(features), 1 + len(weights))
-        if np.prod(shape, dtype=float) > MAX_SCHEDULE_ENTRIES:
-            raise ValueError(
-                f"{self.steps:,} steps are too many: the schedule would pass the limit of "
-                f"{MAX_SCHEDULE_ENTRIES:,} entries."
-            )
+        limits.require_at_most(math.prod(shape), limits.SCHEDULE_ENTRIES, "steps times terms")
         progress = (np.arange(1, self.steps + 1) - (self.order - 1) / 2) / self.steps
         self.schedule = None if schedule is None else _sampled(schedule, progress)
         # s and 1 - s as linear functions of (1, *weights).

@@ -2,11 +2,7 @@
 
 import abc
 import functools
-import html
 import inspect
-import math
-import numbers
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,11 +11,10 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from tfq_ginv import engine
+from tfq_ginv import display, engine, limits
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.progress import task
 
-MAX_AMPLITUDES = 2**28
 _MOST_DRAWN = 200  # operations
 
 
@@ -42,11 +37,8 @@ class FeatureMap(abc.ABC):
     def states(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The states, complex [batch, 2^n]."""
         x = self.check(x)
-        if len(x) * 2**self.n > MAX_AMPLITUDES:
-            raise ValueError(
-                f"{len(x)} states of {self.n} qubits are too large: the limit is "
-                f"{MAX_AMPLITUDES:,} amplitudes a call. Use fewer qubits or a smaller batch."
-            )
+        advice = "Use fewer qubits or a smaller batch."
+        limits.require_at_most(len(x) * 2**self.n, limits.MAPPED_AMPLITUDES, "amplitudes", advice)
         return self._in_chunks(self._states, np.empty((len(x), 2**self.n), complex), progress, x)
 
     def gradient(self, x: ArrayLike, upstream: ArrayLike, *, progress: bool = True) -> np.ndarray:
@@ -104,25 +96,21 @@ class FeatureMap(abc.ABC):
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def __repr__(self) -> str:
-        features = f"{self.num_features} feature{'s' * (self.num_features != 1)}"
-        return f"<{type(self).__name__}: {features} on {self.n} qubit{'s' * (self.n != 1)}>"
+        features = display.counted(self.num_features, "feature")
+        return f"<{type(self).__name__}: {features} on {display.counted(self.n, 'qubit')}>"
 
     def _repr_html_(self) -> str:
         """The arguments, and the circuit if it is small."""
         arguments = {
-            name: textwrap.shorten(str(value), 160, placeholder=" ...")
+            name: value
             for name in inspect.signature(type(self)).parameters
             if (value := getattr(self, name, None)) is not None
             and not isinstance(value, cirq.AbstractCircuit)
         }
-        rows = "".join(
-            f'<tr><th>{name}</th><td style="text-align: left">{html.escape(text)}</td></tr>'
-            for name, text in arguments.items()
-        )
         drawing = ""
         if self.circuit is not None and sum(map(len, self.circuit)) <= _MOST_DRAWN:
             drawing = self.circuit._repr_html_()
-        return f"<b>{html.escape(repr(self)[1:-1])}</b><table>{rows}</table>{drawing}"
+        return display.summary(repr(self)[1:-1], arguments) + drawing
 
 
 class CircuitMap(FeatureMap):
@@ -181,12 +169,6 @@ class CircuitMap(FeatureMap):
 
 def feature_symbols(count: int) -> tuple[sympy.Symbol, ...]:
     return sympy.symbols(f"x:{count}")
-
-
-def as_duration(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be a positive, finite number, but is {value!r}.")
-    return float(value)
 
 
 def as_family(hamiltonian: Any) -> Family:

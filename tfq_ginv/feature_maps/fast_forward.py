@@ -6,6 +6,7 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.feature_maps.base import FeatureMap, as_family, through_normalization
 from tfq_ginv.feature_maps.ground_states import GroundState
@@ -15,8 +16,6 @@ from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.words import Terms
 from tfq_ginv.progress import pulse
 
-MAX_WORD_QUBITS = 7
-MAX_QUBITS = 11
 _NEGLIGIBLE = 1e-13
 
 
@@ -37,13 +36,13 @@ class FastForward(FeatureMap):
         self.qubits, self.num_features = self.source.qubits, self.source.num_features
         self.steps = None if steps is None else positive_integer(steps, "steps")
         if steps is not None:
-            self._require_at_most(MAX_QUBITS)
+            self._require_at_most(limits.FAST_FORWARD_QUBITS)
         last = self.qubits[-1]
         self.ancilla = last + 1 if isinstance(last, cirq.LineQubit) else cirq.NamedQubit("~ancilla")
 
     def generator(self, x: ArrayLike) -> np.ndarray:
         """G(x) at one point, as a matrix on (*qubits, ancilla)."""
-        self._require_at_most(MAX_QUBITS)
+        self._require_at_most(limits.FAST_FORWARD_QUBITS)
         target = np.kron(self._target(x), [0, 1])
         matrix = np.zeros((len(target), len(target)), complex)
         matrix[:, 0], matrix[0] = target, target.conj()
@@ -94,7 +93,7 @@ class FastForward(FeatureMap):
         return self.source.states([self._point(x)])[0]
 
     def _groups(self, x: ArrayLike) -> list[Terms]:
-        self._require_at_most(MAX_WORD_QUBITS)
+        self._require_at_most(limits.FAST_FORWARD_WORD_QUBITS)
         target, groups = self._target(x), []
         for flips, amplitude in enumerate(target):
             letters = ["XY" if bit == "1" else "IZ" for bit in f"{flips:0{self.n}b}1"]
@@ -152,8 +151,7 @@ class FastForward(FeatureMap):
         return self.source.gradient(x, target_pull)
 
     def _require_at_most(self, limit: int) -> None:
-        if self.n > limit:
-            raise ValueError(f"{self.n} qubits are too many: the limit here is {limit}.")
+        limits.require_at_most(self.n, limit, "qubits")
 
 
 def _turned(

@@ -7,14 +7,15 @@ import scipy.sparse
 import scipy.special
 from numpy.typing import ArrayLike
 
+from tfq_ginv import limits
+from tfq_ginv.checks import positive_number
 from tfq_ginv.feature_maps import preparation
-from tfq_ginv.feature_maps.base import FeatureMap, as_duration, as_family, through_normalization
+from tfq_ginv.feature_maps.base import FeatureMap, as_family, through_normalization
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import GroundSolver, Level
 from tfq_ginv.hamiltonians.sector import require_solvable
 from tfq_ginv.progress import pulse
 
-_MAX_COOLING = 1e8
 _NEARBY = 1e-3
 _DENSE = 128  # Up to this dimension, calling a sparse product costs more than a dense one.
 
@@ -105,7 +106,7 @@ class ImaginaryTime(_SolvedMap):
     def __init__(
         self, hamiltonian: Family, tau: float = 20.0, *, start: preparation.Start = None
     ) -> None:
-        self.tau = as_duration(tau, "tau")
+        self.tau = positive_number(tau, "tau")
         super().__init__(hamiltonian, start, strict=True)
 
     @functools.cached_property
@@ -124,9 +125,9 @@ class ImaginaryTime(_SolvedMap):
     def _cooled(self, x: np.ndarray, directions: list) -> np.ndarray:
         """Columns: exp(-tau (H - E)) |start>, then its derivative as H moves in each direction."""
         level = self._solver.level(x)
-        if self.tau * level.norm > _MAX_COOLING:
-            raise ValueError(
-                f"tau |H| = {self.tau * level.norm:g} is past the limit of {_MAX_COOLING:g}. "
+        if self.tau * level.norm > limits.COOLING:
+            raise limits.TooLargeError(
+                f"tau |H| = {self.tau * level.norm:g} is past the limit of {limits.COOLING:g}. "
                 "GroundState is the limit of large tau."
             )
         reach = self.tau * level.norm

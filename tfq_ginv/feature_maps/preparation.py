@@ -7,13 +7,12 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfq_ginv import limits
 from tfq_ginv.hamiltonians.ground import GroundSolver, plus_state
 from tfq_ginv.hamiltonians.sector import require_solvable
 from tfq_ginv.hamiltonians.words import Terms
 
 Start: TypeAlias = cirq.AbstractCircuit | ArrayLike | None
-
-MAX_PREPARED_QUBITS = 16
 
 
 def as_start(start: Start, qubits: Sequence[cirq.Qid]) -> cirq.Circuit | np.ndarray | None:
@@ -119,8 +118,4 @@ def _against_fields(driver: Terms, qubits: Sequence[cirq.Qid]) -> Iterator[cirq.
 
 
 def _require_preparable(n: int) -> None:
-    if n > MAX_PREPARED_QUBITS:
-        raise ValueError(
-            f"Preparing an arbitrary state of {n} qubits takes too many gates: the limit "
-            f"is {MAX_PREPARED_QUBITS} qubits."
-        )
+    limits.require_at_most(n, limits.PREPARED_QUBITS, "qubits of an arbitrary state to prepare")

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse.linalg
 import sympy
 
+from tfq_ginv import limits
 from tfq_ginv.paulis import word_matrix
 
 from . import trotter
@@ -19,7 +20,6 @@ from .words import Real, as_real, as_words, pauli_terms, words_commute
 if TYPE_CHECKING:
     from .product_formula import ProductFormula
 
-_MAX_MATRIX_QUBITS = 13
 _DENSE_IS_FASTER_QUBITS = 6
 _TERMS_SHOWN = 4
 _CHARACTERS_SHOWN = 24
@@ -123,11 +123,10 @@ class PauliEvolution(ValueGate):
     def _unitary_(self) -> np.ndarray:
         if self._is_parameterized_():
             return NotImplemented
-        if self.num_qubits() > _MAX_MATRIX_QUBITS:
-            raise ValueError(
-                f"A dense matrix is built for at most {_MAX_MATRIX_QUBITS} qubits, but {self} acts "
-                f"on {self.num_qubits()}. Simulate the circuit instead."
-            )
+        advice = "Simulate the circuit instead."
+        limits.require_at_most(
+            self.num_qubits(), limits.EVOLUTION_MATRIX_QUBITS, "a matrix's qubits", advice
+        )
         energies, vectors = np.linalg.eigh(self._hamiltonian().toarray())
         return (vectors * np.exp(-1j * self.time * energies)) @ vectors.conj().T
 

@@ -1,13 +1,13 @@
 """Trotter-Suzuki splittings of a Pauli sum, and bounds on their error."""
 
 import math
-import numbers
 from collections.abc import Sequence
 
 import cirq
 import numpy as np
 
 from tfq_ginv import paulis
+from tfq_ginv.checks import positive_integer
 
 from .words import Real, to_pauli_sum
 
@@ -70,8 +70,7 @@ def error_bound(terms: Terms, time: float, steps: int, order: int) -> float:
 
 def _stage_fractions(steps: int, order: int) -> np.ndarray:
     """The share of one step that each first- or second-order stage takes (Suzuki's recursion)."""
-    if not isinstance(steps, numbers.Integral) or steps < 1:
-        raise ValueError(f"steps must be a positive integer, got {steps!r}.")
+    steps = positive_integer(steps, "steps")
     if order not in _ORDERS:
         raise ValueError(f"order must be one of {_ORDERS}, got {order!r}.")
     fractions = np.ones(1)

@@ -12,19 +12,15 @@ import cirq
 import numpy as np
 from sympy.combinatorics import Permutation, PermutationGroup
 
-from tfq_ginv.checks import positive_integer
-from tfq_ginv.groups import display
+from tfq_ginv import display, limits
+from tfq_ginv.checks import as_qubits, positive_integer
 from tfq_ginv.groups.elements import Element
-from tfq_ginv.groups.paulis import Terms, TooLargeError, add
+from tfq_ginv.groups.paulis import Terms, add
 from tfq_ginv.progress import pulse
 
 Seed: TypeAlias = int | np.random.Generator | None
 Qubits: TypeAlias = int | Sequence[cirq.Qid]
 
-_MAX_QUBITS = 100_000
-_MAX_LISTED_ORDER = 2000
-_MAX_LISTED_QUBITS = 12
-_MAX_PERMUTATIONS = 50_000
 _WALK_ROUNDS = 32
 # An irrational fraction of a turn, whose powers come arbitrarily close to every angle.
 _GENERIC_TIME = (math.sqrt(5) - 1) / 2
@@ -43,7 +39,7 @@ class Group:
     """
 
     def __init__(self, n: Qubits) -> None:
-        self._qubits = as_qubits(n)
+        self._qubits = tuple(sorted(as_qubits(n)))
 
     @property
     def qubits(self) -> tuple[cirq.Qid, ...]:
@@ -118,11 +114,11 @@ class Group:
         permutations = self._permutation_group
         if permutations is None and (listed := self._listed_elements) is not None:
             return list(listed)
-        if permutations is None or self.order > _MAX_PERMUTATIONS:
-            raise ValueError(
+        if permutations is None or self.order > limits.LISTED_PERMUTATIONS:
+            raise limits.TooLargeError(
                 f"{self!r:.80} has too many elements or qubits to list. The limits are "
-                f"{_MAX_PERMUTATIONS:,} permutations of qubits, or else {_MAX_LISTED_ORDER:,} "
-                f"elements on {_MAX_LISTED_QUBITS} qubits."
+                f"{limits.LISTED_PERMUTATIONS:,} permutations of qubits, or else "
+                f"{limits.LISTED_ELEMENTS:,} elements on {limits.LISTED_QUBITS} qubits."
             )
         return [Element.from_permutation(image) for image in permutations.generate(af=True)]
 
@@ -147,7 +143,7 @@ class Group:
     def _commutant_dimension(self, copies: int) -> int | None:
         """The dimension, where characters give it without listing a basis."""
         permutations = self._permutation_group
-        if permutations is None or self.order > _MAX_PERMUTATIONS:
+        if permutations is None or self.order > limits.LISTED_PERMUTATIONS:
             return None
         fixed_words = (4 ** (copies * element.cycles) for element in permutations.generate())
         return sum(fixed_words) // int(self.order)
@@ -170,7 +166,7 @@ class Group:
     @functools.cached_property
     def _listed_elements(self) -> list[Element] | None:
         """All elements up to phase, told apart by what they do to a generic state."""
-        if self.lie_terms or self.n > _MAX_LISTED_QUBITS:
+        if self.lie_terms or self.n > limits.LISTED_QUBITS:
             return None
         start, probe = np.random.default_rng(0).normal(size=(2, 2**self.n, 2)) @ [1, 1j]
         found: list[tuple[tuple[int, ...], np.ndarray]] = [((), start[None])]
@@ -183,7 +179,7 @@ class Group:
                 if abs(np.array(marks) - mark).min() > 1e-9:
                     marks.append(mark)
                     found.append(((*path, index), image))
-            if len(found) > _MAX_LISTED_ORDER:
+            if len(found) > limits.LISTED_ELEMENTS:
                 return None
         return [
             Element.chain(self.n, [self.unitaries[i] for i in path], f"generators {list(path)}")
@@ -270,18 +266,6 @@ class Copies(Group):
 
     def __repr__(self) -> str:
         return f"{self.group!r}.on_copies({self.copies})"
-
-
-def as_qubits(n: Qubits) -> tuple[cirq.Qid, ...]:
-    if not isinstance(n, Sequence):
-        if (count := positive_integer(n, "The number of qubits")) > _MAX_QUBITS:
-            raise TooLargeError(f"{count:,} qubits are too many: the limit is {_MAX_QUBITS:,}.")
-        return tuple(cirq.LineQubit.range(count))
-    if not n or not all(isinstance(q, cirq.Qid) and q.dimension == 2 for q in n):
-        raise ValueError(f"Expected a number of qubits or a list of Cirq qubits, got {n!r}.")
-    if len(set(n)) < len(n):
-        raise ValueError(f"The qubits must be distinct, got {n!r}.")
-    return tuple(sorted(n))
 
 
 def check_group(group: Any) -> Group:

@@ -8,18 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
+from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import counting, orbits, paulis, sectors
 from tfq_ginv.groups.base import Copies, Group, check_group
 from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
-from tfq_ginv.groups.paulis import Terms, TooLargeError
+from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.permutations import Symmetric
 from tfq_ginv.groups.spaces import Basis, Operator, listed
 from tfq_ginv.groups.twirling import twirl_terms
 from tfq_ginv.progress import pulse, task
 
-_MAX_TWIRLED = 4096
-_MAX_TWIRLED_TERMS = 2**24
 _ALWAYS_BY_WORDS = 6
 
 
@@ -74,8 +73,12 @@ def _by_structure(group: Group, copies: int, locality: int | None, progress: boo
     if locality:
         return _by_shells(group, copies, locality, None, progress)
     dimension, qubits = group._commutant_dimension(copies), group.n * copies
-    by_orbits = orbits.is_clifford(group) and (dimension or 4**qubits <= paulis.MAX_WORDS)
-    if by_orbits or qubits <= _ALWAYS_BY_WORDS or (dimension and qubits > sectors.MAX_QUBITS):
+    by_orbits = orbits.is_clifford(group) and (dimension or 4**qubits <= limits.PAULI_WORDS)
+    if (
+        by_orbits
+        or qubits <= _ALWAYS_BY_WORDS
+        or (dimension and qubits > limits.NUMERICAL_COMMUTANT_QUBITS)
+    ):
         return _by_shells(group, copies, group.n, dimension, progress)
     return SectorBasis(group, copies)
 
@@ -84,22 +87,16 @@ def independent_twirls(
     seeds: Sequence[Terms], group: Group, copies: int, max_terms: int
 ) -> list[Terms]:
     """The twirls of Hermitian `seeds`, without those that earlier ones already span."""
-    if len(seeds) > _MAX_TWIRLED:
-        raise TooLargeError(
-            f"Twirling {len(seeds):,} operators is too large a task: the limit is "
-            f"{_MAX_TWIRLED:,}. Use a smaller locality."
-        )
+    advice = "Use a smaller locality."
+    limits.require_at_most(len(seeds), limits.TWIRLED_OPERATORS, "operators to twirl", advice)
     nonzero, covered, clifford = [], set(), orbits.is_clifford(group)
     for seed in seeds:
         if len(seed.words) == 1 and seed.words.tobytes() in covered:
             continue
         pulse()
         terms = twirl_terms(seed, group, copies).hermitian("A generator")
-        if len(terms.words) > max_terms:
-            raise TooLargeError(
-                f"Twirling over {group!r} gives an operator of {len(terms.words):,} Pauli terms, "
-                f"which is too large: the limit is {max_terms:,}. Use fewer qubits or copies."
-            )
+        advice = "Use fewer qubits or copies."
+        limits.require_at_most(len(terms.words), max_terms, "Pauli terms of a twirl", advice)
         nonzero += [terms] if len(terms.words) else []
         if len(seed.words) == 1 and clifford:  # One twirl serves a whole orbit.
             covered.update(paulis.keys(terms.words).tolist())
@@ -109,7 +106,7 @@ def independent_twirls(
 def _twirled(group: Group, copies: int, locality: int) -> Basis:
     shells = [paulis.words_on(sites, group.n, copies) for sites in range(locality + 1)]
     seeds = [Terms(word[None], np.ones(1)) for word in np.concatenate(shells)]
-    twirls = independent_twirls(seeds, group, copies, _MAX_TWIRLED_TERMS // len(seeds))
+    twirls = independent_twirls(seeds, group, copies, limits.TWIRLED_TERMS // len(seeds))
     return Basis.of(group.on_copies(copies).qubits, twirls)
 
 

@@ -12,17 +12,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tfq_ginv import limits
 from tfq_ginv.groups import paulis
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.continuous import LocalUnitary, Orthogonal, Unitary
 from tfq_ginv.groups.counting import count_by_support, support_at
-from tfq_ginv.groups.paulis import Terms, TooLargeError
+from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.spaces import Basis, Operator
 
 Diagram = tuple[int, ...]
 
 DIAGRAM_GROUPS = (Unitary, Orthogonal, LocalUnitary)
-_MAX_DIAGRAMS = 150_000
 
 
 class DiagramBasis(Basis):
@@ -67,10 +67,10 @@ def independent_diagrams(copies: int, d: int, brauer: bool) -> list[Diagram]:
     Those diagrams are kept whose partners have no increasing subsequence longer than d.
     """
     factors = range(1, 2 * copies, 2) if brauer else range(1, copies + 1)
-    if math.prod(factors[:20]) > _MAX_DIAGRAMS:
-        raise TooLargeError(
+    if math.prod(factors[:20]) > limits.DIAGRAMS:
+        raise limits.TooLargeError(
             f"The commutant of {copies} copies is too large to compute: it needs more than "
-            f"{_MAX_DIAGRAMS:,} diagrams. The limit is {7 if brauer else 8} copies."
+            f"{limits.DIAGRAMS:,} diagrams. The limit is {7 if brauer else 8} copies."
         )
     diagrams = (
         tuple(partners[leg] for leg in range(2 * copies))

@@ -9,7 +9,7 @@ import cirq
 import numpy as np
 from sympy.combinatorics import Permutation
 
-from tfq_ginv.groups import display
+from tfq_ginv import display
 from tfq_ginv.groups.paulis import check_matrix_size, pauli_combination, pauli_traces
 
 _KINDS = ("states", "density", "graphs", "features", "vectors")

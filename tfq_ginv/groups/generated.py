@@ -10,8 +10,9 @@ import cirq
 import numpy as np
 import scipy.linalg
 
-from tfq_ginv.groups import display
-from tfq_ginv.groups.base import Group, Qubits, as_qubits, check_group, check_same_size
+from tfq_ginv import display
+from tfq_ginv.checks import as_qubits
+from tfq_ginv.groups.base import Group, Qubits, check_group, check_same_size
 from tfq_ginv.groups.elements import Element, matrix_gate
 from tfq_ginv.groups.paulis import Terms, as_matrix, as_terms, is_pauli, matrix_on
 from tfq_ginv.paulis import masks

@@ -11,17 +11,17 @@ import cirq
 import numpy as np
 import scipy.sparse
 
+from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import lie_kernel, orbits, paulis
 from tfq_ginv.groups.base import Group, Qubits
 from tfq_ginv.groups.continuous import Orthogonal
 from tfq_ginv.groups.generated import Generated
-from tfq_ginv.groups.paulis import Terms, TooLargeError
+from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.spaces import Basis
 from tfq_ginv.progress import pulse, task
 
 MAX_DIMENSION = 100_000
-_MAX_ENTRIES = 3_000_000
 
 
 class LieAlgebra(Basis):
@@ -131,13 +131,13 @@ def _closed(
     given = np.split(terms, generators.indptr[1:-1])
 
     def close(masks: np.ndarray, sums: list[np.ndarray], exact: bool = False) -> tuple:
-        arguments = masks, *_joined(sums), len(given), exact, max_dimension, _MAX_ENTRIES
+        arguments = masks, *_joined(sums), len(given), exact, max_dimension, limits.LIE_TERMS
         masks, rows, status = _watched(arguments)
         if status == lie_kernel.TOO_LARGE:
-            raise TooLargeError(
+            raise limits.TooLargeError(
                 f"The Lie algebra is too large: it has at least {len(rows):,} dimensions over "
                 f"{len(masks):,} Pauli words, and the limits are max_dimension={max_dimension:,} "
-                f"and {_MAX_ENTRIES:,} terms."
+                f"and {limits.LIE_TERMS:,} terms."
             )
         return masks, rows, status == lie_kernel.CLOSED
 

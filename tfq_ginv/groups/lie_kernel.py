@@ -9,8 +9,9 @@ Where the floats drift from the residues, the kernel says so, and can run on res
 
 import heapq
 
-import numba
 import numpy as np
+
+from tfq_ginv.jit import jit
 
 PRIME = 2**31 - 1
 CLOSED, TOO_LARGE, UNSTABLE = range(3)
@@ -33,10 +34,8 @@ _SLOT = np.dtype(
     align=True,
 )
 
-_kernel = numba.njit(cache=True, nogil=True)
 
-
-@_kernel
+@jit
 def close(
     masks: np.ndarray,
     terms: np.ndarray,
@@ -103,7 +102,7 @@ def close(
     return words[:count], rows, CLOSED if len(rows) <= max_rows else TOO_LARGE
 
 
-@_kernel
+@jit
 def _grown(words: np.ndarray, slots: np.ndarray, count: int, needed: int) -> tuple:
     capacity = 64
     while capacity < needed:
@@ -122,7 +121,7 @@ def _grown(words: np.ndarray, slots: np.ndarray, count: int, needed: int) -> tup
     return new_words, new_slots, table, np.empty(capacity, np.int64)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _place(words: np.ndarray, table: np.ndarray, word: np.ndarray) -> int:
     """Where `word` is in the hash table, or the free place where it belongs."""
     mixed = np.uint64(0)
@@ -141,7 +140,7 @@ def _place(words: np.ndarray, table: np.ndarray, word: np.ndarray) -> int:
     return int(place)
 
 
-@_kernel
+@jit
 def _bit_count(bits: np.uint64) -> int:
     count = 0
     while bits:  # The compiler turns this loop into one instruction.
@@ -150,7 +149,7 @@ def _bit_count(bits: np.uint64) -> int:
     return count
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _anticommute(words: np.ndarray, a: int, b: int) -> bool:
     half, clashes = words.shape[1] // 2, np.uint64(0)
     for x in range(half):
@@ -158,7 +157,7 @@ def _anticommute(words: np.ndarray, a: int, b: int) -> bool:
     return _bit_count(clashes) % 2 == 1
 
 
-@_kernel
+@jit
 def _add_commutator(
     words: np.ndarray,
     slots: np.ndarray,
@@ -194,7 +193,7 @@ def _add_commutator(
     return size, count
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _add(
     slots: np.ndarray, touched: np.ndarray, size: int, word: int, value: float, residue: int
 ) -> int:
@@ -208,7 +207,7 @@ def _add(
     return size
 
 
-@_kernel
+@jit
 def _add_row(
     slots: np.ndarray, touched: np.ndarray, size: int, row: np.ndarray, value: float, residue: int
 ) -> int:
@@ -217,12 +216,12 @@ def _add_row(
     return size
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _cancelled(slot: np.record, exact: bool) -> bool:
     return slot.residue == 0 or (not exact and abs(slot.value) <= _CANCELLED * slot.scale)
 
 
-@_kernel
+@jit
 def _collect(slots: np.ndarray, touched: np.ndarray, size: int, exact: bool) -> tuple:
     """Takes out the vector being summed, and says whether its floats can still be trusted."""
     row, kept = np.empty(size, ENTRY), 0
@@ -242,7 +241,7 @@ def _collect(slots: np.ndarray, touched: np.ndarray, size: int, exact: bool) -> 
     return exact or stable, row[:kept].copy()
 
 
-@_kernel
+@jit
 def _insert(
     rows: list[np.ndarray],
     waiting: list[tuple[int, int]],
@@ -295,7 +294,7 @@ def _insert(
     return stable, gained
 
 
-@_kernel
+@jit
 def _link(links: list[int], slot: np.record, row: int) -> None:
     link = links[0] >> 32
     if link:
@@ -306,7 +305,7 @@ def _link(links: list[int], slot: np.record, row: int) -> None:
     links[link], slot.holders = slot.holders << 32 | row, link
 
 
-@_kernel
+@jit
 def _inverse(residue: int) -> int:
     """By Fermat's little theorem."""
     result, exponent = 1, PRIME - 2

@@ -14,6 +14,7 @@ import scipy.linalg
 import scipy.sparse as sparse
 from scipy.sparse.csgraph import connected_components
 
+from tfq_ginv import limits
 from tfq_ginv.groups import paulis
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.elements import (
@@ -23,11 +24,10 @@ from tfq_ginv.groups.elements import (
     targets,
     transfer_matrix,
 )
-from tfq_ginv.groups.paulis import ROUNDING, Terms, TooLargeError
+from tfq_ginv.groups.paulis import ROUNDING, Terms
 from tfq_ginv.progress import pulse
 
 _MAX_GATE_QUBITS = 4
-_MAX_BLOCK = 2500
 
 Images = tuple[np.ndarray, Terms]
 """For each of many terms, the index of the word that it came from; and the terms."""
@@ -48,7 +48,7 @@ def project(terms: Terms, group: Group) -> Terms:
 
 def conjugate(terms: Terms, element: Element) -> Terms:
     """V terms V†, for Hermitian terms."""
-    if any(map(_is_wide, element.operations)) and element.n <= paulis.MAX_MATRIX_QUBITS:
+    if any(map(_is_wide, element.operations)) and element.n <= limits.OPERATOR_MATRIX_QUBITS:
         return Terms.from_matrix(element.act(terms.matrix()[None])[0]).hermitian("An operator")
     return paulis.combine(_conjugates(element, terms.words), terms.coefficients)
 
@@ -120,7 +120,7 @@ def _conjugates(element: Element, words: np.ndarray) -> Images:
             sources, terms = images
             images = sources, terms._replace(words=terms.words[:, source_order(op, element.n)])
         elif _is_wide(op):
-            raise TooLargeError(
+            raise limits.TooLargeError(
                 f"{element.name} has a gate on {len(op.qubits)} qubits, which is too large on a "
                 f"register of {element.n}: give it as gates on at most {_MAX_GATE_QUBITS} qubits."
             )
@@ -193,11 +193,8 @@ def _null_space(gram: sparse.csr_array) -> sparse.csr_array:
     gram.eliminate_zeros()
     labels = connected_components(gram, directed=False)[1]
     sizes = np.bincount(labels)
-    if sizes.max() > _MAX_BLOCK:
-        raise TooLargeError(
-            f"This needs a null space of {sizes.max():,} linked Pauli words, which is too large: "
-            f"the limit is {_MAX_BLOCK:,}. Use a smaller locality, or fewer qubits or copies."
-        )
+    advice = "Use a smaller locality, or fewer qubits or copies."
+    limits.require_at_most(sizes.max(), limits.LINKED_WORDS, "linked Pauli words", advice)
     order = np.argsort(labels, kind="stable")
     gram = gram[order][:, order]
     solved: dict[bytes, sparse.coo_array] = {}  # Most blocks recur, on other qubits.

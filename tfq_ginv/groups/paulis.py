@@ -14,10 +14,9 @@ import numpy as np
 import scipy.sparse
 import sympy
 
+from tfq_ginv import limits
 from tfq_ginv.gates import PauliEvolution
 
-MAX_WORDS = 300_000
-MAX_MATRIX_QUBITS = 12
 ROUNDING = 1e-12
 
 _GATES: tuple = (cirq.I, cirq.X, cirq.Y, cirq.Z)
@@ -116,24 +115,14 @@ class Terms(NamedTuple):
         return Terms(np.pad(self.words, ((0, 0), (offset, after))), self.coefficients)
 
 
-class TooLargeError(ValueError):
-    """A request past a stated limit on time or memory."""
-
-
-def check_matrix_size(qubits: int, limit: int = MAX_MATRIX_QUBITS) -> None:
-    if qubits > limit:
-        raise TooLargeError(
-            f"This needs a dense matrix on {qubits} qubits, which is too large: the limit is "
-            f"{limit}. Use fewer qubits or copies."
-        )
+def check_matrix_size(qubits: int, limit: int = limits.OPERATOR_MATRIX_QUBITS) -> None:
+    advice = "Use fewer qubits or copies."
+    limits.require_at_most(qubits, limit, "a dense matrix's qubits", advice)
 
 
 def check_word_count(count: int) -> None:
-    if count > MAX_WORDS:
-        raise TooLargeError(
-            f"This needs at least {min(count, 10**18):,} Pauli words, which is too large: the "
-            f"limit is {MAX_WORDS:,}. Use a smaller locality, or fewer qubits or copies."
-        )
+    advice = "Use a smaller locality, or fewer qubits or copies."
+    limits.require_at_most(count, limits.PAULI_WORDS, "Pauli words", advice)
 
 
 def rank(words: np.ndarray) -> np.ndarray:

@@ -10,18 +10,18 @@ import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
-from tfq_ginv.groups import display, orbits, paulis
+from tfq_ginv import display, limits
+from tfq_ginv.groups import orbits, paulis
 from tfq_ginv.groups.base import Group, check_group, check_same_size
 from tfq_ginv.groups.commutants import commutant
 from tfq_ginv.groups.continuous import Orthogonal, Unitary
 from tfq_ginv.groups.generated import Generated
 from tfq_ginv.groups.lie import LieAlgebra, orthogonal_complement
-from tfq_ginv.groups.paulis import Terms, TooLargeError
+from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.spaces import Basis, Operator, listed
 from tfq_ginv.groups.twirling import asymmetric_part, project_onto, register, twirl_terms
 from tfq_ginv.progress import mapped, task
 
-_MAX_COMPARED = 2500
 _TOLERANCE = 1e-7
 
 
@@ -153,11 +153,8 @@ def _select(
     smallest, basis = min(((g, space(g)) for g in groups), key=lambda pair: pair[1].dimension)
     if not basis or len(groups + excluding) == 1:
         return basis
-    if basis.dimension > _MAX_COMPARED:
-        raise TooLargeError(
-            f"A space of {basis.dimension:,} observables is too large to compare between groups: "
-            f"the limit is {_MAX_COMPARED:,}. Use fewer qubits or copies, or a smaller locality."
-        )
+    advice = "Use fewer qubits or copies, or a smaller locality, to compare groups."
+    limits.require_at_most(basis.dimension, limits.COMPARED_OBSERVABLES, "observables", advice)
     operators = [element.terms for element in basis]
     words, rows = paulis.stack(operators)
     # Rows of `kept` are coordinates of orthonormal operators.

@@ -12,11 +12,9 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse import csgraph
 
+from tfq_ginv import limits
 from tfq_ginv.groups.base import Group
-from tfq_ginv.groups.paulis import TooLargeError
 from tfq_ginv.progress import pulse
-
-MAX_QUBITS = 10
 
 _ATTEMPTS = (4, 8, 16, 32, 64, 64, 64, 64)
 _DEGENERATE = 2e-7
@@ -26,11 +24,12 @@ _NEGLIGIBLE = 1e-5
 @functools.lru_cache(maxsize=8)
 def sectors(group: Group, copies: int) -> list[np.ndarray]:
     """An orthonormal basis [2^n, dimension, multiplicity] for each irreducible representation."""
-    if group.n * copies > MAX_QUBITS:
-        raise TooLargeError(
+    if group.n * copies > limits.NUMERICAL_COMMUTANT_QUBITS:
+        raise limits.TooLargeError(
             f"The commutant of {group!r} on {group.n * copies} qubits is too large to compute "
-            f"numerically: the limit is {MAX_QUBITS} qubits over all copies. Use fewer qubits or "
-            "copies; or bound a commutant with locality=, and twirl Pauli sums, not matrices."
+            f"numerically: the limit is {limits.NUMERICAL_COMMUTANT_QUBITS} qubits over all "
+            "copies. Use fewer qubits or copies; or bound a commutant with locality=, and twirl "
+            "Pauli sums, not matrices."
         )
     rng = np.random.default_rng(0)
     generators = [element.matrix() for element in group.generators] or [np.eye(2**group.n)]

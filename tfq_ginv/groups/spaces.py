@@ -12,8 +12,8 @@ from typing import Any
 import cirq
 import numpy as np
 
-from tfq_ginv.groups import display
-from tfq_ginv.groups.paulis import Terms, TooLargeError
+from tfq_ginv import display, limits
+from tfq_ginv.groups.paulis import Terms
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -53,7 +53,7 @@ class Operator:
     def _formula(self) -> str:
         try:
             return display.formula(self.terms, self.qubits)
-        except TooLargeError:
+        except limits.TooLargeError:
             return "(too many Pauli terms to write out)"
 
 
@@ -76,7 +76,7 @@ class Basis(Sequence):
 
     def __len__(self) -> int:
         if self.dimension > sys.maxsize:
-            raise TooLargeError(f"{self!r} is too large for len(): use .dimension.")
+            raise limits.TooLargeError(f"{self!r} is too large for len(): use .dimension.")
         return self.dimension
 
     def __bool__(self) -> bool:
@@ -102,7 +102,7 @@ class Basis(Sequence):
 
     def _repr_html_(self) -> str:
         rows = []
-        with contextlib.suppress(TooLargeError):
+        with contextlib.suppress(limits.TooLargeError):
             for index, item in enumerate(itertools.islice(self, display.MAX_ROWS)):
                 if not isinstance(item, Operator):
                     terms = Terms.from_pauli_sum(item, self.qubits)

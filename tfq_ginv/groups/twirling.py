@@ -8,11 +8,12 @@ from typing import Any
 import cirq
 import numpy as np
 
+from tfq_ginv import limits
 from tfq_ginv.groups import counting, orbits, paulis, sectors
 from tfq_ginv.groups.base import Copies, Group, check_group
 from tfq_ginv.groups.continuous import LocalUnitary
 from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
-from tfq_ginv.groups.paulis import Terms, TooLargeError
+from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.permutations import Symmetric
 from tfq_ginv.progress import task
 
@@ -62,8 +63,8 @@ def twirl_terms(terms: Terms, group: Group, copies: int = 1) -> Terms:
         return terms
     if isinstance(group, LocalUnitary) and copies <= 5:
         return _site_by_site(terms, group.n, copies)
-    fits_matrix = group.n * copies <= sectors.MAX_QUBITS
-    with contextlib.suppress(TooLargeError) if fits_matrix else contextlib.nullcontext():
+    fits_matrix = group.n * copies <= limits.NUMERICAL_COMMUTANT_QUBITS
+    with contextlib.suppress(limits.TooLargeError) if fits_matrix else contextlib.nullcontext():
         if isinstance(group, Symmetric):
             return _over_permutations(terms, group.n, copies)
         if isinstance(group, DIAGRAM_GROUPS) and (copies <= 3 or not fits_matrix):

@@ -2,23 +2,18 @@
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 import scipy.sparse
 
+from tfq_ginv import limits
 from tfq_ginv.hamiltonians.words import Terms
+from tfq_ginv.jit import jit
 from tfq_ginv.paulis import masks
 from tfq_ginv.progress import pulse
 
-MAX_QUBITS = 24
-MAX_ENTRIES = 2**27
-
 
 def require_solvable(n: int) -> None:
-    if n > MAX_QUBITS:
-        raise ValueError(
-            f"A state of {n} qubits is too large: the limit here is {MAX_QUBITS} qubits."
-        )
+    limits.require_at_most(n, limits.SOLVED_QUBITS, "qubits of a Hamiltonian to solve")
 
 
 class Sector:
@@ -39,11 +34,8 @@ class Sector:
         flips = np.unique([0, *(word[0] for word in words)])
         first, self._labels, sizes = _classes(words, start)
         self.dimension = len(first)
-        if len(operators) * self.dimension * len(flips) > MAX_ENTRIES:
-            raise ValueError(
-                f"The Hamiltonian is too large: {self.dimension:,} states after symmetry and "
-                f"{len(flips)} entries a row exceed the limit of {MAX_ENTRIES:,} entries."
-            )
+        count = len(operators) * self.dimension * len(flips)
+        limits.require_at_most(count, limits.HAMILTONIAN_ENTRIES, "entries of the Hamiltonian")
         self._root_sizes = np.sqrt(sizes)
         self._columns = self._labels[first[:, None] ^ flips]
         real = all(value.imag == 0 for *_, value in words)
@@ -119,7 +111,7 @@ def _classes(
     return first[order], np.argsort(order).astype(np.int32)[labels], sizes[order]
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _refine(
     colours: np.ndarray, flips: np.ndarray, signs: np.ndarray, stand_ins: np.ndarray
 ) -> np.ndarray:
@@ -138,14 +130,14 @@ def _refine(
     return refined
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _mix(value: np.ndarray) -> np.ndarray:
     value = (value ^ ((value >> 32) & 0xFFFFFFFF)) * 0x5851F42D4C957F2D
     value = (value ^ ((value >> 32) & 0xFFFFFFFF)) * 0x2545F4914F6CDD1D
     return value ^ ((value >> 32) & 0xFFFFFFFF)
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _sign(bits: np.ndarray) -> np.ndarray:
     """-1 to the number of set bits, of at most 32."""
     bits = bits ^ (bits >> 16)

@@ -10,10 +10,9 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
-from tfq_ginv import devices
+from tfq_ginv import devices, display
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.datasets.circuits import to_tensor
-from tfq_ginv.devices import drawing
 from tfq_ginv.devices.compilation import readout_circuit
 from tfq_ginv.hardware import estimation
 from tfq_ginv.hardware.shots import Shots
@@ -76,7 +75,7 @@ class Report:
         )
 
     def _repr_html_(self) -> str:
-        return drawing.summary_html("Report", self._rows())
+        return display.summary("Report", self._rows())
 
     def _rows(self) -> dict[str, str]:
         return {
@@ -154,7 +153,7 @@ class Job:
         unfinished = "" if self._complete else ", in a run that did not finish"
         shots = f"{self._shots.total():,}{unfinished}" if self._shots else "none yet"
         draw = (lambda ax: self.draw(0, ax)) if self.circuits else None
-        return drawing.summary_html("Job", self.report()._rows() | {"shots": shots}, draw)
+        return display.summary("Job", self.report()._rows() | {"shots": shots}, draw)
 
     def draw(self, index: int = 0, ax: Any = None) -> Any:
         """Draws where a circuit lies on the processor, and returns the Matplotlib axes."""

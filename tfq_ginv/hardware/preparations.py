@@ -7,8 +7,7 @@ import cirq
 import numpy as np
 import scipy.linalg
 
-from tfq_ginv import engine
-from tfq_ginv.devices.lowering import MAX_MATRIX_QUBITS
+from tfq_ginv import engine, limits
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.feature_maps.preparation import prepare
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -17,8 +16,6 @@ from tfq_ginv.observables.time_reversal import as_unitaries
 from tfq_ginv.progress import pulse
 
 # A vector on n qubits takes up to 2^(n + 1) CNOTs, one after another.
-_MAX_VECTOR_QUBITS = 10
-_MAX_DICKE_STEPS = 2500  # qubits times the most ones
 _NEGLIGIBLE_EIGENVALUE = 1e-6
 
 
@@ -52,7 +49,10 @@ def from_data(data: np.ndarray, blueprint: Blueprint, dicke: bool) -> list[Prepa
     if dicke and not blueprint.unitaries:
         engine.check_states(data)
         return [_from_dicke(amplitudes) for amplitudes in data.astype(complex)]
-    _require_at_most(len(qubits), MAX_MATRIX_QUBITS if blueprint.unitaries else _MAX_VECTOR_QUBITS)
+    _require_at_most(
+        len(qubits),
+        limits.COMPILED_MATRIX_QUBITS if blueprint.unitaries else limits.EXPORTED_VECTOR_QUBITS,
+    )
     if blueprint.unitaries:
         # Single precision leaves a matrix too far from unitary to compile.
         exact = (scipy.linalg.polar(one.astype(complex))[0] for one in as_unitaries(data))
@@ -78,10 +78,10 @@ def _from_dicke(amplitudes: np.ndarray) -> Preparation:
     With up to k ones among n, that takes under 6 k n CNOTs.
     """
     n, most = len(amplitudes) - 1, int(np.flatnonzero(amplitudes)[-1])
-    if most * n > _MAX_DICKE_STEPS:
-        raise ValueError(
+    if most * n > limits.EXPORTED_DICKE_STEPS:
+        raise limits.TooLargeError(
             f"Preparing up to {most} ones among {n} qubits takes too deep a circuit: the product "
-            f"of the two may be {_MAX_DICKE_STEPS:,}. Give the data as circuits."
+            f"of the two may be {limits.EXPORTED_DICKE_STEPS:,}. Give the data as circuits."
         )
     qubits, sizes = cirq.LineQubit.range(n), abs(amplitudes)
     gates = cirq.I.on_each(qubits)
@@ -113,13 +113,13 @@ def _from_state(state: np.ndarray, n: int) -> Preparation:
         purified[:, :rank] = vectors[:, -rank:] * np.sqrt(weights[-rank:])
         state = purified.ravel()
     qubits = cirq.LineQubit.range(len(state).bit_length() - 1)
-    _require_at_most(len(qubits), _MAX_VECTOR_QUBITS)
+    _require_at_most(len(qubits), limits.EXPORTED_VECTOR_QUBITS)
     return Preparation(prepare(state / np.linalg.norm(state), qubits), tuple(qubits[:n]))
 
 
 def _require_at_most(count: int, limit: int) -> None:
     if count > limit:
-        raise ValueError(
+        raise limits.TooLargeError(
             f"Preparing this array takes {count} qubits, and its circuit would be too deep: the "
             f"limit is {limit}. Give the data as circuits, with tfq_ginv.datasets.to_tensor."
         )

@@ -5,14 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables import LocalPermutations
 from tfq_ginv.observables.permutations import distinct_terms
-
-_MAX_COPIES = 6
 
 
 class _PureStatePermutations(LocalPermutations):
@@ -49,8 +48,7 @@ class LearnedEntanglement(QuantumLayer):
         super().__init__(**kwargs)
         if positive_integer(copies, "copies") < 2:
             raise ValueError("One copy cannot show entanglement (Theorem 6): use copies=2 or more.")
-        if copies > _MAX_COPIES:
-            raise ValueError(f"`copies` may be at most {_MAX_COPIES}, but is {copies}.")
+        limits.require_at_most(copies, limits.PERMUTED_COPIES, "`copies`")
         self.copies, self.allow_mixed = copies, allow_mixed
         self.locality = positive_integer(locality, "locality")
         self.units = positive_integer(units, "units")

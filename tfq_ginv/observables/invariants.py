@@ -8,11 +8,11 @@ from typing import Any
 import cirq
 import numpy as np
 
+from tfq_ginv import limits
 from tfq_ginv.groups import Group, Symmetric, commutant
 from tfq_ginv.groups.commutants import SectorBasis
 from tfq_ginv.groups.counting import count_by_support
 from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, Diagram, DiagramBasis, as_permutation, expand
-from tfq_ginv.groups.paulis import TooLargeError
 from tfq_ginv.groups.spaces import Basis
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import Observable, Setting
@@ -23,8 +23,6 @@ from tfq_ginv.observables.pauli_products import PauliProducts
 from tfq_ginv.observables.permutations import LocalPermutations
 from tfq_ginv.observables.time_reversal import BellProjector
 
-_MAX_ELEMENTS = 20_000
-_MAX_TERMS = 4**10
 _MAX_TERMS_IN_PLAN = 2048
 
 
@@ -33,37 +31,36 @@ def commutant_readout(
 ) -> tuple[Basis, list[cirq.PauliSum | Observable]]:
     """A basis of the commutant, and readouts on `qubits` whose outputs are its expectations."""
     basis = commutant(group, copies, locality=locality)
-    if basis.dimension > _MAX_ELEMENTS:
-        raise TooLargeError(
-            f"The commutant of {group!r} has {basis.dimension:,} dimensions, which is too large to "
-            f"train: the limit is {_MAX_ELEMENTS:,}. Bound it with locality=."
-        )
+    advice = "Bound the commutant with locality=."
+    limits.require_at_most(
+        basis.dimension, limits.TRAINED_INVARIANTS, "invariants to train", advice
+    )
     if isinstance(basis, DiagramBasis) and isinstance(group, DIAGRAM_GROUPS):
         return basis, _diagram_readout(basis)
     if isinstance(group, Symmetric) and copies == 1:
         sites = min(locality or group.n, group.n)
         if count_by_support(group.n, 3, sites) > _MAX_TERMS_IN_PLAN:
             return basis, [CollectiveMoments(sites)]
-    if locality is None and 4 ** len(basis.qubits) > _MAX_TERMS:
+    if locality is None and 4 ** len(basis.qubits) > limits.INVARIANT_TERMS:
         raise _too_many_terms(group)
     if isinstance(basis, SectorBasis):
-        if basis.dimension * 4 ** len(basis.qubits) > 4 * _MAX_TERMS:
+        if basis.dimension * 4 ** len(basis.qubits) > 4 * limits.INVARIANT_TERMS:
             raise _too_many_terms(group)
         basis = basis.canonical()
     operators, count = [], 0
     for element in basis:
         operators.append(element.terms)
-        if (count := count + len(element.terms.words)) > _MAX_TERMS:
+        if (count := count + len(element.terms.words)) > limits.INVARIANT_TERMS:
             raise _too_many_terms(group)
     if copies == 1 and count <= _MAX_TERMS_IN_PLAN:
         return basis, [terms.pauli_sum(qubits) for terms in operators]
     return basis, [PauliProducts(operators, copies)]
 
 
-def _too_many_terms(group: Group) -> TooLargeError:
-    return TooLargeError(
-        f"The commutant of {group!r} is too large to train: it has over {_MAX_TERMS:,} Pauli "
-        "terms. Bound it with locality=."
+def _too_many_terms(group: Group) -> limits.TooLargeError:
+    return limits.TooLargeError(
+        f"The commutant of {group!r} is too large to train: over {limits.INVARIANT_TERMS:,} "
+        "Pauli terms. Bound it with locality=."
     )
 
 

@@ -2,10 +2,11 @@
 
 import functools
 
-import numba
 import numpy as np
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+from tfq_ginv.jit import jit
+
+_kernel = jit(fastmath={"reassoc", "contract"})
 
 # The amplitudes that one inner loop runs over.
 _TILE = 1024

@@ -7,12 +7,11 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import opt_einsum
 
+from tfq_ginv import limits
 from tfq_ginv.observables.subsystems import long_product
 
 Legs = tuple[Hashable, ...]
 Labelled = tuple[np.ndarray, Legs]
-
-MAX_ELEMENTS = 2**26
 
 
 class Network:
@@ -28,11 +27,9 @@ class Network:
         shapes = [tuple(sizes[leg] for leg in tensor) for tensor in legs]
         path, cost = opt_einsum.contract_path(equation, *shapes, shapes=True, optimize="greedy")
         self.largest = max(int(cost.largest_intermediate), *map(math.prod, shapes))
-        if cost.largest_intermediate > MAX_ELEMENTS:
-            raise ValueError(
-                f"This contraction needs a tensor of {self.largest:.2g} elements, and the limit "
-                f"is {MAX_ELEMENTS:.2g}. Use fewer copies or permute fewer qubits."
-            )
+        advice = "Use fewer copies or permute fewer qubits."
+        elements = int(cost.largest_intermediate)
+        limits.require_at_most(elements, limits.CONTRACTION_ELEMENTS, "tensor entries", advice)
         self._legs = legs
         # Each step joins two earlier tensors and takes the next free number.
         self._steps: list[tuple[int, int]] = []

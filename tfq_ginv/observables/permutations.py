@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import cirq
 import numpy as np
 
+from tfq_ginv import limits
 from tfq_ginv.circuits.measurements import hadamard_test
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import (
@@ -20,12 +21,10 @@ from tfq_ginv.observables.base import (
 )
 from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.network import Legs, Network
-from tfq_ginv.observables.subsystem_purities import MAX_QUBIT_SUM, SubsystemPurities
+from tfq_ginv.observables.subsystem_purities import SubsystemPurities
 
 Permutation = tuple[int, ...]
 Term = tuple[Permutation, ...]
-
-MAX_CANDIDATES = 20_000
 
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
@@ -105,7 +104,7 @@ class LocalPermutations(ChunkedObservable):
         ]
 
     def _cheaper_from_all_purities(self, n: int) -> bool:
-        many = 16 * len(self.permutations) > 2**n and 2 * n <= MAX_QUBIT_SUM
+        many = 16 * len(self.permutations) > 2**n and 2 * n <= limits.SUBSYSTEM_QUBITS
         return self.copies == 2 and many and not any(self.imaginary)
 
     def _swapped(self) -> np.ndarray:
@@ -127,10 +126,10 @@ def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:
     """
     locality, order = min(locality, n), math.factorial(min(copies, 20))
     candidates = sum(math.comb(n, m) * (order - 1) ** m for m in range(1, locality + 1))
-    if candidates > MAX_CANDIDATES or order > 720:
-        raise ValueError(
+    if candidates > limits.PERMUTATION_TERMS or order > 720:
+        raise limits.TooLargeError(
             f"Permuting {copies} copies of up to {locality} of {n} qubits gives too many terms: "
-            f"the limits are {MAX_CANDIDATES} terms and 6 copies. Lower locality or copies."
+            f"the limits are {limits.PERMUTATION_TERMS} terms and 6 copies. Lower the locality."
         )
     identity, *others = everything = list(itertools.permutations(range(copies)))
     terms = []

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tfq_ginv import limits
 from tfq_ginv.observables import kernels, subsystems
 from tfq_ginv.observables.base import Setting, bell_setting
 from tfq_ginv.observables.batches import ChunkedObservable
 
 # The most that the qubits of the state and those of the subset may number together.
-MAX_QUBIT_SUM = 30
 
 # Tr[rho_A^2] is 2^-|A| times the sum of the Pauli weights of all subsets of A.
 _WEIGHTS_TO_PURITIES = np.array([[1.0, 0.0], [0.5, 0.5]])
@@ -36,11 +36,10 @@ class SubsystemPurities(ChunkedObservable):
 
     def outputs(self, n: int) -> int:
         m = len(subsystems.resolve(self.subset, n))
-        if n + m > MAX_QUBIT_SUM:
-            raise ValueError(
-                f"All subsystems of {m} qubits in a state of {n} are too many to simulate: the "
-                f"two numbers may add up to {MAX_QUBIT_SUM}. Pass a smaller subset."
-            )
+        advice = "Pass a smaller subset."
+        limits.require_at_most(
+            n + m, limits.SUBSYSTEM_QUBITS, "qubits in the state plus the subset", advice
+        )
         return 2**m
 
     def _value(self, states: np.ndarray, n: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import sympy
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-_MAX_PRECISION_BITS = 4096
+from tfq_ginv import limits
 
 _CONSTANTS = {
     name: getattr(sympy.S, name)
@@ -65,7 +65,9 @@ def join(name: str, literals: list, arguments: list) -> sympy.Basic:
             return sympy.Symbol(symbol, **assumptions)
         case ["Dummy", str(symbol), dict(assumptions), int(index)]:
             return sympy.Dummy(symbol, dummy_index=index, **assumptions)
-        case ["Float", int(mantissa), int(exponent), int(bits)] if 0 < bits <= _MAX_PRECISION_BITS:
+        case ["Float", int(mantissa), int(exponent), int(bits)] if (
+            0 < bits <= limits.STORED_PRECISION_BITS
+        ):
             digits = (int(mantissa < 0), f"{abs(mantissa):x}", exponent, mantissa.bit_length())
             return sympy.Float(digits, precision=bits)
         case ["Rational", int(numerator), int(denominator)] if denominator > 0:

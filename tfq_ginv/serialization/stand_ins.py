@@ -8,9 +8,9 @@ from typing import Any
 import cirq
 import numpy as np
 
-from ..gates import CompositeGate, PauliEvolution
+from tfq_ginv import limits
 
-_MAX_MATRIX_SIDE = 1024
+from ..gates import CompositeGate, PauliEvolution
 
 
 class StoredQid(cirq.Qid):
@@ -62,7 +62,7 @@ def _plain_key(key: Any) -> Any:
 def _equivalent(operation: cirq.Operation, source: Any) -> cirq.Gate:
     shape, name = cirq.qid_shape(operation), type(source).__name__
     on_qubits = set(shape) <= {2}
-    fits_matrix = math.prod(shape) <= _MAX_MATRIX_SIDE
+    fits_matrix = math.prod(shape) <= limits.STORED_MATRIX_SIDE
     symbolic = cirq.is_parameterized(operation)
     composite = _decomposed(operation, name)
     # A gate's own matrix is what Cirq simulates, and its decomposition may differ by a phase.
@@ -82,8 +82,8 @@ def _equivalent(operation: cirq.Operation, source: Any) -> cirq.Gate:
             return cirq.KrausChannel(operators)
     raise TypeError(
         f"Cannot store {name}: it has no decomposition on its own qubits, and no fixed matrix or "
-        f"channel of side up to {_MAX_MATRIX_SIDE}. Give it a _decompose_ method, or a _json_dict_ "
-        "method and pass its class to tfq_ginv.serialization.register."
+        f"channel of side up to {limits.STORED_MATRIX_SIDE}. Give it a _decompose_ method, or a "
+        "_json_dict_ method and pass its class to tfq_ginv.serialization.register."
     )
 
 

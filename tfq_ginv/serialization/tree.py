@@ -10,9 +10,9 @@ import cirq
 import numpy as np
 import sympy
 
-from . import classes, expressions, stand_ins
+from tfq_ginv import limits
 
-MAX_DEPTH = 150
+from . import classes, expressions, stand_ins
 
 _JSON_SCALARS = frozenset({type(None), bool, int, str})
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
@@ -79,8 +79,10 @@ def read(node: Any, depth: int = 0) -> Any:
 
 
 def _deeper(depth: int) -> int:
-    if depth >= MAX_DEPTH:
-        raise ValueError(f"The value is nested more than {MAX_DEPTH} levels deep.")
+    if depth >= limits.NESTING_DEPTH:
+        raise limits.TooLargeError(
+            f"The value is nested more than {limits.NESTING_DEPTH} levels deep."
+        )
     return depth + 1
 
 
