@@ -1,18 +1,15 @@
 """Which classes are stored by name and fields, and how they are built again."""
 
 import functools
-import importlib
-import re
-import sys
 from typing import Any, TypeVar
 
 import cirq
 import sympy
 
+from . import names
+
 _Class = TypeVar("_Class", bound=type)
 
-_PACKAGE = "tfq_ginv"
-_OWN_NAME = re.compile(rf"{_PACKAGE}(\.(?!__)\w+)+")
 _REGISTERED: dict[str, type] = {}
 
 # Cirq's own JSON reader is not used: it passes text from the data to sympy, which runs it.
@@ -56,11 +53,8 @@ def stored_name(cls: type) -> str | None:
     """The name under which instances are stored, or None if the class does not take part."""
     if _REGISTERED.get(f"registered.{cls.__name__}") is cls:
         return f"registered.{cls.__name__}"
-    if _is_own(cls):
-        # The public name outlives a move between the files of a sub-package.
-        public = ".".join(cls.__module__.split(".")[:2])
-        exported = getattr(sys.modules[public], cls.__name__, None) is cls
-        return f"{public if exported else cls.__module__}.{cls.__name__}"
+    if cls.__module__.startswith("tfq_ginv."):
+        return names.name_of(cls)
     if _is_from_cirq(cls):
         try:
             return f"cirq.{cirq.json_cirq_type(cls)}"
@@ -98,14 +92,6 @@ def build(name: str, arguments: dict[str, Any]) -> Any:
     return getattr(cls, "_from_json_dict_", cls)(**arguments)
 
 
-def _is_own(cls: Any) -> bool:
-    return (
-        isinstance(cls, type)
-        and cls.__module__.startswith(f"{_PACKAGE}.")
-        and hasattr(cls, "_json_dict_")
-    )
-
-
 def _is_from_cirq(cls: Any) -> bool:
     return (
         isinstance(cls, type)
@@ -120,11 +106,7 @@ def _own_class(name: str) -> Any:
     module, _, attribute = name.rpartition(".")
     if module == "registered":
         raise ValueError(f"pass the class {attribute} to tfq_ginv.serialization.register first")
-    if _OWN_NAME.fullmatch(name):
-        cls = getattr(importlib.import_module(module), attribute, None)
-        if _is_own(cls):
-            return cls
-    raise ValueError(f"{name} is not a class that may be loaded")
+    return names.class_of(name)
 
 
 @functools.cache
