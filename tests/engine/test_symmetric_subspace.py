@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tfq_ginv import circuits, gates, groups
 from tfq_ginv.engine import Program
-from tfq_ginv.engine.methods.symmetric.operators import word_matrix
 from tfq_ginv.engine.states import Dicke
+from tfq_ginv.spin.dicke import word_matrix
 
 v, w, x = sympy.symbols("v w x")
 NAMES = {"weights": [v, w], "features": [x]}

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfq_ginv import paulis
-from tfq_ginv.gates.words import pauli_terms, to_pauli_sum, words_commute
+from tfq_ginv.paulis.strings import pauli_terms, to_pauli_sum, words_commute
 
 STRINGS = st.lists(st.text("IXYZ", min_size=3, max_size=3), min_size=1, max_size=7)
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from symmetry_cases import GROUPS, random_pauli_sum, rank
 
 from tfq_ginv import groups
-from tfq_ginv.groups import lie, lie_closure, orthogonal_complement
+from tfq_ginv.groups import lie_closure, orthogonal_complement
+from tfq_ginv.paulis import closure
 
 X, Y, Z = cirq.X, cirq.Y, cirq.Z
 
@@ -134,13 +135,13 @@ def test_two_generic_sums_give_every_traceless_operator():
 
 
 def test_an_interrupt_stops_the_kernel(monkeypatch):
-    close, found = lie.lie_kernel.close, []
+    close, found = closure.closure_kernel.close, []
 
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(lie.futures, "wait", interrupt)
-    monkeypatch.setattr(lie.lie_kernel, "close", lambda *given: found.append(close(*given)))
+    monkeypatch.setattr(closure.futures, "wait", interrupt)
+    monkeypatch.setattr(closure.closure_kernel, "close", lambda *given: found.append(close(*given)))
     with pytest.raises(KeyboardInterrupt):
         lie_closure(groups.Unitary(200))
-    assert len(found[0][1]) < lie.MAX_DIMENSION
+    assert len(found[0][1]) < closure.MAX_DIMENSION

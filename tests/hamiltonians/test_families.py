@@ -7,12 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfq_ginv import serialization
-from tfq_ginv.gates.words import to_pauli_sum
 from tfq_ginv.groups import Automorphisms, twirl
 from tfq_ginv.hamiltonians import Family, cluster, ising, transverse_ising, xxz
 from tfq_ginv.hamiltonians.ground import plus_state
 from tfq_ginv.hamiltonians.sector import Sector
-from tfq_ginv.hamiltonians.words import commuting_groups
+from tfq_ginv.paulis.strings import commuting_groups, to_pauli_sum
 
 X, Y, Z = cirq.X, cirq.Y, cirq.Z
 a, b, c = cirq.LineQubit.range(3)

@@ -9,9 +9,9 @@ from tfq_ginv.analysis.convolution import common_unit
 from tfq_ginv.feature_maps import Adiabatic
 from tfq_ginv.feature_maps.preparation import start_state
 from tfq_ginv.hamiltonians.sector import Sector
-from tfq_ginv.hamiltonians.words import to_terms
 from tfq_ginv.jit import jit
 from tfq_ginv.paulis import word_matrix
+from tfq_ginv.paulis.strings import to_terms
 from tfq_ginv.progress import task
 
 _MAX_CARRIED_QUBITS = 10

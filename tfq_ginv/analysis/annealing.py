@@ -14,7 +14,7 @@ from tfq_ginv.feature_maps.preparation import start_state
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import lowest_energies
 from tfq_ginv.hamiltonians.sector import Sector
-from tfq_ginv.hamiltonians.words import to_terms
+from tfq_ginv.paulis.strings import to_terms
 from tfq_ginv.progress import mapped, pulse, task
 
 MAX_CLOSED_DIMENSION = 512

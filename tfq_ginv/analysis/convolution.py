@@ -11,6 +11,7 @@ import scipy.signal
 
 from tfq_ginv import limits
 from tfq_ginv.jit import jit
+from tfq_ginv.paulis.spectra import distinct
 from tfq_ginv.progress import task
 
 _QUICK_WORK = 10**8
@@ -22,14 +23,6 @@ class Step(NamedTuple):
 
     frequencies: np.ndarray
     counts: np.ndarray
-
-
-def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sorts values and merges those equal up to rounding: (distinct, order, first of each)."""
-    order = np.argsort(values, kind="stable")
-    ordered = values[order]
-    firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > 1e-12 * abs(ordered).max())
-    return ordered[firsts], order, firsts
 
 
 def common_unit(values: np.ndarray) -> float | None:

@@ -11,12 +11,12 @@ import numpy as np
 import sympy
 
 from tfq_ginv import paulis
-from tfq_ginv.analysis import pauli_algebra as algebra
 from tfq_ginv.compilation.expressions import Expressions, Form
 from tfq_ginv.compilation.lowering import Lowering, Terms, describe, projected
-from tfq_ginv.feature_maps.preparation import walsh_hadamard
 from tfq_ginv.gates import PauliEvolution, ProductFormula
 from tfq_ginv.paulis import Word, bits
+from tfq_ginv.paulis import spectra as algebra
+from tfq_ginv.paulis.dense import walsh_hadamard
 from tfq_ginv.progress import pulse, task
 
 _MAX_EXPANDED_QUBITS = 4

@@ -10,12 +10,13 @@ import sympy
 
 from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
-from tfq_ginv.gates.words import words_commute
-from tfq_ginv.groups import paulis
 from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.commutants import independent_twirls
-from tfq_ginv.groups.paulis import Terms
+from tfq_ginv.groups.elements import evolution
 from tfq_ginv.groups.permutations import Symmetric
+from tfq_ginv.paulis import sums
+from tfq_ginv.paulis.strings import words_commute
+from tfq_ginv.paulis.sums import Terms
 from tfq_ginv.progress import task
 
 
@@ -47,7 +48,7 @@ def equivariant(
     with task("Equivariant generators", None, progress):
         chosen = _generators(group, copies, locality, generators, commuting_only)
     qubits = group.on_copies(copies).qubits
-    evolutions: list[Any] = [terms.evolution(qubits, 1.0) for terms in chosen]
+    evolutions: list[Any] = [evolution(terms, qubits, 1.0) for terms in chosen]
     circuit = cirq.Circuit(
         op.gate.with_time(sympy.Symbol(f"{prefix}_{layer}_{index}") / 2).on(*op.qubits)
         for layer in range(depth)
@@ -92,7 +93,7 @@ def _generators(
         seeds = list(_local_words(joint, positive_integer(locality, "locality")))
     else:
         seeds = [
-            _traceless(paulis.as_terms(seed, joint.qubits, "A generator").hermitian("A generator"))
+            _traceless(sums.as_terms(seed, joint.qubits, "A generator").hermitian("A generator"))
             for seed in own
         ]
     limit = limits.ANSATZ_TERMS
@@ -120,7 +121,7 @@ def _generators(
 def _local_words(group: Group, locality: int) -> Iterator[Terms]:
     supports: list[tuple[int, ...]] = [(qubit,) for qubit in range(group.n)]
     for size in range(1, min(locality, group.n) + 1):
-        paulis.check_word_count(len(supports) * 3**size)
+        sums.check_word_count(len(supports) * 3**size)
         for support in supports:
             for letters in itertools.product((1, 2, 3), repeat=size):
                 word = np.zeros((1, group.n), np.uint8)
@@ -149,7 +150,7 @@ def _without_redundant(generators: Sequence[Terms], commuting: Sequence[bool]) -
     reachable = cheap + [
         bracket
         for rotation, other in itertools.product(rotations, cheap)
-        if len((bracket := paulis.commutator(rotation, other)).words)
+        if len((bracket := sums.commutator(rotation, other)).words)
     ]
-    kept = paulis.independent(reachable + costly)
+    kept = sums.independent(reachable + costly)
     return cheap + [costly[index - len(reachable)] for index in kept if index >= len(reachable)]

@@ -6,8 +6,7 @@ from .isomorphism import graph_isomorphism
 from .own_data import from_arrays, from_circuits
 from .phase_states import ground_states, phases
 from .random_states import purity, time_reversal_dynamics, time_reversal_states
-from .spin_states import coherent_state, dicke_state, ghz_state, squeezed_state
-from .symmetric import symmetric_states
+from .symmetric import coherent_state, dicke_state, ghz_state, squeezed_state, symmetric_states
 from .trained_states import ntangled, train_entangler
 
 __all__ = [

@@ -6,14 +6,21 @@ import numpy as np
 import tensorflow as tf
 
 from tfq_ginv import limits
-from tfq_ginv.datasets import spin_states, streams
+from tfq_ginv.datasets import streams
 from tfq_ginv.engine import Dicke
+from tfq_ginv.spin.states import (
+    coherent_state,
+    dicke_state,
+    ghz_state,
+    randomly_turned,
+    squeezed_state,
+)
 
 _FAMILIES: dict[str, Callable[[int, np.ndarray, np.ndarray], np.ndarray]] = {
-    "dicke": lambda n, u, _: spin_states.dicke_state(n, 1 + np.floor(u * (n - 1))),
-    "ghz": lambda n, _, angle: spin_states.ghz_state(n, angle),
-    "coherent": lambda n, _, angle: spin_states.coherent_state(n, np.pi / 2, angle),
-    "squeezed": lambda n, u, angle: spin_states.squeezed_state(
+    "dicke": lambda n, u, _: dicke_state(n, 1 + np.floor(u * (n - 1))),
+    "ghz": lambda n, _, angle: ghz_state(n, angle),
+    "coherent": lambda n, _, angle: coherent_state(n, np.pi / 2, angle),
+    "squeezed": lambda n, u, angle: squeezed_state(
         n, (1 + u) / 2 * 3 ** (1 / 6) * n ** (-2 / 3), angle
     ),
 }
@@ -49,7 +56,7 @@ def symmetric_states(
 
     def sample(rng: np.random.Generator, label: int, count: int) -> np.ndarray:
         states = _FAMILIES[names[label]](n, rng.random(count), rng.uniform(0, 2 * np.pi, count))
-        return spin_states.randomly_turned(rng, states) if rotate else states
+        return randomly_turned(rng, states) if rotate else states
 
     spec = tf.TensorSpec([n + 1], streams.complex_dtype(dtype))
     dataset = streams.stream(sample, spec, size, seed, len(names))

@@ -20,10 +20,9 @@ from tfq_ginv.feature_maps.base import (
     feature_symbols,
 )
 from tfq_ginv.gates import ProductFormula
-from tfq_ginv.gates.words import to_pauli_sum
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import GroundSolver
-from tfq_ginv.hamiltonians.words import Terms, commuting_groups, to_terms
+from tfq_ginv.paulis.strings import Spelled, commuting_groups, to_pauli_sum, to_terms
 from tfq_ginv.progress import mapped
 
 MAX_PROBED_QUBITS = 10
@@ -154,7 +153,7 @@ class Adiabatic(CircuitMap):
         parameters = [x * w for x in (1, *features) for w in (1, *weights)]
         return ProductFormula(generators, factors, angles.reshape(*shape[:2], -1), parameters)
 
-    def _parts(self, operators: list[Terms]) -> list[list[tuple[int, Terms]]]:
+    def _parts(self, operators: list[Spelled]) -> list[list[tuple[int, Spelled]]]:
         """For each factor of a step, (k, terms) for its share of each operators[k]."""
         if self.splitting == "exact":
             shares = list(enumerate(operators))
@@ -171,7 +170,7 @@ class Adiabatic(CircuitMap):
 
 
 def _reachable(
-    operators: Sequence[Terms], start: np.ndarray, x: np.ndarray, progress: bool
+    operators: Sequence[Spelled], start: np.ndarray, x: np.ndarray, progress: bool
 ) -> np.ndarray:
     """For the operators (H0, H_fixed, H_1, ...)."""
     solver, driver = GroundSolver(operators, start, strict=True), np.eye(len(operators))[0]
@@ -180,7 +179,7 @@ def _reachable(
 
 
 @functools.lru_cache(maxsize=32)  # Sweeps build many anneals that differ only in time and steps.
-def _missed_probe(operators: tuple[Terms, ...], start: bytes) -> list[float] | None:
+def _missed_probe(operators: tuple[Spelled, ...], start: bytes) -> list[float] | None:
     probes = np.outer(_PROBES, np.ones(len(operators) - 2))
     try:
         reached = _reachable(operators, np.frombuffer(start, complex), probes, progress=False)

@@ -11,9 +11,8 @@ from tfq_ginv.checks import positive_integer
 from tfq_ginv.feature_maps.base import FeatureMap, as_family, through_normalization
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import ProductFormula
-from tfq_ginv.gates.words import to_pauli_sum
 from tfq_ginv.hamiltonians import Family
-from tfq_ginv.hamiltonians.words import Terms
+from tfq_ginv.paulis.strings import Spelled, to_pauli_sum
 from tfq_ginv.progress import pulse
 
 _NEGLIGIBLE = 1e-13
@@ -92,7 +91,7 @@ class FastForward(FeatureMap):
     def _target(self, x: ArrayLike) -> np.ndarray:
         return self.source.states([self._point(x)])[0]
 
-    def _groups(self, x: ArrayLike) -> list[Terms]:
+    def _groups(self, x: ArrayLike) -> list[Spelled]:
         self._require_at_most(limits.FAST_FORWARD_WORD_QUBITS)
         target, groups = self._target(x), []
         for flips, amplitude in enumerate(target):

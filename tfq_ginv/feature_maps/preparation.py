@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from tfq_ginv import limits
 from tfq_ginv.hamiltonians.ground import GroundSolver, plus_state
 from tfq_ginv.hamiltonians.sector import require_solvable
-from tfq_ginv.hamiltonians.words import Terms
+from tfq_ginv.paulis.dense import walsh_hadamard
+from tfq_ginv.paulis.strings import Spelled
 
 Start: TypeAlias = cirq.AbstractCircuit | ArrayLike | None
 
@@ -43,7 +44,7 @@ def start_state(start: Start, qubits: Sequence[cirq.Qid]) -> np.ndarray:
     return np.asarray(start)
 
 
-def start_circuit(start: Start, driver: Terms, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
+def start_circuit(start: Start, driver: Spelled, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
     """The circuit of a checked start. None is the ground state of `driver`."""
     if isinstance(start, cirq.AbstractCircuit):
         return start.unfreeze()
@@ -56,7 +57,7 @@ def start_circuit(start: Start, driver: Terms, qubits: Sequence[cirq.Qid]) -> ci
     return prepare(level.sector.expand(level.state), qubits)
 
 
-def transverse_driver(n: int) -> Terms:
+def transverse_driver(n: int) -> Spelled:
     """-sum X, whose ground state is the plus state."""
     return tuple(("I" * j + "X" + "I" * (n - j - 1), -1.0) for j in range(n))
 
@@ -84,13 +85,6 @@ def prepare(state: np.ndarray, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
     return cirq.Circuit(cirq.I.on_each(qubits), stages[::-1], phase)
 
 
-def walsh_hadamard(values: np.ndarray) -> np.ndarray:
-    """sum_j (-1)^(k . j) values[j] for each k."""
-    for _ in range(len(values).bit_length() - 1):
-        values = np.concatenate([values[::2] + values[1::2], values[::2] - values[1::2]])
-    return values
-
-
 def _uniformly_controlled(
     rotation: Callable[[float], cirq.Gate],
     angles: np.ndarray,
@@ -108,7 +102,7 @@ def _uniformly_controlled(
             yield cirq.CNOT(controls[-(code ^ following).bit_length()], target)
 
 
-def _against_fields(driver: Terms, qubits: Sequence[cirq.Qid]) -> Iterator[cirq.Operation]:
+def _against_fields(driver: Spelled, qubits: Sequence[cirq.Qid]) -> Iterator[cirq.Operation]:
     """Turns each qubit against its own field. A qubit without one takes the plus state."""
     for j, qubit in enumerate(qubits):
         x, y, z = (-sum(c for word, c in driver if word[j] == letter) for letter in "XYZ")

@@ -12,10 +12,10 @@ import sympy
 
 from tfq_ginv import limits
 from tfq_ginv.paulis import word_matrix
+from tfq_ginv.paulis.strings import Real, as_real, as_words, pauli_terms, words_commute
 
 from . import trotter
 from .base import ValueGate
-from .words import Real, as_real, as_words, pauli_terms, words_commute
 
 if TYPE_CHECKING:
     from .product_formula import ProductFormula

@@ -10,9 +10,10 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfq_ginv.paulis.strings import Real, as_real, as_words
+
 from .base import ValueGate
 from .pauli_evolution import PauliEvolution
-from .words import Real, as_real, as_words
 
 
 class ProductFormula(ValueGate):

@@ -1,23 +1,19 @@
 """Trotter-Suzuki splittings of a Pauli sum, and bounds on their error."""
 
 import math
-from collections.abc import Sequence
 
 import cirq
 import numpy as np
 
 from tfq_ginv import paulis
 from tfq_ginv.checks import positive_integer
-
-from .words import Real, to_pauli_sum
-
-Terms = Sequence[tuple[str, Real]]
+from tfq_ginv.paulis.strings import Real, Spelled, to_pauli_sum
 
 _ORDERS = (1, 2, 4, 6, 8)
 
 
 def formula(
-    terms: Terms, time: Real, steps: int, order: int
+    terms: Spelled, time: Real, steps: int, order: int
 ) -> tuple[list, list, np.ndarray, list]:
     """The arguments of the `ProductFormula` that splits exp(-i time terms) into commuting parts."""
     fractions = np.tile(_stage_fractions(steps, order), steps) / steps
@@ -41,7 +37,7 @@ def formula(
     return list(generators.values()), factors, schedule, parameters
 
 
-def error_bound(terms: Terms, time: float, steps: int, order: int) -> float:
+def error_bound(terms: Spelled, time: float, steps: int, order: int) -> float:
     """Bounds the spectral-norm error of `formula`, with sum_k |c_k| for the norm of a Pauli sum.
 
     Orders 1 and 2 use nested commutators. Higher orders use Taylor's remainder, which is looser.
@@ -80,7 +76,7 @@ def _stage_fractions(steps: int, order: int) -> np.ndarray:
     return fractions
 
 
-def _commuting_parts(terms: Terms) -> list[list[tuple[str, Real]]]:
+def _commuting_parts(terms: Spelled) -> list[list[tuple[str, Real]]]:
     parts = paulis.commuting_parts([[paulis.masks(word)] for word, _ in terms])
     return [[terms[index] for index in part] for part in parts]
 

@@ -14,8 +14,8 @@ from sympy.combinatorics import Permutation, PermutationGroup
 
 from tfq_ginv import display, limits
 from tfq_ginv.checks import as_qubits, positive_integer
-from tfq_ginv.groups.elements import Element
-from tfq_ginv.groups.paulis import Terms, add
+from tfq_ginv.groups.elements import Element, evolution
+from tfq_ginv.paulis.sums import Terms, add
 from tfq_ginv.progress import pulse
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -152,7 +152,7 @@ class Group:
         terms = self.lie_terms[index]
         time /= abs(terms.coefficients[terms.words.any(axis=1)]).max(initial=0) or 1
         line = cirq.LineQubit.range(self.n)
-        rotations = cirq.decompose_once(gate := terms.evolution(line, time), default=[gate])
+        rotations = cirq.decompose_once(gate := evolution(terms, line, time), default=[gate])
         name = f"exp(-i {time:.3g} H) for Lie generator {index}"
         return Element(self.n, tuple(op for op in rotations if op.qubits), name)
 

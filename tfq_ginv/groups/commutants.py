@@ -10,13 +10,14 @@ import scipy.sparse
 
 from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
-from tfq_ginv.groups import counting, orbits, paulis, sectors
+from tfq_ginv.groups import counting, orbits, sectors
 from tfq_ginv.groups.base import Copies, Group, check_group
 from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
-from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.permutations import Symmetric
 from tfq_ginv.groups.spaces import Basis, Operator, listed
 from tfq_ginv.groups.twirling import twirl_terms
+from tfq_ginv.paulis import sums
+from tfq_ginv.paulis.sums import Terms
 from tfq_ginv.progress import pulse, task
 
 _ALWAYS_BY_WORDS = 6
@@ -99,12 +100,12 @@ def independent_twirls(
         limits.require_at_most(len(terms.words), max_terms, "Pauli terms of a twirl", advice)
         nonzero += [terms] if len(terms.words) else []
         if len(seed.words) == 1 and clifford:  # One twirl serves a whole orbit.
-            covered.update(paulis.keys(terms.words).tolist())
-    return [nonzero[index] for index in paulis.independent(nonzero)] if nonzero else []
+            covered.update(sums.keys(terms.words).tolist())
+    return [nonzero[index] for index in sums.independent(nonzero)] if nonzero else []
 
 
 def _twirled(group: Group, copies: int, locality: int) -> Basis:
-    shells = [paulis.words_on(sites, group.n, copies) for sites in range(locality + 1)]
+    shells = [sums.words_on(sites, group.n, copies) for sites in range(locality + 1)]
     seeds = [Terms(word[None], np.ones(1)) for word in np.concatenate(shells)]
     twirls = independent_twirls(seeds, group, copies, limits.TWIRLED_TERMS // len(seeds))
     return Basis.of(group.on_copies(copies).qubits, twirls)
@@ -136,18 +137,18 @@ def _by_shells(
     def add_shell() -> None:
         nonlocal shells
         with task("Commutant", None, progress):
-            found.extend(orbits.invariants(joint, paulis.words_on(shells, group.n, copies)))
+            found.extend(orbits.invariants(joint, sums.words_on(shells, group.n, copies)))
         shells += 1
 
     def element(index: int) -> Operator:
-        paulis.check_word_count(index // group.n)
+        sums.check_word_count(index // group.n)
         while index >= len(found):
             add_shell()
         return listed(joint.qubits, found[index])
 
     if dimension is None:
         for sites in range(locality + 1):
-            paulis.check_word_count(math.comb(group.n, sites) * (4**copies - 1) ** sites)
+            sums.check_word_count(math.comb(group.n, sites) * (4**copies - 1) ** sites)
         while shells <= locality:
             add_shell()
         dimension = len(found)
@@ -165,8 +166,8 @@ class SectorBasis(Basis):
 
     def canonical(self) -> Basis:
         """A basis of the same space that does not depend on the eigensolver."""
-        words, rows = paulis.stack([unit.terms.scaled(1 / unit.terms.norm()) for unit in self])
-        order = np.argsort(paulis.rank(words))
+        words, rows = sums.stack([unit.terms.scaled(1 / unit.terms.norm()) for unit in self])
+        order = np.argsort(sums.rank(words))
         chosen = scipy.sparse.csr_array(orbits.canonical(rows.toarray()[:, order]))
         return Basis.of(self.qubits, orbits.rows_as_terms(words[order], chosen))
 

@@ -10,7 +10,8 @@ import scipy.stats
 
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.elements import Element, matrix_gate
-from tfq_ginv.groups.paulis import Terms, add, check_matrix_size
+from tfq_ginv.paulis.dense import check_matrix_size
+from tfq_ginv.paulis.sums import Terms, add
 
 
 class Unitary(Group):

@@ -13,12 +13,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tfq_ginv import limits
-from tfq_ginv.groups import paulis
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.continuous import LocalUnitary, Orthogonal, Unitary
 from tfq_ginv.groups.counting import count_by_support, support_at
-from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.spaces import Basis, Operator
+from tfq_ginv.paulis import sums
+from tfq_ginv.paulis.sums import Terms
 
 Diagram = tuple[int, ...]
 
@@ -123,7 +123,7 @@ def _on_one_qubit(diagram: Diagram) -> Terms:
 def expand(diagrams: Sequence[Diagram], imaginary: bool) -> Terms:
     """The Pauli terms of the real or imaginary part of one diagram for each qubit."""
     factors = [_on_one_qubit(diagram) for diagram in diagrams]
-    paulis.check_word_count(math.prod(len(factor.words) for factor in factors))
+    sums.check_word_count(math.prod(len(factor.words) for factor in factors))
     words, coefficients = factors[0].words[:, :, None], factors[0].coefficients
     for factor in factors[1:]:
         old, new = np.indices((len(words), len(factor.words))).reshape(2, -1)

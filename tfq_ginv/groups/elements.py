@@ -10,7 +10,9 @@ import numpy as np
 from sympy.combinatorics import Permutation
 
 from tfq_ginv import display
-from tfq_ginv.groups.paulis import check_matrix_size, pauli_combination, pauli_traces
+from tfq_ginv.gates import PauliEvolution
+from tfq_ginv.paulis.dense import check_matrix_size, pauli_combination, pauli_traces
+from tfq_ginv.paulis.sums import Terms
 
 _KINDS = ("states", "density", "graphs", "features", "vectors")
 _GRAPH_KEYS = {"adjacency": "graphs", "nodes": "features", "mask": "features"}
@@ -230,3 +232,11 @@ def transfer_matrix(operation: cirq.Operation) -> np.ndarray:
     unitary = cirq.unitary(operation)
     words = pauli_combination(np.eye(unitary.size))
     return pauli_traces(unitary @ words @ unitary.conj().T).real / len(unitary)
+
+
+def evolution(terms: Terms, qubits: Sequence[cirq.Qid], time: float) -> cirq.Operation:
+    """exp(-i time terms), on those of `qubits` that they touch."""
+    support = np.flatnonzero(terms.words.any(axis=0))
+    words = Terms(terms.words[:, support], terms.coefficients).strings()
+    gate = PauliEvolution(words, terms.coefficients.tolist(), time)
+    return gate.on(*(qubits[column] for column in support))

@@ -14,8 +14,9 @@ from tfq_ginv import display
 from tfq_ginv.checks import as_qubits
 from tfq_ginv.groups.base import Group, Qubits, check_group, check_same_size
 from tfq_ginv.groups.elements import Element, matrix_gate
-from tfq_ginv.groups.paulis import Terms, as_matrix, as_terms, is_pauli, matrix_on
 from tfq_ginv.paulis import masks
+from tfq_ginv.paulis.dense import as_matrix, matrix_on
+from tfq_ginv.paulis.sums import Terms, as_terms
 
 _UNITARITY_TOLERANCE = 1e-6
 _PRODUCT_ROUNDS = 8
@@ -93,7 +94,9 @@ class PauliSymmetry(Group):
             raise TypeError(f"words must be strings such as 'XXI' or Pauli strings, got {words!r}.")
         super().__init__(_qubits_of(strings) if qubits is None else qubits)
         placed = (
-            s if is_pauli(s) else _as_gate(s, self.n, f"The word {s}").on(*self.qubits)
+            _as_gate(s, self.n, f"The word {s}").on(*self.qubits)
+            if isinstance(s, cirq.DensePauliString)
+            else s
             for s in strings
         )
         self.words = tuple(

@@ -15,7 +15,6 @@ import scipy.sparse as sparse
 from scipy.sparse.csgraph import connected_components
 
 from tfq_ginv import limits
-from tfq_ginv.groups import paulis
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.elements import (
     Element,
@@ -24,7 +23,8 @@ from tfq_ginv.groups.elements import (
     targets,
     transfer_matrix,
 )
-from tfq_ginv.groups.paulis import ROUNDING, Terms
+from tfq_ginv.paulis import sums
+from tfq_ginv.paulis.sums import ROUNDING, Terms
 from tfq_ginv.progress import pulse
 
 _MAX_GATE_QUBITS = 4
@@ -50,7 +50,7 @@ def conjugate(terms: Terms, element: Element) -> Terms:
     """V terms V†, for Hermitian terms."""
     if any(map(_is_wide, element.operations)) and element.n <= limits.OPERATOR_MATRIX_QUBITS:
         return Terms.from_matrix(element.act(terms.matrix()[None])[0]).hermitian("An operator")
-    return paulis.combine(_conjugates(element, terms.words), terms.coefficients)
+    return sums.combine(_conjugates(element, terms.words), terms.coefficients)
 
 
 @functools.lru_cache(maxsize=64)
@@ -76,15 +76,15 @@ def transform(images: Images, columns: Sequence[int], matrix: np.ndarray) -> Ima
     """Replaces the letters P in `columns` of each word by sum_Q matrix[P, Q] Q."""
     sources, (words, coefficients) = images
     table = sparse.csr_array(np.where(abs(matrix) > ROUNDING, matrix, 0))
-    letters = paulis.rank(words[:, columns])
+    letters = sums.rank(words[:, columns])
     count = int(np.diff(table.indptr)[letters].sum())
-    paulis.check_word_count(count // 16)
+    sums.check_word_count(count // 16)
     picked = table[letters].tocoo()
     sources, words = sources[picked.row], words[picked.row]
-    words[:, columns] = paulis.spell(picked.col, len(columns))
+    words[:, columns] = sums.spell(picked.col, len(columns))
     coefficients = coefficients[picked.row] * picked.data
     if np.diff(table.indptr).max() > 1:
-        words, positions = paulis.distinct(words)
+        words, positions = sums.distinct(words)
         shape = (sources.max(initial=0) + 1, len(words) + 1)
         merged = sparse.csr_array((coefficients, (sources, positions)), shape=shape).tocoo()
         kept = abs(merged.data) > ROUNDING * abs(merged.data).max(initial=0)
@@ -137,19 +137,19 @@ def _actions(group: Group, words: np.ndarray) -> Iterator[tuple[bool, Images]]:
     for terms in group.lie_terms:
         pulse()
         scale = abs(terms.coefficients[terms.words.any(axis=1)]).max(initial=0) or 1
-        yield False, paulis.commutators(terms.scaled(1 / scale), words)
+        yield False, sums.commutators(terms.scaled(1 / scale), words)
 
 
 def _closure(group: Group, words: np.ndarray) -> np.ndarray:
     """`words`, followed by all others that the generators lead to."""
-    found, seen = [words], set(paulis.keys(words).tolist())
+    found, seen = [words], set(sums.keys(words).tolist())
     while len(found[-1]):
         fresh = []
         for _, (_, images) in _actions(group, found[-1]):
-            new = set(paulis.keys(images.words).tolist()) - seen
+            new = set(sums.keys(images.words).tolist()) - seen
             fresh += sorted(new)
             seen |= new
-            paulis.check_word_count(len(seen))
+            sums.check_word_count(len(seen))
         found.append(np.frombuffer(b"".join(fresh), np.uint8).reshape(-1, group.n))
     return np.concatenate(found)
 
@@ -158,7 +158,7 @@ def _invariant_rows(group: Group, words: np.ndarray) -> sparse.csr_array:
     size = len(words)
     signed_permutations, constraints = [], []
     for discrete, (sources, images) in _actions(group, words):
-        positions = paulis.distinct(np.concatenate([words, images.words]))[1][size:]
+        positions = sums.distinct(np.concatenate([words, images.words]))[1][size:]
         action = sparse.csr_array((images.coefficients, (sources, positions)), shape=(size, size))
         if discrete and action.nnz == size:
             signed_permutations.append(action)

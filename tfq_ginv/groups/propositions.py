@@ -11,15 +11,16 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from tfq_ginv import display, limits
-from tfq_ginv.groups import orbits, paulis
+from tfq_ginv.groups import orbits
 from tfq_ginv.groups.base import Group, check_group, check_same_size
 from tfq_ginv.groups.commutants import commutant
 from tfq_ginv.groups.continuous import Orthogonal, Unitary
 from tfq_ginv.groups.generated import Generated
 from tfq_ginv.groups.lie import LieAlgebra, orthogonal_complement
-from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.spaces import Basis, Operator, listed
 from tfq_ginv.groups.twirling import asymmetric_part, project_onto, register, twirl_terms
+from tfq_ginv.paulis import sums
+from tfq_ginv.paulis.sums import Terms
 from tfq_ginv.progress import mapped, task
 
 _TOLERANCE = 1e-7
@@ -106,7 +107,7 @@ def explain_invariance(
     if isinstance(observable, Operator):
         observable = observable.pauli_sum()
     qubits = register(observable, check_group(group).on_copies(copies))
-    terms = paulis.as_terms(observable, qubits, "The observable").hermitian("The observable")
+    terms = sums.as_terms(observable, qubits, "The observable").hermitian("The observable")
     with task("Invariance", None, progress):
         return _explained(terms, group, copies)
 
@@ -156,12 +157,12 @@ def _select(
     advice = "Use fewer qubits or copies, or a smaller locality, to compare groups."
     limits.require_at_most(basis.dimension, limits.COMPARED_OBSERVABLES, "observables", advice)
     operators = [element.terms for element in basis]
-    words, rows = paulis.stack(operators)
+    words, rows = sums.stack(operators)
     # Rows of `kept` are coordinates of orthonormal operators.
     kept = np.linalg.inv(np.linalg.cholesky((rows @ rows.T).toarray()))
 
     def allowed(group: Group) -> np.ndarray:
-        _, violations = paulis.stack(mapped(lambda terms: violation(terms, group), operators, ""))
+        _, violations = sums.stack(mapped(lambda terms: violation(terms, group), operators, ""))
         gram = kept @ (violations @ violations.conj().T).toarray().real @ kept.T
         values, vectors = np.linalg.eigh(gram)
         return vectors[:, values < _TOLERANCE].T
@@ -219,12 +220,12 @@ def _on_states(terms: Terms, group: Group) -> Terms:
     for start in range(0, terms.words.shape[1], n):
         rests = terms.words.copy()
         rests[:, start : start + n] = 0
-        rests, labels = paulis.distinct(rests)
+        rests, labels = sums.distinct(rests)
         parts = [terms.scaled(0 if holds_identity else 1)]
         for label, rest in enumerate(rests):
             chosen = labels == label
             part = inside(Terms(terms.words[chosen, start : start + n], terms.coefficients[chosen]))
             placed = part.shifted(start, len(rest)).scaled(1 if holds_identity else -1)
             parts.append(placed._replace(words=placed.words | rest))
-        terms = paulis.add(*parts)
+        terms = sums.add(*parts)
     return terms

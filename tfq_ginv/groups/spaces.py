@@ -13,7 +13,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv import display, limits
-from tfq_ginv.groups.paulis import Terms
+from tfq_ginv.paulis.sums import Terms
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)

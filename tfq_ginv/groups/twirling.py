@@ -9,12 +9,13 @@ import cirq
 import numpy as np
 
 from tfq_ginv import limits
-from tfq_ginv.groups import counting, orbits, paulis, sectors
+from tfq_ginv.groups import counting, orbits, sectors
 from tfq_ginv.groups.base import Copies, Group, check_group
 from tfq_ginv.groups.continuous import LocalUnitary
 from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
-from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.permutations import Symmetric
+from tfq_ginv.paulis import dense, sums
+from tfq_ginv.paulis.sums import PauliOperator, Terms
 from tfq_ginv.progress import task
 
 
@@ -40,16 +41,16 @@ def twirl(operator: Any, group: Group, copies: int = 1, *, progress: bool = True
     """
     qubits = register(operator, check_group(group).on_copies(copies))
     with task("Twirl", None, progress):
-        if paulis.is_pauli(operator):
+        if isinstance(operator, PauliOperator):
             terms = Terms.from_pauli_sum(operator, qubits)
             return twirl_terms(terms, group, copies).pauli_sum(qubits)
-        matrix = paulis.matrix_on(operator, len(qubits), "The operator")
+        matrix = dense.matrix_on(operator, len(qubits), "The operator")
         return sectors.project(matrix, sectors.sectors(group, copies))
 
 
 def register(operator: Any, group: Group) -> Sequence[cirq.Qid]:
     """The qubits that stand for the group's in `operator`."""
-    own = operator.qubits if paulis.is_pauli(operator) else ()
+    own = operator.qubits if isinstance(operator, PauliOperator) else ()
     return (
         sorted(own) if len(own) == group.n and set(own).isdisjoint(group.qubits) else group.qubits
     )
@@ -77,19 +78,19 @@ def twirl_terms(terms: Terms, group: Group, copies: int = 1) -> Terms:
 
 def asymmetric_part(terms: Terms, group: Group, copies: int = 1) -> Terms:
     """What the twirl removes."""
-    return paulis.add(terms, twirl_terms(terms, group, copies).scaled(-1))
+    return sums.add(terms, twirl_terms(terms, group, copies).scaled(-1))
 
 
 def keeps_span(operators: Sequence[Terms], group: Group) -> bool:
     """Whether the group maps Hermitian `operators` to combinations of each other."""
     images = [orbits.conjugate(terms, v) for terms in operators for v in group.unitaries]
-    images += [paulis.commutator(h, terms) for terms in operators for h in group.lie_terms]
-    return max(paulis.independent([*operators, *images]), default=0) < len(operators)
+    images += [sums.commutator(h, terms) for terms in operators for h in group.lie_terms]
+    return max(sums.independent([*operators, *images]), default=0) < len(operators)
 
 
 def project_onto(terms: Terms, words: np.ndarray, rows: Any, solve: Callable) -> Terms:
     """The projection onto the span of real `rows` over `words`; `solve` inverts their Gram."""
-    _, stacked = paulis.stack([Terms(words, np.zeros(len(words))), terms])
+    _, stacked = sums.stack([Terms(words, np.zeros(len(words))), terms])
     overlaps = rows @ stacked[[1], : len(words)].toarray()[0]
     return Terms(words, rows.T @ solve(overlaps)).without_zeros(terms.norm())
 
@@ -97,8 +98,8 @@ def project_onto(terms: Terms, words: np.ndarray, rows: Any, solve: Callable) ->
 @functools.lru_cache(maxsize=8)
 def _diagram_span(group: Group, copies: int) -> tuple[np.ndarray, Any, Callable]:
     basis = DiagramBasis(group, copies, None)
-    paulis.check_word_count(len(basis) * len(basis[-1].terms.words) // 16)
-    words, rows = paulis.stack([element.terms for element in basis])
+    sums.check_word_count(len(basis) * len(basis[-1].terms.words) // 16)
+    words, rows = sums.stack([element.terms for element in basis])
     return words, rows, np.linalg.inv((rows @ rows.T).toarray()).dot
 
 
@@ -108,14 +109,14 @@ def _over_permutations(terms: Terms, n: int, copies: int) -> Terms:
     kinds, sites = np.arange(4, dtype=np.uint8)[:, None], terms.words
     if copies > 1:  # Numbers the kinds of site that occur, with the identity as 0.
         listed = np.vstack([np.zeros(copies, np.uint8), letters.reshape(-1, copies)])
-        kinds, labels = paulis.distinct(listed)
+        kinds, labels = sums.distinct(listed)
         sites = labels[1:].reshape(-1, n).astype(np.min_scalar_type(len(kinds)))
-    multisets, members = paulis.distinct(np.sort(sites, axis=1))
+    multisets, members = sums.distinct(np.sort(sites, axis=1))
     totals = np.zeros(len(multisets), terms.coefficients.dtype)
     np.add.at(totals, members, terms.coefficients)
     multisets, totals = Terms(multisets, totals).without_zeros(terms.norm())
     sizes = [*map(counting.count_arrangements, multisets.tolist())]
-    paulis.check_word_count(sum(sizes))
+    sums.check_word_count(sum(sizes))
     sites = np.concatenate([multisets[:0], *map(counting.arrangements, multisets)])
     words = kinds[sites].swapaxes(1, 2).reshape(-1, copies * n)
     return Terms(words, np.repeat(totals / sizes, np.array(sizes, int)))
@@ -124,7 +125,7 @@ def _over_permutations(terms: Terms, n: int, copies: int) -> Terms:
 def _site_by_site(terms: Terms, n: int, copies: int) -> Terms:
     words, rows, solve = _diagram_span(LocalUnitary(1), copies)
     full = np.zeros((rows.shape[0], 4**copies))
-    full[:, paulis.rank(words)] = rows.toarray()
+    full[:, sums.rank(words)] = rows.toarray()
     images, projector = (np.zeros(len(terms.words), int), terms), full.T @ solve(full)
     for site in range(n):
         images = orbits.transform(images, range(site, n * copies, n), projector)

@@ -7,8 +7,7 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfq_ginv.gates.words import to_pauli_sum
-from tfq_ginv.hamiltonians.words import Terms, as_pauli_sum, to_terms
+from tfq_ginv.paulis.strings import Spelled, as_pauli_sum, to_pauli_sum, to_terms
 
 _SHOWN = 4
 
@@ -89,7 +88,7 @@ class Family:
         return " +".join([fixed, *(product.format(i, part) for i, part in enumerate(varying))])
 
 
-def _spelled(terms: Terms, letter: str, dots: str) -> str:
+def _spelled(terms: Spelled, letter: str, dots: str) -> str:
     kinds: dict[str, list[str]] = {}
     for word, coefficient in sorted(terms, reverse=True):
         factors = [letter.format(pauli, j) for j, pauli in enumerate(word) if pauli != "I"]

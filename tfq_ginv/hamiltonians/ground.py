@@ -12,7 +12,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from tfq_ginv.hamiltonians.sector import Sector, require_solvable
-from tfq_ginv.hamiltonians.words import Terms
+from tfq_ginv.paulis.strings import Spelled
 from tfq_ginv.progress import pulse
 
 DENSE_DIMENSION = 256
@@ -118,7 +118,7 @@ class GroundSolver:
     state stands in for it there.
     """
 
-    def __init__(self, operators: Sequence[Terms], start: np.ndarray, strict: bool) -> None:
+    def __init__(self, operators: Sequence[Spelled], start: np.ndarray, strict: bool) -> None:
         self._operators, self._start, self._strict = operators, start, strict
 
     @functools.cached_property

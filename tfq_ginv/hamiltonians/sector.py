@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse
 
 from tfq_ginv import limits
-from tfq_ginv.hamiltonians.words import Terms
 from tfq_ginv.jit import jit
 from tfq_ginv.paulis import masks
+from tfq_ginv.paulis.strings import Spelled
 from tfq_ginv.progress import pulse
 
 
@@ -24,7 +24,7 @@ class Sector:
     the 2^20 states of an Ising ring become 27,012. Time is a few dozen passes over 2^n integers.
     """
 
-    def __init__(self, operators: Sequence[Terms], start: np.ndarray) -> None:
+    def __init__(self, operators: Sequence[Spelled], start: np.ndarray) -> None:
         self.norms = np.array([sum(abs(c) for _, c in terms) for terms in operators])
         words = [
             (*masks(word), owner, coefficient * (-1j) ** word.count("Y"))

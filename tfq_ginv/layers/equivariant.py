@@ -11,12 +11,12 @@ from tfq_ginv import circuits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import Group
 from tfq_ginv.groups.base import check_group
-from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.groups.twirling import keeps_span, register
 from tfq_ginv.layers.base import as_readout
 from tfq_ginv.layers.invariant import GroupLayer
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.paulis.sums import Terms
 
 
 class Equivariant(GroupLayer):

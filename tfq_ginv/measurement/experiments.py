@@ -11,6 +11,8 @@ import numpy as np
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.quantum_data import read_circuit, require_pure_circuit
 from tfq_ginv.observables.base import Observable, Setting, needs_pure_states, register, to_z_basis
+from tfq_ginv.paulis.dense import GATES
+from tfq_ginv.paulis.sums import measured_together
 
 KEY = "m"
 
@@ -183,13 +185,17 @@ class Experiments(Sequence[Experiment]):
                 words.setdefault(word, {})[column] = complex(term.coefficient).real
         for column, constant in words.pop(frozenset(), {}).items():
             self.offset[column] = constant
-        for axes, group in _compatible(words):
-            measured = sorted(axes)
-            columns = sorted({column for word in group for column in words[word]})
-            supports = np.array([[(j, axes[j]) in word for word in group] for j in measured], float)
-            weights = np.array([[words[word].get(k, 0.0) for k in columns] for word in group])
+        letters, owners = np.zeros((len(words), len(index)), np.uint8), list(words.values())
+        for row, word in zip(letters, words, strict=True):
+            for j, letter in word:
+                row[j] = GATES.index(letter)
+        for axes, group in measured_together(letters):
+            measured = np.flatnonzero(axes).tolist()
+            columns = sorted({column for word in group for column in owners[word]})
+            supports = np.sign(letters[np.ix_(group, measured)]).T.astype(float)
+            weights = np.array([[owners[word].get(k, 0.0) for k in columns] for word in group])
             qubits = register(0, 0, measured)
-            turns = to_z_basis((str(axes[j]) for j in measured), qubits)
+            turns = to_z_basis(("IXYZ"[axes[j]] for j in measured), qubits)
             heads = [0] if len(group) == 1 else None
             setting = Setting(turns, qubits, _signed_sums(supports, weights), heads=heads)
             self._add(setting, 1, np.array(columns))
@@ -198,18 +204,6 @@ class Experiments(Sequence[Experiment]):
 def bits_of(indices: np.ndarray, width: int) -> np.ndarray:
     """Outcomes as bits [outcomes, width], first bit most significant."""
     return indices[:, None] >> np.arange(width)[::-1] & 1
-
-
-def _compatible(words: Any) -> list[tuple[dict[int, cirq.Pauli], list[frozenset]]]:
-    """Groups of words that agree on every qubit that they share, longest words first."""
-    groups: list[tuple[dict[int, cirq.Pauli], list[frozenset]]] = []
-    for word in sorted(words, key=len, reverse=True):
-        fitting = (g for g in groups if all(g[0].get(j, letter) == letter for j, letter in word))
-        if (group := next(fitting, None)) is None:
-            groups.append(group := ({}, []))
-        group[0].update(word)
-        group[1].append(word)
-    return groups
 
 
 def _signed_sums(supports: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -166,25 +166,6 @@ def _separate_into(parts: np.ndarray, state: np.ndarray, margin: int) -> None:
         re[i], im[i] = state[i].real, state[i].imag
 
 
-@_kernel
-def couple_in_place(data: np.ndarray, rows: np.ndarray) -> None:
-    """Adds a qubit to each copy of a spin, or takes it off again: the change is its own inverse.
-
-    `data` is real, with a row for each value of the qubits so far and of the new one. Level k of
-    a copy of the spin, which counts ones, is at 2 rows[k, copy] + the new bit. Afterwards the
-    larger spin is where the new bit was 0, with its last level in the last place where it was 1.
-    The smaller spin is in the other places.
-    """
-    size, copies = rows.shape
-    for k in range(1, size):
-        cos, sin = data.dtype.type(np.sqrt(1 - k / size)), data.dtype.type(np.sqrt(k / size))
-        for copy in range(copies):
-            first, second = data[2 * rows[k, copy]], data[2 * rows[k - 1, copy] + 1]
-            for i in range(len(first)):
-                a, b = first[i], second[i]
-                first[i], second[i] = cos * a + sin * b, sin * a - cos * b
-
-
 # The Pauli words that flip the qubits x have the expectations +-WHT(Re f + Im f)[z], where
 # f[i] = rho[i, i ^ x] and z marks their Z and Y factors. One real transform serves for both
 # parts, because Re f is even under i -> i ^ x and Im f is odd. In the kernels below, `data` is

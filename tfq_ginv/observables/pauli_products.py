@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse
 
 from tfq_ginv.engine import Program
-from tfq_ginv.groups import paulis
-from tfq_ginv.groups.paulis import Terms
 from tfq_ginv.observables.base import Setting, to_z_basis
 from tfq_ginv.observables.batches import ChunkedObservable
+from tfq_ginv.paulis import dense, sums
+from tfq_ginv.paulis.sums import Terms
 
 
 class PauliProducts(ChunkedObservable):
@@ -21,9 +21,9 @@ class PauliProducts(ChunkedObservable):
 
     def __init__(self, operators: Sequence[Terms], copies: int) -> None:
         self.copies = copies
-        self._words, self._rows = paulis.stack(operators)
+        self._words, self._rows = sums.stack(operators)
         self._n = n = self._words.shape[1] // copies
-        parts, places = paulis.distinct(self._words.reshape(-1, n))
+        parts, places = sums.distinct(self._words.reshape(-1, n))
         self._places = places.reshape(-1, copies).T
         terms = np.arange(len(self._words))
         self._scatters = [
@@ -36,8 +36,8 @@ class PauliProducts(ChunkedObservable):
             self._parts = _AllWords(parts)
         else:
             qubits = cirq.LineQubit.range(n)
-            sums = [Terms(word[None], np.ones(1)).pauli_sum(qubits) for word in parts]
-            self._parts = PauliSums(sums, qubits)
+            singles = [Terms(word[None], np.ones(1)).pauli_sum(qubits) for word in parts]
+            self._parts = PauliSums(singles, qubits)
 
     def outputs(self, n: int) -> int:
         if n != self._n:
@@ -62,16 +62,7 @@ class PauliProducts(ChunkedObservable):
     def measurement(self, n: int) -> list[Setting]:
         """One setting for each set of words that agree wherever both are not the identity."""
         self.outputs(n)
-        settings, pending = [], np.argsort(-np.count_nonzero(self._words, axis=1), kind="stable")
-        while len(pending):
-            words = self._words[pending]
-            axes, fits = np.zeros_like(words[0]), np.ones(len(words), bool)
-            while len(wider := words[fits & (words | axes != axes).any(axis=1)]):
-                axes |= wider[0]
-                fits = ((words == 0) | (axes == 0) | (words == axes)).all(axis=1)
-            settings.append(self._setting(axes, pending[fits]))
-            pending = pending[~fits]
-        return settings
+        return [self._setting(*group) for group in sums.measured_together(self._words)]
 
     def _setting(self, axes: np.ndarray, chosen: np.ndarray) -> Setting:
         qubits = cirq.LineQubit.range(len(axes))
@@ -87,8 +78,8 @@ class PauliProducts(ChunkedObservable):
 class PauliSums:
     """Pauli sums on one copy, read from states by the engine as an `Observable` is."""
 
-    def __init__(self, sums: Sequence[cirq.PauliSum], qubits: Sequence[cirq.Qid]) -> None:
-        self._program = Program(cirq.Circuit(), sums, qubits=qubits)
+    def __init__(self, readout: Sequence[cirq.PauliSum], qubits: Sequence[cirq.Qid]) -> None:
+        self._program = Program(cirq.Circuit(), readout, qubits=qubits)
 
     def value(self, states: np.ndarray) -> np.ndarray:
         return self._program.run(states=states, dtype=states.dtype)
@@ -99,14 +90,14 @@ class PauliSums:
 
 class _AllWords:
     def __init__(self, words: np.ndarray) -> None:
-        self._ranks, self._size = paulis.rank(words), 4 ** words.shape[1]
+        self._ranks, self._size = sums.rank(words), 4 ** words.shape[1]
 
     def value(self, states: np.ndarray) -> np.ndarray:
         densities = states if states.ndim == 3 else states[:, :, None] * states[:, None].conj()
-        return paulis.pauli_traces(densities).real[:, self._ranks]
+        return dense.pauli_traces(densities).real[:, self._ranks]
 
     def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         coefficients = np.zeros((len(states), self._size))
         coefficients[:, self._ranks] = upstream
-        slope = paulis.pauli_combination(coefficients)
+        slope = dense.pauli_combination(coefficients)
         return slope if states.ndim == 3 else 2 * (slope @ states[:, :, None])[:, :, 0]

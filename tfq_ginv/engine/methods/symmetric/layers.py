@@ -17,8 +17,8 @@ from tfq_ginv import paulis
 from tfq_ginv.compilation.expressions import Form, combine
 from tfq_ginv.compilation.primitives import Evolution, Matrix, Primitive, Repeat, Rotation, support
 from tfq_ginv.compilation.slots import Forms, Slots
-from tfq_ginv.engine.methods.symmetric.operators import Kind, kind_of, word_count
 from tfq_ginv.paulis import Word, bits
+from tfq_ginv.spin.dicke import Kind, kind_of, word_count
 
 Layer = dict[Kind, Form]
 """exp(-i sum over kinds of (the form) * (the sum of all words of that kind))."""

@@ -9,18 +9,18 @@ import numpy as np
 
 from tfq_ginv.compilation.expressions import Form
 from tfq_ginv.compilation.slots import Slots
-from tfq_ginv.engine.methods.symmetric import operators
 from tfq_ginv.engine.methods.symmetric.kernel import Stages
 from tfq_ginv.engine.methods.symmetric.layers import Layer
-from tfq_ginv.engine.methods.symmetric.operators import Kind
 from tfq_ginv.limits import require_memory
+from tfq_ginv.spin import dicke
+from tfq_ginv.spin.dicke import Kind
 
 Direction = tuple[tuple[Kind, float], ...]
 """A fixed generator: the weight of the sum of all words of each kind."""
 
 _X, _Y, _Z = range(3)
 Basis = int | Direction  # An axis, or the generator that it diagonalises.
-Terms = list[tuple[int, int]]
+Entries = list[tuple[int, int]]
 
 _ROUNDING = 1e-13
 
@@ -75,7 +75,7 @@ class Schedule:
     def __init__(self, n: int, layers: Iterable[Layer]) -> None:
         self._n, self.slots, self.flows = n, Slots(), list[Flow]()
         self._basis: Basis = _Z
-        self._changes, self._terms = [(-1, -1)], [Terms()]
+        self._changes, self._terms = [(-1, -1)], [Entries()]
         self._spectra = [np.arange(n + 1.0)]  # Row 0 turns about Z.
         self._matrices: list[np.ndarray] = []
         # These are remembered for this schedule alone, and go with it.
@@ -139,11 +139,11 @@ class Schedule:
     def _add_spectrum(self, generator: int | Direction) -> int:
         is_weight = isinstance(generator, int)
         self._spectra.append(
-            operators.spectrum(self._n, generator) if is_weight else self._eigen(generator)[0]  # type: ignore[arg-type]
+            dicke.spectrum(self._n, generator) if is_weight else self._eigen(generator)[0]  # type: ignore[arg-type]
         )
         return len(self._spectra) - 1
 
-    def _add_change(self, old: Basis, new: Basis) -> tuple[Terms, tuple[int, int], Terms]:
+    def _add_change(self, old: Basis, new: Basis) -> tuple[Entries, tuple[int, int], Entries]:
         """With phases before and after it, a change between axes is real, which halves the work."""
         require_memory(32 * (len(self._matrices) + 4) * (self._n + 1) ** 2, "Changing Dicke bases")
         change, place = self._vectors(old).T @ self._vectors(new).conj(), len(self._matrices)
@@ -168,7 +168,7 @@ class Schedule:
             return self._eigen(basis)[1]
         if basis == _Z:
             return np.eye(self._n + 1)
-        real = operators.x_basis(self._n)
+        real = dicke.x_basis(self._n)
         return real if basis == _X else self._quarters()[:, None] * real
 
     def _dense(self, directions: Sequence[Direction]) -> np.ndarray:
@@ -177,8 +177,8 @@ class Schedule:
         matrices = np.zeros((len(directions), n + 1, n + 1), complex)
         for matrix, direction in zip(matrices, directions, strict=True):
             for kind, weight in direction:
-                total = weight * operators.word_count(n, kind)
-                matrix += total * operators.word_matrix(n, kind).toarray()
+                total = weight * dicke.word_count(n, kind)
+                matrix += total * dicke.word_matrix(n, kind).toarray()
         return matrices if matrices.imag.any() else matrices.real
 
 

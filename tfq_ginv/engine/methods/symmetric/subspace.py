@@ -10,10 +10,10 @@ from tfq_ginv.compilation.slots import Forms
 from tfq_ginv.engine.methods.base import Cost, Lowered, Method
 from tfq_ginv.engine.methods.symmetric import kernel
 from tfq_ginv.engine.methods.symmetric.layers import AsymmetricError, Layer, symmetric_layers
-from tfq_ginv.engine.methods.symmetric.operators import Kind, Moments, kind_of
 from tfq_ginv.engine.methods.symmetric.schedule import Flow, Schedule, may_flow
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.limits import require_memory
+from tfq_ginv.spin.dicke import Kind, Moments, kind_of
 
 _CHUNK = 32  # samples that stay in the cache together
 _MOST_SINGLE_STAGES = 200  # Beyond this rounding adds up, so double precision is used within.

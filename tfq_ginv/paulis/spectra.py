@@ -9,9 +9,9 @@ from typing import TypeAlias
 import networkx as nx
 import numpy as np
 
-from tfq_ginv import limits, paulis
-from tfq_ginv.analysis.convolution import distinct
-from tfq_ginv.feature_maps.preparation import walsh_hadamard
+from tfq_ginv import limits
+from tfq_ginv.paulis import bitmasks
+from tfq_ginv.paulis.dense import walsh_hadamard
 
 Term: TypeAlias = tuple[int, int, complex]  # (flips, signs, c) is c X^flips Z^signs.
 Sum: TypeAlias = tuple[Term, ...]
@@ -21,7 +21,7 @@ def from_words(terms: Iterable[tuple[str, complex]], places: list[int]) -> Sum:
     """The sum whose words have letter k on the qubit that has bit `places[k]`."""
     targets = [1 << place for place in places]
     return collected(
-        (*paulis.word(word, targets), coefficient * 1j ** word.count("Y"))
+        (*bitmasks.word(word, targets), coefficient * 1j ** word.count("Y"))
         for word, coefficient in terms
     )
 
@@ -47,14 +47,14 @@ def times(first: Term, second: Term) -> Term:
 
 @functools.lru_cache(maxsize=4096)
 def support(terms: Sum) -> tuple[int, ...]:
-    touched = {bit for flips, signs, _ in terms for bit in paulis.bits(flips | signs)}
+    touched = {bit for flips, signs, _ in terms for bit in bitmasks.bits(flips | signs)}
     return tuple(sorted(bit.bit_length() - 1 for bit in touched))
 
 
 @functools.lru_cache(maxsize=4096)
 def commute(first: Sum, second: Sum) -> bool:
     pairs = itertools.product(first, second)
-    return not collected(times(a, b) for a, b in pairs if paulis.anticommute(a, b))
+    return not collected(times(a, b) for a, b in pairs if bitmasks.anticommute(a, b))
 
 
 @functools.lru_cache(maxsize=256)
@@ -62,13 +62,13 @@ def eigenvalues(terms: Sum) -> np.ndarray:
     """The distinct eigenvalues of a Hermitian sum, ascending. Disjoint parts are solved apart."""
     linked = nx.utils.UnionFind()
     for flips, signs, _ in terms:
-        linked.union(*paulis.bits(flips | signs))
+        linked.union(*bitmasks.bits(flips | signs))
     parts = defaultdict(list)
     for term in terms:
-        parts[linked[next(paulis.bits(term[0] | term[1]), 0)]].append(term)
+        parts[linked[next(bitmasks.bits(term[0] | term[1]), 0)]].append(term)
     values = np.zeros(1)
     for part in parts.values():
-        commuting = paulis.commute([term[:2] for term in part])
+        commuting = bitmasks.commute([term[:2] for term in part])
         own = distinct(_commuting_eigenvalues(part) if commuting else _dense_eigenvalues(part))[0]
         limits.require_at_most(len(values) * len(own), 2**limits.COMMUTING_RANK, "eigenvalues")
         values = distinct(np.add.outer(own, values).ravel())[0]
@@ -100,7 +100,15 @@ def _dense_eigenvalues(terms: list[Term]) -> np.ndarray:
     rows, targets = np.arange(2 ** len(places)), [1 << place for place in places]
     matrix = np.zeros((len(rows),) * 2, complex)
     for flips, signs, coefficient in terms:
-        x, z = paulis.gather(flips, targets), paulis.gather(signs, targets)
+        x, z = bitmasks.gather(flips, targets), bitmasks.gather(signs, targets)
         weight = coefficient * (-1j) ** (x & z).bit_count()
-        matrix[rows, rows ^ x] += weight * paulis.row_entries((x, z), rows)
+        matrix[rows, rows ^ x] += weight * bitmasks.row_entries((x, z), rows)
     return np.linalg.eigvalsh(matrix)
+
+
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sorts values and merges those equal up to rounding: (distinct, order, first of each)."""
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > 1e-12 * abs(ordered).max())
+    return ordered[firsts], order, firsts

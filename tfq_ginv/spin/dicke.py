@@ -19,6 +19,17 @@ def kind_of(x: int, z: int) -> Kind:
     return x.bit_count() - y, y, z.bit_count() - y
 
 
+@functools.cache
+def kinds(longest: int) -> list[Kind]:
+    """All kinds of up to `longest` letters: the shorter first, then by number of Z and of Y."""
+    return [
+        (length - y - z, y, z)
+        for length in range(longest + 1)
+        for z in range(length + 1)
+        for y in range(length - z + 1)
+    ]
+
+
 def word_count(n: int, kind: Kind) -> int:
     """How many words on `n` qubits are of this kind."""
     return math.perm(n, sum(kind)) // math.prod(map(math.factorial, kind))
@@ -69,11 +80,11 @@ def x_basis(n: int) -> np.ndarray:
 
 
 class Moments:
-    """Expectations, on Dicke amplitudes, of sum_k weights[r, k] * (a word of kinds[k])."""
+    """Expectations, on Dicke amplitudes, of sum_k weights[r, k] * (a word of word_kinds[k])."""
 
-    def __init__(self, n: int, kinds: Sequence[Kind], weights: scipy.sparse.sparray) -> None:
+    def __init__(self, n: int, word_kinds: Sequence[Kind], weights: scipy.sparse.sparray) -> None:
         self.count, size = weights.shape[0], n + 1
-        flat = [word_matrix(n, kind).reshape(1, size**2) for kind in kinds]
+        flat = [word_matrix(n, kind).reshape(1, size**2) for kind in word_kinds]
         words = scipy.sparse.vstack([scipy.sparse.coo_array((0, size**2)), *flat])
         table = scipy.sparse.csc_array(weights @ words, dtype=complex)
         used = np.flatnonzero(np.diff(table.indptr))

@@ -1,28 +1,31 @@
 """Sums of Pauli words as arrays, the form in which the symmetry algebra is done.
 
 A word is a row of letters, 0 to 3 for I, X, Y, Z, so the product of two words is their XOR up to
-a phase. Arrays suit sums of many thousands of words; `gates.paulis` handles one word at a time.
+a phase. Arrays suit sums of many thousands of words; `bitmasks` handles one word at a time.
 """
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import cirq
 import numpy as np
+import numpy.typing as npt
 import scipy.sparse
 import sympy
 
 from tfq_ginv import limits
-from tfq_ginv.gates import PauliEvolution
+from tfq_ginv.paulis import dense
+from tfq_ginv.paulis.dense import GATES
 
 ROUNDING = 1e-12
 
-_GATES: tuple = (cirq.I, cirq.X, cirq.Y, cirq.Z)
-_MATRICES = np.array([cirq.unitary(gate) for gate in _GATES]).reshape(4, 4)
-# The product of letters a and b is i^PHASES[a, b] times the letter a ^ b.
-PHASES = np.array([[0, 0, 0, 0], [0, 0, 1, 3], [0, 3, 0, 1], [0, 1, 3, 0]], dtype=np.uint8)
+PauliOperator: TypeAlias = cirq.PauliSum | cirq.PauliString
+OperatorLike: TypeAlias = PauliOperator | npt.ArrayLike
+
+# The product of letters a and b is i^_PHASES[a, b] times the letter a ^ b.
+_PHASES = np.array([[0, 0, 0, 0], [0, 0, 1, 3], [0, 3, 0, 1], [0, 1, 3, 0]], dtype=np.uint8)
 
 
 class Terms(NamedTuple):
@@ -51,7 +54,7 @@ class Terms(NamedTuple):
                         f"The operator acts on {qubit!r}, which is not among the {len(qubits)} "
                         f"qubits {qubits[0]!r} to {qubits[-1]!r}."
                     )
-                word[columns[qubit]] = _GATES.index(gate)
+                word[columns[qubit]] = GATES.index(gate)
         coefficients = np.array([complex(string.coefficient) for string in strings], complex)
         if not np.isfinite(coefficients).all():
             raise ValueError("Expected finite coefficients, got NaN or infinity.")
@@ -59,13 +62,13 @@ class Terms(NamedTuple):
 
     @classmethod
     def from_matrix(cls, matrix: np.ndarray) -> "Terms":
-        coefficients = pauli_traces(matrix) / len(matrix)
+        coefficients = dense.pauli_traces(matrix) / len(matrix)
         kept = np.flatnonzero(abs(coefficients) > ROUNDING * abs(coefficients).max())
         return cls(spell(kept, len(matrix).bit_length() - 1), coefficients[kept])
 
     def pauli_sum(self, qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
         keys = (
-            frozenset((qubits[column], _GATES[word[column]]) for column in np.flatnonzero(word))
+            frozenset((qubits[column], GATES[word[column]]) for column in np.flatnonzero(word))
             for word in self.words
         )
         terms: dict = dict(zip(keys, self.coefficients.tolist(), strict=True))
@@ -73,16 +76,14 @@ class Terms(NamedTuple):
 
     def matrix(self) -> np.ndarray:
         n = self.words.shape[1]
-        check_matrix_size(n)
+        dense.check_matrix_size(n)
         coefficients = np.zeros(4**n, complex)
         coefficients[rank(self.words)] = self.coefficients
-        return pauli_combination(coefficients)
+        return dense.pauli_combination(coefficients)
 
     def strings(self) -> tuple[str, ...]:
-        text, n = (
-            np.frombuffer(b"IXYZ", np.uint8)[self.words].tobytes().decode(),
-            self.words.shape[1],
-        )
+        n = self.words.shape[1]
+        text = np.frombuffer(b"IXYZ", np.uint8)[self.words].tobytes().decode()
         return tuple(text[row * n : row * n + n] for row in range(len(self.words)))
 
     def norm(self) -> float:
@@ -102,22 +103,10 @@ class Terms(NamedTuple):
             raise ValueError(f"{name} must be Hermitian, but has complex Pauli coefficients.")
         return Terms(self.words, self.coefficients.real)
 
-    def evolution(self, qubits: Sequence[cirq.Qid], time: Any) -> cirq.Operation:
-        """exp(-i time operator), on those of `qubits` that it touches."""
-        support = np.flatnonzero(self.words.any(axis=0))
-        words = Terms(self.words[:, support], self.coefficients).strings()
-        gate = PauliEvolution(words, self.coefficients.tolist(), time)
-        return gate.on(*(qubits[column] for column in support))
-
     def shifted(self, offset: int, n: int) -> "Terms":
         """The same operator, moved `offset` qubits along a register of n."""
         after = n - offset - self.words.shape[1]
         return Terms(np.pad(self.words, ((0, 0), (offset, after))), self.coefficients)
-
-
-def check_matrix_size(qubits: int, limit: int = limits.OPERATOR_MATRIX_QUBITS) -> None:
-    advice = "Use fewer qubits or copies."
-    limits.require_at_most(qubits, limit, "a dense matrix's qubits", advice)
 
 
 def check_word_count(count: int) -> None:
@@ -133,38 +122,6 @@ def rank(words: np.ndarray) -> np.ndarray:
 def spell(ranks: np.ndarray, length: int) -> np.ndarray:
     """The inverse of `rank`."""
     return (ranks[..., None] >> 2 * np.arange(length)[::-1] & 3).astype(np.uint8)
-
-
-def product_phases(word: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """The power of i in `word` times each of `words`. It is odd where they anticommute."""
-    support = np.flatnonzero(word)
-    return PHASES[word[support], words[:, support]].sum(axis=1) % 4
-
-
-def pauli_traces(matrices: np.ndarray) -> np.ndarray:
-    """Tr[P M] for all words P in alphabetical order: [..., 2^n, 2^n] to [..., 4^n], in O(n 4^n)."""
-    n = matrices.shape[-1].bit_length() - 1
-    pairs = matrices.reshape(-1, *[2] * (2 * n)).transpose(_interleaved_axes(n))
-    return _on_each_qubit(_MATRICES.conj(), pairs, n).reshape(*matrices.shape[:-2], 4**n)
-
-
-def pauli_combination(coefficients: np.ndarray) -> np.ndarray:
-    """sum_P c_P P over all words in alphabetical order: [..., 4^n] to [..., 2^n, 2^n]."""
-    n = coefficients.shape[-1].bit_length() // 2
-    pairs = _on_each_qubit(_MATRICES.T, coefficients, n).reshape(-1, *[2] * (2 * n))
-    matrices = pairs.transpose(np.argsort(_interleaved_axes(n)))
-    return matrices.reshape(*coefficients.shape[:-1], 2**n, 2**n)
-
-
-def _interleaved_axes(n: int) -> list[int]:
-    return [0, *(1 + qubit + side for qubit in range(n) for side in (0, n))]
-
-
-def _on_each_qubit(matrix: np.ndarray, values: np.ndarray, n: int) -> np.ndarray:
-    # Each pass handles the leading qubit and leaves it last.
-    for _ in range(n):
-        values = values.reshape(-1, 4, 4 ** (n - 1)).swapaxes(1, 2) @ matrix.T
-    return values
 
 
 def keys(words: np.ndarray) -> np.ndarray:
@@ -199,7 +156,8 @@ def commutators(operator: Terms, words: np.ndarray) -> tuple[np.ndarray, Terms]:
     sources, images, values = [np.zeros(0, int)], [words[:0]], [np.zeros(0)]
     meets = operator.words[:, words.any(axis=0)].any(axis=1)
     for word, coefficient in zip(operator.words[meets], operator.coefficients[meets], strict=True):
-        phases = product_phases(word, words)
+        support = np.flatnonzero(word)
+        phases = _PHASES[word[support], words[:, support]].sum(axis=1) % 4
         odd = np.flatnonzero(phases % 2)
         sources.append(odd)
         images.append(words[odd] ^ word)
@@ -247,35 +205,31 @@ def words_on(sites: int, n: int, copies: int) -> np.ndarray:
     return words.swapaxes(2, 3).reshape(-1, copies * n)
 
 
-def as_matrix(value: Any, name: str) -> np.ndarray:
-    """`value` as a finite complex matrix on one or more qubits."""
-    if np.ndim(value) != 2:
-        raise TypeError(f"{name} must be a Pauli sum or a matrix, got {value!r:.80}.")
-    rows, columns = np.shape(value)
-    if rows != columns or rows < 2 or rows & (rows - 1):
-        raise ValueError(f"{name} must have shape [2^n, 2^n], got [{rows}, {columns}].")
-    check_matrix_size(rows.bit_length() - 1)
-    matrix = np.asarray(value, complex)
-    if not np.isfinite(matrix).all():
-        raise ValueError(f"{name} must be finite, but holds NaN or infinity.")
-    return matrix
-
-
-def is_pauli(operator: Any) -> bool:
-    return isinstance(operator, cirq.PauliSum | cirq.PauliString)
-
-
-def as_terms(operator: Any, qubits: Sequence[cirq.Qid], name: str) -> Terms:
+def as_terms(operator: OperatorLike, qubits: Sequence[cirq.Qid], name: str) -> Terms:
     """A Pauli sum, or a matrix on all of `qubits`, as terms."""
-    if is_pauli(operator):
+    if isinstance(operator, PauliOperator):
         return Terms.from_pauli_sum(operator, qubits)
-    return Terms.from_matrix(matrix_on(operator, len(qubits), name))
+    return Terms.from_matrix(dense.matrix_on(operator, len(qubits), name))
 
 
-def matrix_on(value: Any, n: int, name: str) -> np.ndarray:
-    matrix = as_matrix(value, name)
-    if len(matrix) != 2**n:
-        raise ValueError(
-            f"{name} has size {len(matrix)}, but must act on {n} qubits, with size {2**n}."
-        )
-    return matrix
+def measured_together(words: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Splits words into sets that agree on every qubit that they share, longest words first.
+
+    Yields each set's letter on each qubit, and the indices of its words.
+    """
+    weights = np.count_nonzero(words, axis=1)
+    pending = np.argsort(-weights, kind="stable")
+    while len(pending):
+        axes = np.zeros(words.shape[1], np.uint8)
+        # The words that still fit, and how many of each one's qubits have no axis yet.
+        chosen, open_letters = pending, weights[pending]
+        while open_letters.any():
+            word = words[chosen[np.argmax(open_letters > 0)]]
+            new = np.flatnonzero((word > 0) & (axes == 0))
+            axes[new] = word[new]
+            letters = words[np.ix_(chosen, new)]
+            fits = ((letters == 0) | (letters == word[new])).all(axis=1)
+            chosen = chosen[fits]
+            open_letters = (open_letters - np.count_nonzero(letters, axis=1))[fits]
+        yield axes, chosen
+        pending = pending[~np.isin(pending, chosen, kind="table")]

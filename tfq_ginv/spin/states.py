@@ -9,7 +9,7 @@ import numpy.typing as npt
 import scipy.stats
 
 from tfq_ginv.checks import positive_integer
-from tfq_ginv.engine.methods.symmetric.operators import x_basis
+from tfq_ginv.spin.dicke import x_basis
 
 
 def dicke_state(n: int, ones: npt.ArrayLike) -> np.ndarray:

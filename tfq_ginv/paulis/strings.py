@@ -3,20 +3,23 @@
 import cmath
 import functools
 import numbers
+import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import cirq
 import sympy
 
-from tfq_ginv import paulis
+from tfq_ginv.paulis import bitmasks
 
 Real: TypeAlias = float | sympy.Expr
+Spelled: TypeAlias = Sequence[tuple[str, Real]]
+"""A sum as pairs of a word, such as "XIZ", and its coefficient."""
 
 _ROUNDING = 1e-12
 
 
-def as_real(value: Any, role: str) -> Real:
+def as_real(value: object, role: str) -> Real:
     """A finite float, or a sympy expression that is real when its symbols are."""
     if type(value) is float and cmath.isfinite(value):
         return value
@@ -71,7 +74,7 @@ def pauli_terms(
     return words, coefficients
 
 
-def to_pauli_sum(terms: Iterable[tuple[str, Any]], qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
+def to_pauli_sum(terms: Iterable[tuple[str, Real]], qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
     """The sum of (word, coefficient) pairs; letter k acts on `qubits[k]`."""
     return cirq.PauliSum.from_pauli_strings(
         [cirq.DensePauliString(word, coefficient=c).on(*qubits) for word, c in terms]
@@ -84,4 +87,46 @@ def words_commute(words: tuple[str, ...]) -> bool:
     letters = "".join(words)
     if sum(letter in letters for letter in "XYZ") <= 1:
         return True
-    return paulis.commute([paulis.masks(word) for word in words])
+    return bitmasks.commute([bitmasks.masks(word) for word in words])
+
+
+def to_terms(operator: cirq.PauliSumLike, qubits: Sequence[cirq.Qid], name: str) -> Spelled:
+    """Spells out a Hermitian Pauli sum on `qubits`. Errors call it `name`."""
+    try:
+        words, coefficients = pauli_terms(as_pauli_sum(operator, name), qubits)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a Hermitian sum on these qubits. {error}") from None
+    if symbols := cirq.parameter_names(coefficients):
+        raise ValueError(f"{name} must have numbers as coefficients, but has {sorted(symbols)}.")
+    return tuple(sorted(zip(words, coefficients, strict=True)))
+
+
+def as_pauli_sum(operator: cirq.PauliSumLike, name: str) -> cirq.PauliSum:
+    """Widens a number or a Pauli string to a sum."""
+    if not isinstance(operator, cirq.PauliSum | cirq.PauliString | int | float | complex):
+        raise TypeError(f"{name} must be a cirq.PauliSum, but is a {type(operator).__name__}.")
+    return cirq.PauliSum.wrap(operator)
+
+
+def commuting_groups(operators: Sequence[Spelled]) -> list[list[str]]:
+    """Splits the words of `operators` into groups that commute within themselves.
+
+    Words with the same letters (all XX, all ZXZ) stay together, so that a group keeps every
+    permutation and Pauli symmetry of the operators. Warns where that is impossible.
+    """
+    kinds: dict[str, list[str]] = {}
+    for word in dict.fromkeys(word for terms in operators for word, _ in terms):
+        kinds.setdefault("".join(sorted(word.replace("I", ""))), []).append(word)
+    pieces = []
+    for letters, words in kinds.items():
+        if words_commute(tuple(words)):
+            pieces.append(words)
+        else:
+            warnings.warn(
+                f"The {letters} terms do not commute with each other, so splitting them into gates "
+                "may break a symmetry of the Hamiltonian. Exact evolution keeps it.",
+                stacklevel=3,
+            )
+            pieces += [[word] for word in words]
+    parts = bitmasks.commuting_parts([[*map(bitmasks.masks, piece)] for piece in pieces])
+    return [[word for index in part for word in pieces[index]] for part in parts]
