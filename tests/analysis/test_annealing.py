@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import cirq
 import numpy as np
 import pytest
@@ -43,6 +45,18 @@ def test_the_gap_respects_a_continuous_symmetry():
     found = minimum_gap(Adiabatic(xxz(4), steps=1, driver=dimers), [1.0])
     assert found.gap == pytest.approx(4 * np.sqrt(3))
     assert minimum_gap(Family(0, sum(map(cirq.X, qubits))), [-1.0]).gap == np.inf
+
+
+def test_the_gap_respects_a_continuous_symmetry_on_a_large_sector():
+    qubits = cirq.LineQubit.range(12)
+    bonds = [sum(p(a) * p(b) for p in (cirq.X, cirq.Y, cirq.Z)) for a, b in pairwise(qubits)]
+    dimers = sum(bond * (1 + k / 100) for k, bond in enumerate(bonds[::2]))
+    singlets = cirq.Circuit(
+        [cirq.X(a), cirq.X(b), cirq.H(a), cirq.CNOT(a, b)] for a, b in [*pairwise(qubits)][::2]
+    )
+    anneal = Adiabatic(Family(dimers, sum(bonds[1::2])), steps=1, driver=dimers, start=singlets)
+    # Two dimers become triplets together, at twice the cost of the lowest excitation.
+    assert minimum_gap(anneal, [0.01]).gap == pytest.approx(8.04, abs=0.05)
 
 
 def test_the_chosen_anneal_meets_the_fidelity_everywhere():

@@ -123,6 +123,21 @@ def test_the_gradient_holds_where_a_search_would_end_in_another_minimum_at_each_
     np.testing.assert_allclose(shallow.gradient(x, upstream)[:, 0], expected, rtol=1e-2, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("family", "x"),
+    [
+        (ising(6), [2.654155846269971, 2.923360678704274]),
+        (ising(4, periodic=False), [2.75571561638]),
+    ],
+)
+def test_the_gradient_holds_in_a_flat_valley(family, x):
+    deep, x = Variational(family, depth=6), np.array(x)
+    upstream = np.random.default_rng(0).normal(size=(len(x), 2**family.n, 2)) @ [1, 1j]
+    change = (deep.states(x + 1e-5) - deep.states(x - 1e-5)) / 2e-5
+    expected = (upstream.conj() * change).real.sum(axis=1)
+    np.testing.assert_allclose(deep.gradient(x, upstream)[:, 0], expected, rtol=1e-4, atol=1e-4)
+
+
 def test_a_variational_state_passes_a_level_crossing_at_the_right_x():
     q = cirq.LineQubit(0)
     flip = Variational(Family(cirq.Z(q), -cirq.Z(q)), "vqe", depth=1)

@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.optimize
 import scipy.signal
-import scipy.sparse
 from numpy.typing import ArrayLike
 
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.feature_maps import Adiabatic, FeatureMap, GroundState
+from tfq_ginv.feature_maps.base import as_features
 from tfq_ginv.feature_maps.preparation import start_state
 from tfq_ginv.hamiltonians import Family
-from tfq_ginv.hamiltonians.ground import lowest_energies
+from tfq_ginv.hamiltonians.ground import lowest_levels, stirred
 from tfq_ginv.hamiltonians.sector import Sector
 from tfq_ginv.paulis.strings import to_terms
 from tfq_ginv.progress import mapped, pulse, task
 
-MAX_CLOSED_DIMENSION = 512
+_ROUNDING = 1e-8
 
 
 class MinimumGap(NamedTuple):
@@ -52,8 +52,7 @@ def minimum_gap(anneal: Adiabatic | Family, x: ArrayLike, *, progress: bool = Tr
 
     The gap of the whole Hamiltonian says nothing: for the Ising chain it closes at s = 1 / (1 + h),
     between states of different symmetry. This one is within the smallest invariant subspace that
-    holds the start state, and infinite if that is one state. Where more than 512 states remain
-    after lattice symmetries and spin flips, no further symmetry is sought.
+    holds the start state, and infinite if that is one state.
 
     A family stands for its default anneal.
     """
@@ -64,7 +63,7 @@ def minimum_gap(anneal: Adiabatic | Family, x: ArrayLike, *, progress: bool = Tr
         target = to_terms(anneal.hamiltonian(point), anneal.qubits, "H(x)")
         return _narrowest(Sector([anneal.driver_terms, target], start))
 
-    found = mapped(narrowest, anneal.check(x), "Minimum gap", progress)
+    found = mapped(narrowest, as_features(x, anneal.num_features), "Minimum gap", progress)
     return MinimumGap(*np.reshape(found, (-1, 2)).T)
 
 
@@ -86,6 +85,7 @@ def choose_anneal(
         raise ValueError(f"fidelity must lie between 0 and 1, but is {fidelity!r}.")
     shortest = Adiabatic(hamiltonian, 1, 1, **options)
     x = shortest.check(x)
+    unchecked = options | {"strict": False}
     start = start_state(shortest.start_circuit, shortest.qubits)
     wanted = GroundState(hamiltonian, start=start).states(x, progress=progress).conj()
     operators = [shortest.driver_terms, *hamiltonian.operators]
@@ -96,11 +96,11 @@ def choose_anneal(
         for doublings in range(rounds):
             steps = 2**doublings
             ladder = steps / fastest * 2.0 ** -np.arange(2 * doublings // 3 + 2)
-            anneals = [Adiabatic(hamiltonian, time, steps, **options) for time in ladder]
+            anneals = [Adiabatic(hamiltonian, time, steps, **unchecked) for time in ladder]
             reached = np.array([abs((wanted * a.states(x)).sum(axis=1)) ** 2 for a in anneals])
             best = reached.min(axis=1).argmax()
             if reached[best].min() >= fidelity:
-                return anneals[best]
+                return Adiabatic(hamiltonian, ladder[best], steps, **options)
     raise ValueError(
         f"No anneal of up to {max_steps:,} steps reaches a fidelity of {fidelity}: the best has "
         f"{reached[best].min():.4g} at x = {x[reached[best].argmin()].tolist()}. Raise max_steps, "
@@ -117,18 +117,22 @@ def _paired(states: ArrayLike, reference: ArrayLike) -> tuple[np.ndarray, np.nda
 
 def _narrowest(sector: Sector) -> tuple[float, float]:
     ends = sector.matrices()
-    if sector.dimension <= MAX_CLOSED_DIMENSION:
-        unit_ends = [
-            end.toarray() / (norm or 1) for end, norm in zip(ends, sector.norms, strict=True)
-        ]
-        basis = _closure(unit_ends, sector.start)
-        ends = [scipy.sparse.csr_array(basis.conj().T @ (end @ basis)) for end in ends]
-    if ends[0].shape[0] == 1:
+    # The levels that count are those that two generic states of the subspace overlap.
+    first = stirred(sector.start, ends, sector.norms)
+    probes = np.array([first, stirred(first, ends, sector.norms)])
+    if np.linalg.matrix_rank(probes, _ROUNDING) < 2:
         return np.inf, 0.0
 
-    def gap(s: float) -> float:
+    def gap(s: float, count: int = 2) -> float:
         pulse()
-        return np.ptp(lowest_energies((1 - s) * ends[0] + s * ends[1], sector.norms.max(), 2))
+        energies, vectors = lowest_levels((1 - s) * ends[0] + s * ends[1], max(sector.norms), count)
+        overlaps = probes.conj() @ vectors
+        felt = np.flatnonzero(np.linalg.norm(overlaps, axis=0) > _ROUNDING)
+        for level in felt[1:]:
+            # Within a degenerate level, one state of the subspace can be spread over many vectors.
+            if np.linalg.matrix_rank(overlaps[:, : level + 1], _ROUNDING) == 2:
+                return energies[level] - energies[felt[0]]
+        return gap(s, 2 * len(energies))
 
     grid = np.linspace(0, 1, 65)
     gaps = [gap(s) for s in grid]
@@ -139,23 +143,3 @@ def _narrowest(sector: Sector) -> tuple[float, float]:
         refined = scipy.optimize.minimize_scalar(gap, bounds=bounds, options={"xatol": 1e-10})
         candidates.append((refined.fun, refined.x))
     return min(candidates)
-
-
-def _closure(operators: list[np.ndarray], start: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the smallest subspace with `start` that the operators keep.
-
-    Splitting vectors over the eigenspaces of a generic combination reaches it in a few rounds. A
-    long Krylov chain would amplify rounding errors until they filled the whole space.
-    """
-    energies, vectors = np.linalg.eigh(operators[0] + np.cos(1) * operators[1])
-    spaces = np.split(vectors, np.flatnonzero(np.diff(energies) > 1e-7) + 1, axis=1)
-    size, candidates = 0, start[:, None]
-    while True:
-        parts = []
-        for space in spaces:
-            left, weights, _ = np.linalg.svd(space.conj().T @ candidates, full_matrices=False)
-            parts.append(space @ left[:, weights > 1e-6])
-        basis = np.hstack(parts)
-        if basis.shape[1] <= size:
-            return basis
-        size, candidates = basis.shape[1], np.hstack([basis, *(op @ basis for op in operators)])

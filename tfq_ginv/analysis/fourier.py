@@ -16,6 +16,7 @@ from tfq_ginv.analysis.anneal_polynomial import sample_period
 from tfq_ginv.analysis.spectra import Feature, Spectrum, feature_symbol, gap_spectrum
 from tfq_ginv.display import Plotted
 from tfq_ginv.feature_maps import Adiabatic, CircuitMap
+from tfq_ginv.feature_maps.base import as_features
 from tfq_ginv.progress import mapped
 
 
@@ -74,7 +75,7 @@ def fourier_series(
         raise TypeError("feature_map is a bare circuit: wrap it as CircuitMap(circuit, features).")
     column, n = feature_map.features.index(symbol), feature_map.n
     held = np.zeros(feature_map.num_features) if at is None else at
-    (base,) = feature_map.check(np.reshape(held, (1, -1)))
+    (base,) = as_features(np.reshape(held, (1, -1)), feature_map.num_features)
     values = feature_map.weights | dict(zip(map(str, feature_map.features), base, strict=True))
     spectrum = gap_spectrum(feature_map, symbol, values=values, progress=progress)
 

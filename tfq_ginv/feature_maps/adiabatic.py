@@ -3,8 +3,8 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import cirq
 import numpy as np
@@ -16,16 +16,22 @@ from tfq_ginv.checks import positive_integer, positive_number
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.base import (
     CircuitMap,
+    SymbolValues,
     as_family,
+    as_features,
     feature_symbols,
+    remembered,
 )
 from tfq_ginv.gates import ProductFormula
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import GroundSolver
+from tfq_ginv.hamiltonians.reach import SignRules
 from tfq_ginv.paulis.strings import Spelled, commuting_groups, to_pauli_sum, to_terms
 from tfq_ginv.progress import mapped
 
-MAX_PROBED_QUBITS = 10
+Schedule: TypeAlias = Callable[[float], float] | ArrayLike | None
+
+_PROBED_QUBITS = 10
 _PROBES = (0.6, 1.7)
 
 
@@ -35,8 +41,8 @@ class Adiabatic(CircuitMap):
     This is Eq. 4 of Umeano and Kyriienko (arXiv:2404.07174), whose Eq. 3 lacks a factor -i. The
     anneal is one `ProductFormula` gate, `formula`, however many steps it has.
 
-    An anneal keeps every symmetry that H0 and H(x) share, so it may never reach the ground state.
-    `can_reach` tells for any x. Up to 10 qubits, the constructor tries x = 0.6 and 1.7, and warns.
+    An anneal keeps every symmetry that H0 and H(x) share. An x at which the ground state has
+    another symmetry than the start is refused: see `can_reach`.
 
     Args:
         hamiltonian: The family H(x).
@@ -52,6 +58,8 @@ class Adiabatic(CircuitMap):
         schedule: s as a function of t / T, or one value for each step. By default s = t / T.
         trainable: A number K of weights w_k, which add sum_k w_k sin(k pi t / T) to s. They start
             at zero, or at the values given as a sequence, and leave the ends of the anneal alone.
+        strict: Whether to refuse such x. By default it is on unless you pass `driver` or `start`,
+            with which you choose the symmetry yourself.
 
     >>> from tfq_ginv.hamiltonians import ising
     >>> Adiabatic(ising(4), time=100, steps=1000).states([1.0, 2.5]).shape
@@ -68,8 +76,9 @@ class Adiabatic(CircuitMap):
         order: int = 1,
         driver: cirq.PauliSumLike | None = None,
         start: preparation.Start = None,
-        schedule: Callable[[float], float] | ArrayLike | None = None,
+        schedule: Schedule = None,
         trainable: int | Sequence[float] = 0,
+        strict: bool | None = None,
     ) -> None:
         self.hamiltonian = as_family(hamiltonian)
         self.time, self.steps = positive_number(time, "time"), positive_integer(steps, "steps")
@@ -98,36 +107,73 @@ class Adiabatic(CircuitMap):
         self.formula = self._formula(schedule, features, [*map(sympy.Symbol, weights)])
         self.start_circuit = preparation.start_circuit(self.start, self.driver_terms, qubits)
         super().__init__(self.start_circuit + self.formula.on(*qubits), features, weights)
-        if self.n <= MAX_PROBED_QUBITS:
-            state = preparation.start_state(self.start_circuit, qubits)
-            if x := _missed_probe((self.driver_terms, *hamiltonian.operators), state.tobytes()):
-                warnings.warn(
-                    f"No anneal reaches the ground state at x = {x}, however slow: the start state "
-                    "has another symmetry. Pass a driver= with the ground state's, and check your "
-                    "own x with can_reach.",
-                    stacklevel=2,
-                )
+
+        self.strict = driver is None and start is None if strict is None else bool(strict)
+        self._solved: dict[bytes, np.ndarray] = {}
+        if strict is None and not self.strict and self.n <= _PROBED_QUBITS:
+            probes = np.outer(_PROBES, np.ones(self.num_features))
+            if miss := self._miss(probes):
+                warnings.warn(miss, stacklevel=2)
+
+    def check(self, x: ArrayLike) -> np.ndarray:
+        x = super().check(x)
+        if self.strict and (miss := self._miss(x)):
+            raise ValueError(miss)
+        return x
 
     def can_reach(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """Whether symmetry lets the anneal reach the ground state of H(x), boolean [batch].
 
-        It takes an eigensolve for each point, on up to 24 qubits. For the time that the anneal
+        With the default driver, signs decide it on any number of qubits if no entry off H's
+        diagonal is positive, or H is an unfrustrated Ising model in a uniform transverse field.
+        Otherwise each new x takes an eigensolve, on up to 24 qubits. For the time that the anneal
         then needs, see `analysis.choose_anneal`.
 
         >>> from tfq_ginv.hamiltonians import transverse_ising
-        >>> Adiabatic(transverse_ising(3)).can_reach([-1.0, 1.0]).tolist()
+        >>> Adiabatic(transverse_ising(201)).can_reach([-1.0, 1.0]).tolist()
         [False, True]
         """
+        x = as_features(x, self.num_features)
+        verdicts = self._rules.verdicts(x) if self._rules else np.full(len(x), np.nan)
+        if (undecided := np.isnan(verdicts)).any():
+            advice = "Pass strict=False to anneal without knowing whether it can arrive."
+            limits.require_at_most(self.n, limits.SOLVED_QUBITS, "qubits to solve for", advice)
+            solve = functools.partial(self._solve, progress=progress)
+            verdicts[undecided] = remembered(self._solved, solve, x[undecided])
+        return verdicts == 1
+
+    def with_weights(self, weights: SymbolValues) -> "Adiabatic":
+        trainable = list(super().with_weights(weights).weights.values())
+        return Adiabatic(**self._json_dict_() | {"trainable": trainable})
+
+    @functools.cached_property
+    def _rules(self) -> SignRules | None:
+        if self.start is None and set(self.driver_terms) == {
+            *preparation.transverse_driver(self.n)
+        }:
+            return SignRules(self.hamiltonian.operators, self.n)
+        return None
+
+    @functools.cached_property
+    def _solver(self) -> GroundSolver:
         start = preparation.start_state(self.start_circuit, self.qubits)
-        operators = (self.driver_terms, *self.hamiltonian.operators)
-        return _reachable(operators, start, self.check(x), progress)
+        return GroundSolver((self.driver_terms, *self.hamiltonian.operators), start, strict=True)
 
-    def with_weights(self, weights: Mapping[Any, float]) -> "Adiabatic":
-        arguments = self._json_dict_()
-        arguments["trainable"] = list(super().with_weights(weights).weights.values())
-        return Adiabatic(**arguments)
+    def _solve(self, x: np.ndarray, progress: bool) -> np.ndarray:
+        return np.array(mapped(self._solver.connects, x, "Symmetry", progress))
 
-    def _formula(self, schedule: Any, features: Sequence, weights: Sequence) -> ProductFormula:
+    def _miss(self, x: np.ndarray) -> str | None:
+        if (reached := self.can_reach(x, progress=False)).all():
+            return None
+        return (
+            f"No anneal reaches the ground state at x = {x[reached.argmin()].tolist()}, however "
+            "slow: symmetry keeps the state orthogonal to it. Pass a driver= whose own ground "
+            "state has the right symmetry, or strict=False to anneal regardless."
+        )
+
+    def _formula(
+        self, schedule: Schedule, features: Sequence[sympy.Symbol], weights: Sequence[sympy.Symbol]
+    ) -> ProductFormula:
         operators = [self.driver_terms, *self.hamiltonian.operators]
         parts = self._parts(operators)
         generators = [terms for part in parts for _, terms in part]
@@ -169,26 +215,7 @@ class Adiabatic(CircuitMap):
         return [[share for share in part if share[1]] for part in parts]
 
 
-def _reachable(
-    operators: Sequence[Spelled], start: np.ndarray, x: np.ndarray, progress: bool
-) -> np.ndarray:
-    """For the operators (H0, H_fixed, H_1, ...)."""
-    solver, driver = GroundSolver(operators, start, strict=True), np.eye(len(operators))[0]
-    found = mapped(lambda at: solver.connects(driver, np.r_[0, 1, at]), x, "Symmetry", progress)
-    return np.array(found, bool)
-
-
-@functools.lru_cache(maxsize=32)  # Sweeps build many anneals that differ only in time and steps.
-def _missed_probe(operators: tuple[Spelled, ...], start: bytes) -> list[float] | None:
-    probes = np.outer(_PROBES, np.ones(len(operators) - 2))
-    try:
-        reached = _reachable(operators, np.frombuffer(start, complex), probes, progress=False)
-    except RuntimeError:  # The lowest levels cannot be told apart, so none of them is a miss.
-        return None
-    return None if reached.all() else probes[reached.argmin()].tolist()
-
-
-def _sampled(schedule: Any, progress: np.ndarray) -> np.ndarray:
+def _sampled(schedule: Schedule, progress: np.ndarray) -> np.ndarray:
     values = np.array([schedule(t) for t in progress] if callable(schedule) else schedule)
     if values.shape != progress.shape or values.dtype.kind not in "iuf":
         raise ValueError(

@@ -20,13 +20,10 @@ class Amplitude(FeatureMap):
 
     def __init__(self, n: int, *, num_features: int | None = None) -> None:
         require_solvable(positive_integer(n, "n"))
-        self.qubits = tuple(cirq.LineQubit.range(n))
-        room = 2**n
-        self.num_features = (
-            room if num_features is None else positive_integer(num_features, "num_features")
-        )
-        if self.num_features > room:
-            raise ValueError(f"{n} qubits hold {room} features, not {num_features}.")
+        width = 2**n if num_features is None else positive_integer(num_features, "num_features")
+        if width > 2**n:
+            raise ValueError(f"{n} qubits hold {2**n} features, not {width}.")
+        super().__init__(cirq.LineQubit.range(n), width)
 
     def check(self, x: ArrayLike) -> np.ndarray:
         x = super().check(x)
@@ -38,12 +35,12 @@ class Amplitude(FeatureMap):
         """Rotations and fewer than 2^n CNOTs, for up to 16 qubits."""
         return prepare(self.states([self._point(x)])[0], self.qubits)
 
-    def _states(self, x: np.ndarray) -> np.ndarray:
+    def compute_states(self, x: np.ndarray) -> np.ndarray:
         x = x / abs(x).max(axis=1, keepdims=True)  # Squares of extreme values would overflow.
         unit = x / np.linalg.norm(x, axis=1, keepdims=True)
         return np.pad(unit, [(0, 0), (0, 2**self.n - self.num_features)])
 
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         size = abs(x).max(axis=1, keepdims=True)
         return through_normalization(x / size, upstream.real[:, : self.num_features]) / size
 
@@ -60,7 +57,7 @@ class Chebyshev(FeatureMap):
 
     def __init__(self, n: int) -> None:
         require_solvable(positive_integer(n, "n"))
-        self.qubits, self.num_features = tuple(cirq.LineQubit.range(n)), 1
+        super().__init__(cirq.LineQubit.range(n), 1)
         self.ancilla = cirq.LineQubit(n)
         self.features = feature_symbols(1)
         half_turns = sympy.acos(self.features[0]) / np.pi
@@ -92,11 +89,11 @@ class Chebyshev(FeatureMap):
         values[:, 0] = np.sqrt(0.5)
         return values
 
-    def _states(self, x: np.ndarray) -> np.ndarray:
+    def compute_states(self, x: np.ndarray) -> np.ndarray:
         values = self._polynomials(x)
         return values / np.linalg.norm(values, axis=1, keepdims=True)
 
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         # k sin(k t) / sin(t), written so that it holds at x = 1 and x = -1 too.
         k, turns = np.arange(2**self.n), np.arccos(abs(x)) / np.pi
         slopes = k**2 * np.sinc(k * turns) / np.sinc(turns) * np.where(x < 0, -1.0, 1.0) ** (k + 1)

@@ -3,8 +3,8 @@
 import abc
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import cirq
 import numpy as np
@@ -15,6 +15,9 @@ from tfq_ginv import display, engine, limits
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.progress import task
 
+SymbolValues: TypeAlias = Mapping[str, float] | Mapping[sympy.Symbol, float]
+
+_MOST_REMEMBERED = 2**14
 _MOST_DRAWN = 200  # operations
 
 
@@ -22,13 +25,17 @@ class FeatureMap(abc.ABC):
     """x -> |psi(x)>, in double precision.
 
     x is real [batch, num_features], or [batch] for one feature. `circuit` is None unless one
-    circuit, with the symbols `features`, serves every x. A subclass implements `_states` and
-    `_gradient`, and keeps each constructor argument in an attribute of that name, to be saved.
+    circuit, with the symbols `features`, serves every x.
+
+    A subclass implements `compute_states` and `compute_gradient`, and may extend `check` to refuse
+    some x. To be saved, it keeps each constructor argument in an attribute of that name, and is
+    passed to `serialization.register`.
     """
 
-    qubits: tuple[cirq.Qid, ...]
-    num_features: int
     circuit: cirq.Circuit | None = None
+
+    def __init__(self, qubits: Iterable[cirq.Qid], num_features: int) -> None:
+        self.qubits, self.num_features = tuple(qubits), num_features
 
     @property
     def n(self) -> int:
@@ -39,14 +46,15 @@ class FeatureMap(abc.ABC):
         x = self.check(x)
         advice = "Use fewer qubits or a smaller batch."
         limits.require_at_most(len(x) * 2**self.n, limits.MAPPED_AMPLITUDES, "amplitudes", advice)
-        return self._in_chunks(self._states, np.empty((len(x), 2**self.n), complex), progress, x)
+        states = np.empty((len(x), 2**self.n), complex)
+        return self._in_chunks(self.compute_states, states, progress, x)
 
     def gradient(self, x: ArrayLike, upstream: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """dL/dx, [batch, num_features], from upstream = dL/dRe(psi) + i dL/dIm(psi)."""
         x, upstream = self.check(x), np.asarray(upstream, complex)
         if upstream.shape != (expected := (len(x), 2**self.n)):
             raise ValueError(f"upstream must have shape {expected}, but has {upstream.shape}.")
-        return self._in_chunks(self._gradient, np.empty_like(x), progress, x, upstream)
+        return self._in_chunks(self.compute_gradient, np.empty_like(x), progress, x, upstream)
 
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         """A circuit without symbols that prepares the state of one point from |0...0>."""
@@ -57,28 +65,27 @@ class FeatureMap(abc.ABC):
 
     def check(self, x: ArrayLike) -> np.ndarray:
         """x as float64 [batch, num_features], or an error if it is outside the map's domain."""
-        array, width = np.asarray(x), self.num_features
-        if array.dtype.kind not in "biuf":
-            raise ValueError(f"x must be real, but has dtype {array.dtype}.")
-        if array.ndim == 1 and width == 1:
-            array = array[:, None]
-        if array.shape[1:] != (width,):
-            raise ValueError(f"x must have shape [batch, {width}], but has {list(array.shape)}.")
-        if not np.isfinite(array).all():
-            raise ValueError("x must be finite, but holds NaN or infinity.")
-        return array.astype(float)
+        return as_features(x, self.num_features)
+
+    @abc.abstractmethod
+    def compute_states(self, x: np.ndarray) -> np.ndarray:
+        """`states` for up to `chunk_size` rows that have passed `check`."""
+
+    @abc.abstractmethod
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        """`gradient` for such rows."""
 
     @property
-    def _chunk(self) -> int:
+    def chunk_size(self) -> int:
         """How many points are worked on together, between two updates of a progress bar."""
         return min(256, max(2, 2**22 >> self.n))
 
     def _in_chunks(
-        self, function: Callable[..., Any], result: np.ndarray, progress: bool, *arrays: np.ndarray
+        self, function: Callable, result: np.ndarray, progress: bool, *arrays: np.ndarray
     ) -> np.ndarray:
         with task(type(self).__name__, len(result), progress) as advance:
-            for first in range(0, len(result), self._chunk):
-                rows = slice(first, first + self._chunk)
+            for first in range(0, len(result), self.chunk_size):
+                rows = slice(first, first + self.chunk_size)
                 result[rows] = np.reshape(function(*(a[rows] for a in arrays)), result[rows].shape)
                 advance(len(result[rows]))
         return result
@@ -86,13 +93,7 @@ class FeatureMap(abc.ABC):
     def _point(self, x: ArrayLike) -> np.ndarray:
         return self.check(np.reshape(x, (1, -1)))[0]
 
-    @abc.abstractmethod
-    def _states(self, x: np.ndarray) -> Any: ...
-
-    @abc.abstractmethod
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> Any: ...
-
-    def _json_dict_(self) -> dict[str, Any]:
+    def _json_dict_(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def __repr__(self) -> str:
@@ -133,12 +134,11 @@ class CircuitMap(FeatureMap):
         self,
         circuit: cirq.AbstractCircuit,
         features: Sequence[sympy.Symbol | str],
-        weights: Mapping[Any, float] | None = None,
+        weights: SymbolValues | None = None,
     ) -> None:
         self.circuit = circuit.unfreeze()
-        self.qubits = tuple(sorted(circuit.all_qubits()))
         self.features = tuple(sympy.Symbol(str(symbol)) for symbol in features)
-        self.num_features = len(self.features)
+        super().__init__(sorted(circuit.all_qubits()), len(self.features))
         self.weights = {str(symbol): float(value) for symbol, value in (weights or {}).items()}
         named = [*map(str, self.features), *self.weights]
         if sorted(named) != (present := sorted(cirq.parameter_names(circuit))):
@@ -147,7 +147,7 @@ class CircuitMap(FeatureMap):
                 f"but name {named}."
             )
 
-    def with_weights(self, weights: Mapping[Any, float]) -> "CircuitMap":
+    def with_weights(self, weights: SymbolValues) -> "CircuitMap":
         """The same circuit with other values, such as a trained layer's `symbol_values()`."""
         given = {str(symbol): value for symbol, value in weights.items()}
         return CircuitMap(self.circuit, self.features, self.weights | given)
@@ -160,10 +160,10 @@ class CircuitMap(FeatureMap):
     def _program(self) -> "engine.Program":
         return engine.Program(self.circuit, weights=list(self.weights), features=self.features)
 
-    def _states(self, x: np.ndarray) -> np.ndarray:
+    def compute_states(self, x: np.ndarray) -> np.ndarray:
         return self._program.run(np.array([*self.weights.values()]), x)
 
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         return self._program.gradient(upstream, np.array([*self.weights.values()]), x).features
 
 
@@ -171,7 +171,34 @@ def feature_symbols(count: int) -> tuple[sympy.Symbol, ...]:
     return sympy.symbols(f"x:{count}")
 
 
-def as_family(hamiltonian: Any) -> Family:
+def as_features(x: ArrayLike, width: int) -> np.ndarray:
+    array = np.asarray(x)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"x must be real, but has dtype {array.dtype}.")
+    if array.ndim == 1 and width == 1:
+        array = array[:, None]
+    if array.shape[1:] != (width,):
+        raise ValueError(f"x must have shape [batch, {width}], but has {list(array.shape)}.")
+    if not np.isfinite(array).all():
+        raise ValueError("x must be finite, but holds NaN or infinity.")
+    return array.astype(float)
+
+
+def remembered(
+    memory: dict[bytes, np.ndarray], function: Callable[[np.ndarray], np.ndarray], x: np.ndarray
+) -> np.ndarray:
+    """`function` of the rows of x, called once on the distinct rows that `memory` lacks."""
+    points = {point.tobytes(): point for point in x}
+    known = {key: row for key in points if (row := memory.get(key)) is not None}
+    if missing := [key for key in points if key not in known]:
+        known.update(zip(missing, function(np.array([points[k] for k in missing])), strict=True))
+        if len(memory) > _MOST_REMEMBERED:
+            memory.clear()
+        memory.update(known)
+    return np.array([known[point.tobytes()] for point in x])
+
+
+def as_family(hamiltonian: object) -> Family:
     if not isinstance(hamiltonian, Family):
         raise TypeError(
             f"hamiltonian must be a Family, but is a {type(hamiltonian).__name__}. Build one with "

@@ -32,7 +32,7 @@ class FastForward(FeatureMap):
 
     def __init__(self, source: Family | FeatureMap, steps: int | None = None) -> None:
         self.source = source if isinstance(source, FeatureMap) else GroundState(as_family(source))
-        self.qubits, self.num_features = self.source.qubits, self.source.num_features
+        super().__init__(self.source.qubits, self.source.num_features)
         self.steps = None if steps is None else positive_integer(steps, "steps")
         if steps is not None:
             self._require_at_most(limits.FAST_FORWARD_QUBITS)
@@ -84,9 +84,9 @@ class FastForward(FeatureMap):
         return self.source.check(x)
 
     @property
-    def _chunk(self) -> int:
+    def chunk_size(self) -> int:
         # The Trotter form loops over amplitudes, at much the same cost for any number of points.
-        return self.source._chunk if self.steps is None else super()._chunk
+        return self.source.chunk_size if self.steps is None else super().chunk_size
 
     def _target(self, x: ArrayLike) -> np.ndarray:
         return self.source.states([self._point(x)])[0]
@@ -125,14 +125,14 @@ class FastForward(FeatureMap):
             pulse()
         return origin, reached
 
-    def _states(self, x: np.ndarray) -> np.ndarray:
+    def compute_states(self, x: np.ndarray) -> np.ndarray:
         targets = self.source.states(x)
         if self.steps is None:
             return targets
         _, reached = self._rotated(targets)
         return reached / np.linalg.norm(reached, axis=1, keepdims=True)
 
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         if self.steps is None:
             return self.source.gradient(x, upstream)
         targets = self.source.states(x)

@@ -21,13 +21,13 @@ _DENSE = 128  # Up to this dimension, calling a sparse product costs more than a
 
 
 class _SolvedMap(FeatureMap):
-    """Solves one point at a time: `_states` and `_gradient` get batches of one."""
+    """Solves one point at a time."""
 
-    _chunk = 1
+    chunk_size = 1
 
     def __init__(self, hamiltonian: Family, start: preparation.Start, strict: bool) -> None:
         self.hamiltonian = as_family(hamiltonian)
-        self.qubits, self.num_features = hamiltonian.qubits, hamiltonian.num_features
+        super().__init__(hamiltonian.qubits, hamiltonian.num_features)
         require_solvable(self.n)
         self.start = preparation.as_start(start, self.qubits)
         state = preparation.start_state(self.start, self.qubits)
@@ -39,7 +39,7 @@ class GroundState(_SolvedMap):
 
     The result is the start state's projection onto the lowest level. So it is the same on every
     run, has the start state's symmetry, and is defined for a degenerate level too. Levels closer
-    than about 1e-12 of the sum of H's coefficients count as one. The gradient is exact perturbation
+    than about 1e-11 of the sum of H's coefficients count as one. The gradient is exact perturbation
     theory; at a level crossing there is none, and asking for it is an error.
 
     Args:
@@ -62,11 +62,11 @@ class GroundState(_SolvedMap):
             lambda rows: self._solver.level(rows[0]).energy, np.empty(len(x)), progress, x
         )
 
-    def _states(self, x: np.ndarray) -> np.ndarray:
+    def compute_states(self, x: np.ndarray) -> np.ndarray:
         level = self._solver.level(x[0])
         return level.sector.expand(level.state)
 
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> list[float]:
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         level = self._solver.level(x[0])
         if level.is_degenerate():
             self._require_continuous(x[0], level)
@@ -75,10 +75,11 @@ class GroundState(_SolvedMap):
         size = np.linalg.norm(pull) or 1.0
         outside, inside = level.resolve(pull / size), level.project(pull / size)
         excited = level.resolve(level.start) / level.overlap
-        return [
-            -size * (np.vdot(outside, term @ level.state) + np.vdot(inside, term @ excited)).real
+        slopes = [
+            np.vdot(outside, term @ level.state) + np.vdot(inside, term @ excited)
             for term in level.sector.matrices()[1:]
         ]
+        return -size * np.real(slopes)
 
     def _require_continuous(self, x: np.ndarray, level: Level) -> None:
         steps = _NEARBY * np.eye(len(x))
@@ -110,27 +111,26 @@ class ImaginaryTime(_SolvedMap):
         super().__init__(hamiltonian, start, strict=True)
 
     @functools.cached_property
-    def _terms(self) -> list:
+    def _terms(self) -> list[scipy.sparse.csr_array]:
         return self._solver.sector.matrices()[1:]
 
-    def _states(self, x: np.ndarray) -> np.ndarray:
+    def compute_states(self, x: np.ndarray) -> np.ndarray:
         cooled = self._cooled(x[0], [])[:, 0]
         return self._solver.sector.expand(cooled / np.linalg.norm(cooled))
 
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         columns = self._cooled(x[0], self._terms)
         pull = through_normalization(columns[:, 0], self._solver.sector.restrict(upstream[0]))
         return (pull.conj() @ columns[:, 1:]).real
 
-    def _cooled(self, x: np.ndarray, directions: list) -> np.ndarray:
+    def _cooled(self, x: np.ndarray, directions: list[scipy.sparse.csr_array]) -> np.ndarray:
         """Columns: exp(-tau (H - E)) |start>, then its derivative as H moves in each direction."""
         level = self._solver.level(x)
-        if self.tau * level.norm > limits.COOLING:
+        if (reach := self.tau * level.norm) > limits.COOLING:
             raise limits.TooLargeError(
-                f"tau |H| = {self.tau * level.norm:g} is past the limit of {limits.COOLING:g}. "
+                f"tau |H| = {reach:g} is past the limit of {limits.COOLING:g}. "
                 "GroundState is the limit of large tau."
             )
-        reach = self.tau * level.norm
         coefficients = scipy.special.ive(np.arange(9 * np.sqrt(reach) + 20), reach)
         identity = scipy.sparse.eye_array
         parts = [level.matrix, *directions]

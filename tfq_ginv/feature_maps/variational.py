@@ -12,7 +12,7 @@ from tfq_ginv import engine
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits import hardware_efficient, real
 from tfq_ginv.feature_maps import preparation
-from tfq_ginv.feature_maps.base import FeatureMap, as_family, feature_symbols
+from tfq_ginv.feature_maps.base import FeatureMap, as_family, feature_symbols, remembered
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.hamiltonians import Family
@@ -23,14 +23,15 @@ from tfq_ginv.progress import pulse
 # Slopes and curvatures of the energy, in units of the sum of H's coefficients.
 _CONVERGED = 1e-11
 _STATIONARY = 1e-8
-_FLAT = 1e-8
-_DIFFERENCE_STEP = 1e-5
+_SPRING = 1e-6
+# Differences of the fourth order, since their error has to be small beside the spring.
+_SHIFTS, _SHIFT_WEIGHTS = 2e-4 * np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12 / 2e-4
+_NEWTON_STEPS = 3
 # How much H changes across a cell of the grid, relative to its fixed part. The number and the
 # grid's offset keep round values of x, where H has extra symmetry, off the corners.
 _CELL = np.pi / 30
 _OFFSET = 0.25
 _FINER = 16
-_MOST_REMEMBERED = 4096
 
 
 class Variational(FeatureMap):
@@ -39,8 +40,9 @@ class Variational(FeatureMap):
     Which of many minima a search ends in depends chaotically on x. So searches are made only on a
     fixed grid, by BFGS from seeded angles. The minima of the two grid points around x are followed
     to x, and the lower is kept. The state is then smooth in x, but for jumps where another minimum
-    takes over. The gradient follows the minimum (implicit differentiation); it is an error where
-    no minimum was reached, or the minimum does not fix the state.
+    takes over. Over the last short stretch a weak spring holds the angles, so that they cannot
+    drift along a flat valley. The gradient follows the minimum (implicit differentiation); it is an
+    error where no minimum was reached.
 
     Args:
         hamiltonian: The family H(x).
@@ -54,7 +56,7 @@ class Variational(FeatureMap):
         seed: For the starting angles.
     """
 
-    _chunk = 64
+    chunk_size = 64
 
     def __init__(
         self,
@@ -68,15 +70,11 @@ class Variational(FeatureMap):
         seed: int = 0,
     ) -> None:
         self.hamiltonian, self.ansatz = as_family(hamiltonian), ansatz
-        self.qubits, self.num_features = hamiltonian.qubits, hamiltonian.num_features
-        self.depth, self.restarts = (
-            positive_integer(depth, "depth"),
-            positive_integer(restarts, "restarts"),
-        )
-        self.iterations, self.seed = (
-            positive_integer(iterations, "iterations"),
-            positive_integer(seed, "seed", or_zero=True),
-        )
+        super().__init__(hamiltonian.qubits, hamiltonian.num_features)
+        self.depth = positive_integer(depth, "depth")
+        self.restarts = positive_integer(restarts, "restarts")
+        self.iterations = positive_integer(iterations, "iterations")
+        self.seed = positive_integer(seed, "seed", or_zero=True)
         self.start = preparation.as_start(start, self.qubits)
         self._circuit = cirq.Circuit(cirq.I.on_each(self.qubits))
         if start is not None or ansatz == "qaoa":
@@ -92,13 +90,14 @@ class Variational(FeatureMap):
         sizes = np.where(self._norms > 0, self._norms, self._norms.max() or 1)
         self._cell = _CELL * sizes[0] / sizes[1:]
         self._searched: dict[bytes, np.ndarray] = {}
+        self._approached: dict[bytes, np.ndarray] = {}
         self._solved: dict[bytes, np.ndarray] = {}
 
     def angles(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The best angles, [batch, len(angle_names)]."""
         x = self.check(x)
-        rows = self._in_chunks(self._solve, np.empty((len(x), len(self._columns))), progress, x)
-        return rows[:, self.num_features :]
+        angles = np.empty((len(x), len(self.angle_names)))
+        return self._in_chunks(lambda rows: self._solve(rows)[0], angles, progress, x)
 
     def energies(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The energies reached, [batch]."""
@@ -148,30 +147,59 @@ class Variational(FeatureMap):
         parts = [self.hamiltonian.fixed, *self.hamiltonian.terms]
         return engine.Program(self._circuit, parts, features=self._columns)
 
-    def _energy(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For rows of (x, angles): the scaled energy, and its slope along the angles."""
-        weights = np.insert(rows[:, : self.num_features], 0, 1, axis=1)
+    def _energy(
+        self, x: np.ndarray, angles: np.ndarray, rest: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scaled energy, with springs towards the angles `rest`, and its slope along angles."""
+        weights = np.insert(x, 0, 1, axis=1)
         weights /= np.maximum(abs(weights) @ self._norms, np.finfo(float).tiny)[:, None]
+        rows = np.hstack([x, angles])
         parts, kept = self._energy_program.forward(features=rows)
         slope = self._energy_program.gradient(weights, features=rows, kept=kept).features
         pulse()
-        return (parts * weights).sum(axis=1), slope[:, self.num_features :]
+        stretch = np.zeros_like(angles) if rest is None else angles - rest
+        energy = (parts * weights).sum(axis=1) + _SPRING / 2 * (stretch**2).sum(axis=1)
+        return energy, slope[:, self.num_features :] + _SPRING * stretch
+
+    def _curvatures(self, x: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How the slope changes with x, [batch, features, angles], and with the sprung angles."""
+        rows, split = np.hstack([x, angles]), self.num_features
+        width = rows.shape[1]
+        steps = np.multiply.outer(_SHIFTS, np.eye(width))
+        shifted = (rows[:, None, None] + steps).reshape(-1, width)
+        _, slopes = self._energy(shifted[:, :split], shifted[:, split:])
+        slopes = slopes.reshape(len(x), len(_SHIFTS), width, width - split)
+        change = np.einsum("s,bsij->bij", _SHIFT_WEIGHTS, slopes)
+        return change[:, :split], change[:, split:] + _SPRING * np.eye(width - split)
 
     def _solve(self, x: np.ndarray) -> np.ndarray:
-        """Rows of (x, best angles). They are remembered, since their gradient often follows."""
-        return _remembered(self._solved, self._follow, x)
+        """The best angles and their slopes. They are remembered, as a gradient often follows."""
+        return remembered(self._solved, self._follow, x).swapaxes(0, 1)
 
     def _follow(self, x: np.ndarray) -> np.ndarray:
         # A minimum may vanish on the way, and the fall to the next is chaotic too. So all but the
         # last short stretch ends on a finer grid.
         near = np.round(x / self._cell * _FINER - _OFFSET) + _OFFSET
+        rest = remembered(self._approached, self._approach, near)
+        angles = rest.copy()
+        _minimize_in_place(
+            lambda rows, trial: self._energy(x[rows], trial, rest[rows]), angles, self.iterations
+        )
+        # In a flat valley a small slope still leaves the angles loose. Newton's method fixes them.
+        _, slopes = self._energy(x, angles, rest)
+        is_near = abs(slopes).max(axis=1, keepdims=True) < _STATIONARY
+        inverses = np.linalg.inv(self._curvatures(x, angles)[1])
+        for _ in range(_NEWTON_STEPS):
+            angles -= is_near * np.einsum("bij,bi->bj", inverses, slopes)
+            _, slopes = self._energy(x, angles, rest)
+        return np.stack([angles, slopes], axis=1)
+
+    def _approach(self, near: np.ndarray) -> np.ndarray:
+        """The best angles at points of the finer grid, given in its own units."""
         below = np.floor(near / _FINER - _OFFSET)
         corners = self._cell * (np.stack([below, below + 1], axis=1) + _OFFSET)
-        found = _remembered(self._searched, self._search, np.concatenate(corners))
-        for stop in near * self._cell / _FINER, x:
-            guesses = found[:, self.num_features :].reshape(len(x), -1, len(self.angle_names))
-            found = self._lowest(stop, guesses)
-        return found
+        guesses = remembered(self._searched, self._search, np.concatenate(corners))
+        return self._lowest(near * self._cell / _FINER, guesses.reshape(len(near), 2, -1))
 
     def _search(self, x: np.ndarray) -> np.ndarray:
         shape = (self.restarts, len(self.angle_names))
@@ -179,13 +207,14 @@ class Variational(FeatureMap):
         return self._lowest(x, np.tile(guesses, (len(x), 1, 1)))
 
     def _lowest(self, x: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-        """Rows of (x, angles) at the lowest of the minima below guesses [batch, tries, angles]."""
-        tries = guesses.shape[1]
-        rows = np.hstack([np.repeat(x, tries, axis=0), np.concatenate(guesses)])
-        energies = _minimize_in_place(self._energy, rows, self.iterations).reshape(len(x), tries)
+        """The angles at the lowest of the minima below guesses [batch, tries, angles]."""
+        tries, angles = guesses.shape[1], np.concatenate(guesses)
+        energies = _minimize_in_place(
+            lambda rows, trial: self._energy(x[rows // tries], trial), angles, self.iterations
+        ).reshape(len(x), tries)
         # The first of equal minima, so that rounding does not choose.
         best = (energies <= energies.min(axis=1, keepdims=True) + 1e-10).argmax(axis=1)
-        return rows[np.arange(len(x)) * tries + best]
+        return angles[np.arange(len(x)) * tries + best]
 
     def _raw_states(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The states, the vector that fixes their phase (the energy does not), and the overlaps."""
@@ -193,61 +222,35 @@ class Variational(FeatureMap):
         anchor = generic_state(states.shape[1])
         return states, anchor, (states @ anchor)[:, None]
 
-    def _states(self, x: np.ndarray) -> np.ndarray:
-        states, _, overlaps = self._raw_states(self._solve(x))
+    def compute_states(self, x: np.ndarray) -> np.ndarray:
+        states, _, overlaps = self._raw_states(np.hstack([x, self._solve(x)[0]]))
         return states * np.exp(-1j * np.angle(overlaps))
 
-    def _gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        rows, split = self._solve(x), self.num_features
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        angles, slopes = self._solve(x)
+        if (unsettled := abs(slopes).max(axis=1) > _STATIONARY).any():
+            raise ValueError(
+                f"The state has no derivative at x = {x[unsettled][0].tolist()}: the optimiser "
+                "reached no minimum. Raise iterations=."
+            )
+        rows, split = np.hstack([x, angles]), self.num_features
         states, anchor, overlaps = self._raw_states(rows)
         pull = upstream * np.exp(1j * np.angle(overlaps))
         along_phase = (pull.conj() * states).imag.sum(axis=1, keepdims=True)
         pull = pull + along_phase * 1j * anchor / overlaps.conj()
         direct = self._state_program.gradient(pull, features=rows).features
-
-        # How the slope changes with x and with the angles: [batch, x and angles, angles].
-        width = rows.shape[1]
-        steps = _DIFFERENCE_STEP * np.stack([np.eye(width), -np.eye(width)])
-        _, slopes = self._energy((rows[:, None, None] + steps).reshape(-1, width))
-        slopes = slopes.reshape(len(x), 2, width, width - split)
-        change = (slopes[:, 0] - slopes[:, 1]) / (2 * _DIFFERENCE_STEP)
-        curvatures, axes = np.linalg.eigh(change[:, split:])
-        along = np.einsum("bak,ba->bk", axes, direct[:, split:])
-        flat = abs(curvatures) < _FLAT
-        unsettled = abs(self._energy(rows)[1]).max(axis=1) > _STATIONARY
-        loose = abs(along * flat).max(axis=1) > 1e-3 * np.linalg.norm(pull, axis=1)
-        for failed, cause in (
-            (unsettled, "the optimiser reached no minimum. Raise iterations="),
-            (loose, "the state can change at no cost in energy. Try another depth= or ansatz="),
-        ):
-            if failed.any():
-                point = x[failed.argmax()].tolist()
-                raise ValueError(f"The state has no derivative at x = {point}: {cause}.")
-        response = np.einsum("bak,bk->ba", axes, along / np.where(flat, np.inf, curvatures))
-        return direct[:, :split] - np.einsum("bfa,ba->bf", change[:, :split], response)
-
-
-def _remembered(
-    memory: dict[bytes, np.ndarray], function: Callable[[np.ndarray], np.ndarray], x: np.ndarray
-) -> np.ndarray:
-    """`function` of the rows of x, called once on the distinct rows that `memory` lacks."""
-    points = {point.tobytes(): point for point in x}
-    known = {key: row for key in points if (row := memory.get(key)) is not None}
-    if missing := [key for key in points if key not in known]:
-        known.update(zip(missing, function(np.array([points[k] for k in missing])), strict=True))
-        if len(memory) > _MOST_REMEMBERED:
-            memory.clear()
-        memory.update(known)
-    return np.array([known[point.tobytes()] for point in x])
+        by_x, by_angles = self._curvatures(x, angles)
+        response = np.linalg.solve(by_angles, direct[:, split:, None])
+        return direct[:, :split] - (by_x @ response)[..., 0]
 
 
 def _minimize_in_place(
-    objective: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    objective: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]],
     rows: np.ndarray,
     iterations: int,
 ) -> np.ndarray:
-    """BFGS on the trailing columns of every row, with one call of `objective` an iteration."""
-    values, slopes = objective(rows)
+    """BFGS on every row, with one call of objective(row numbers, trial rows) an iteration."""
+    values, slopes = objective(np.arange(len(rows)), rows)
     count = slopes.shape[1]
     inverses = np.tile(np.eye(count), (len(rows), 1, 1))
     lengths = np.ones(len(rows))
@@ -257,9 +260,8 @@ def _minimize_in_place(
             break
         steps = -np.einsum("bij,bj->bi", inverses[active], slopes[active])
         steps *= (lengths[active] / np.maximum(1, 2 * abs(steps).max(axis=1)))[:, None]
-        trial = rows[active]
-        trial[:, -count:] += steps
-        new_values, new_slopes = objective(trial)
+        trial = rows[active] + steps
+        new_values, new_slopes = objective(active, trial)
         # Near the minimum, rounding hides the descent while the slope still shows it.
         expected = 1e-4 * (steps * slopes[active]).sum(axis=1) + 1e-14
         accepted = new_values <= values[active] + expected

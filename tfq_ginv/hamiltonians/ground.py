@@ -19,6 +19,8 @@ DENSE_DIMENSION = 256
 DEGENERATE = 1e-11  # Levels closer than this, relative to the Hamiltonian's norm, are one level.
 ORTHOGONAL = 1e-10
 
+_STIRRING = 12.0
+
 
 def plus_state(n: int) -> np.ndarray:
     require_solvable(n)
@@ -31,21 +33,38 @@ def generic_state(dimension: int) -> np.ndarray:
     return state / np.linalg.norm(state)
 
 
-def lowest_energies(matrix: scipy.sparse.csr_array, norm: float, count: int = 1) -> np.ndarray:
-    """The lowest eigenvalues, ascending, of a Hermitian matrix whose norm is at most `norm`."""
+def stirred(
+    state: np.ndarray, matrices: Sequence[scipy.sparse.csr_array], norms: Sequence[float]
+) -> np.ndarray:
+    """A few generic steps under two matrices, which reach all that no common symmetry forbids."""
+    for k in range(6):
+        time = _STIRRING * np.cos((k + 1) ** 2) / (norms[k % 2] or 1.0)
+        state = scipy.sparse.linalg.expm_multiply(-1j * time * matrices[k % 2], state)
+    return state
+
+
+def lowest_levels(
+    matrix: scipy.sparse.csr_array, norm: float, count: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """At least `count` of the lowest eigenvalues, ascending, and their vectors as columns.
+
+    The matrix is Hermitian, and its norm is at most `norm`.
+    """
     dimension = matrix.shape[0]
-    if dimension <= DENSE_DIMENSION:
-        return np.linalg.eigvalsh(matrix.toarray())[:count]
+    if dimension <= max(DENSE_DIMENSION, 4 * count):
+        return np.linalg.eigh(matrix.toarray())
     shift = 2 * norm or 1.0  # ARPACK's tolerance is relative, so it cannot find a zero.
-    energies = scipy.sparse.linalg.eigsh(
-        _shifted(matrix, shift),
-        count,
-        which="SA",
-        v0=generic_state(dimension),
-        tol=1e-13,
-        return_eigenvectors=False,
+    energies, vectors = scipy.sparse.linalg.eigsh(
+        _shifted(matrix, shift), count, which="SA", v0=generic_state(dimension), tol=1e-13
     )
-    return np.sort(energies) + shift
+    order = np.argsort(energies)
+    return energies[order] + shift, vectors[:, order]
+
+
+def lowest_energy(matrix: scipy.sparse.csr_array, norm: float) -> float:
+    if matrix.shape[0] <= DENSE_DIMENSION:
+        return np.linalg.eigvalsh(matrix.toarray())[0]
+    return lowest_levels(matrix, norm)[0][0]
 
 
 class Level:
@@ -66,7 +85,7 @@ class Level:
             self._inverse_gaps = 1 / np.where(gaps > DEGENERATE * self.norm, gaps, np.inf)
             self._noise = max(ORTHOGONAL, 1e-15 * self.norm * self._inverse_gaps.max())
         else:
-            self.energy = lowest_energies(self.matrix, self.norm)[0]
+            self.energy = lowest_energy(self.matrix, self.norm)
 
     def anchor(self, start: np.ndarray) -> bool:
         """Sets `start`, `state` and `overlap`, unless the overlap cannot be told from rounding."""
@@ -145,26 +164,27 @@ class GroundSolver:
             "symmetry, or use GroundState without start=."
         )
 
-    def connects(self, first: np.ndarray, last: np.ndarray) -> bool:
-        """Whether evolving under two sums of the operators can reach the last's ground level.
-
-        A few generic steps give the start state a share of all that no common symmetry forbids.
-        """
-        level, driver = Level(self.sector, last), self.sector.matrix(first)
-        scales = float(abs(first) @ self.sector.norms) or 1.0, level.norm
-        state, reach = self.sector.start, np.log2(len(self._start))
-        for k in range(1, 7):
-            generator = (driver, level.matrix)[k % 2] * (reach * np.cos(k**2) / scales[k % 2])
-            state = scipy.sparse.linalg.expm_multiply(-1j * generator, state)
-        return self._is_ground(level, last) and level.anchor(state)
+    def connects(self, x: np.ndarray) -> bool:
+        """Whether an anneal from operators[0] can reach the ground level of the others' family."""
+        weights = np.concatenate([[0.0, 1.0], x])
+        level, start = Level(self.sector, weights), self.sector.start
+        if not self._is_ground(level, weights):
+            return False
+        try:
+            if level.anchor(start):
+                return True
+            ends = [level.matrix, self.sector.matrices()[0]]
+            return level.anchor(stirred(start, ends, [level.norm, self.sector.norms[0]]))
+        except RuntimeError:  # The lowest levels cannot be told apart, so none of them is a miss.
+            return True
 
     def _is_ground(self, level: Level, weights: np.ndarray) -> bool:
         if self.sector.dimension == len(self._start):
             return True
         floor = level.energy - DEGENERATE * level.norm
         return bool(
-            lowest_energies(self.sector.stoquastic_matrix(weights), level.norm)[0] >= floor
-            or lowest_energies(self._whole_space.matrix(weights), level.norm)[0] >= floor
+            lowest_energy(self.sector.stoquastic_matrix(weights), level.norm) >= floor
+            or lowest_energy(self._whole_space.matrix(weights), level.norm) >= floor
         )
 
 
