@@ -172,7 +172,7 @@ def test_several_callers_and_a_failure_leave_blas_as_it_was(monkeypatch):
         with ThreadPoolExecutor(4) as pool:
             for found in pool.map(observable.value, [states] * 12):
                 np.testing.assert_allclose(found, expected, atol=1e-12)
-        monkeypatch.setattr(observable, "_value", lambda states, n: 1 / 0)
+        monkeypatch.setattr(observable, "_value", lambda states: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             observable.value(states)
         assert threadpoolctl.threadpool_info() == before

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import scipy.stats
 
-from tfq_ginv.observables.subsystems import kron
+from tfq_ginv.states.arrays import kron
 
 
 def haar_states(rng: np.random.Generator, n: int, count: int, real: bool = False) -> np.ndarray:

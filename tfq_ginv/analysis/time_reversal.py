@@ -24,7 +24,6 @@ from tfq_ginv import limits
 from tfq_ginv.analysis.ensembles import haar_states, haar_unitaries
 from tfq_ginv.display import Plotted
 from tfq_ginv.observables import BellDynamics, BellProjector
-from tfq_ginv.observables.subsystems import chunks
 from tfq_ginv.progress import mapped, pulse, task
 
 MODELS = ("pauli", "bell", "dynamics")
@@ -97,7 +96,8 @@ def concentration(
     outputs = np.empty((len(sizes), samples))
     with task("Sampling", outputs.size, progress) as advance:
         for row, size in zip(outputs, sizes, strict=True):
-            for chunk in chunks(samples, (4 if model == "dynamics" else 2) ** size):
+            elements = (4 if model == "dynamics" else 2) ** size
+            for chunk in limits.chunks(samples, elements, budget=2**19):
                 row[chunk] = _sample_outputs(model, size, len(row[chunk]), rng)
                 advance(len(row[chunk]))
     return Concentration(model, np.array(sizes), outputs.mean(1), outputs.var(1, ddof=1), *exact.T)

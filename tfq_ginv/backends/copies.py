@@ -13,8 +13,8 @@ from tfq_ginv.engine import prepare
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.quantum_data import as_array
-from tfq_ginv.observables.subsystems import kron
-from tfq_ginv.observables.time_reversal import as_unitaries
+from tfq_ginv.states import Unitaries
+from tfq_ginv.states.arrays import kron
 
 
 class JointEvaluator(NativeEvaluator, abc.ABC):
@@ -102,7 +102,7 @@ class DynamicsEvaluator(JointEvaluator):
 
     def _joint(self, data: np.ndarray) -> np.ndarray:
         self._require_memory(len(data), 1)
-        joint = as_unitaries(data) @ self._start @ data.swapaxes(1, 2)
+        joint = Unitaries.of(data).array @ self._start @ data.swapaxes(1, 2)
         return joint.reshape(len(data), self._start.size)
 
     def _pull_back(self, data: np.ndarray, upstream: np.ndarray) -> np.ndarray:

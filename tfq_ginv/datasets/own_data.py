@@ -7,13 +7,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from tfq_ginv import engine
+from tfq_ginv import states
 from tfq_ginv.datasets import streams
 from tfq_ginv.datasets.circuits import to_tensor
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.quantum_data import as_array
-from tfq_ginv.observables import subsystems
-from tfq_ginv.observables.time_reversal import as_unitaries
 from tfq_ginv.progress import task
 
 
@@ -30,15 +28,14 @@ def from_arrays(
     >>> len(from_arrays([[1, 0], [0.6, 0.8j]], labels=[0, 1]))
     2
     """
-    array, n = subsystems.as_states(np.asarray(data, streams.complex_dtype(dtype).as_numpy_dtype))
-    streams.check_request(n, len(array), form, ("states", "density", "unitaries"))
+    batch = states.of(np.asarray(data, streams.complex_dtype(dtype).as_numpy_dtype))
+    streams.check_request(batch.n, len(batch), form, ("states", "density", "unitaries"))
     if form == "unitaries":
-        as_unitaries(array)
-    else:
-        engine.check_states(array)
-    if form == "density" and array.ndim == 2:
-        array = streams.projectors(array)
-    return _paired(array, labels)
+        return _paired(states.Unitaries.of(batch.array).array, labels)
+    batch.check()
+    if form == "density":
+        batch, _ = batch.to(states.Densities)
+    return _paired(batch.array, labels)
 
 
 def from_circuits(

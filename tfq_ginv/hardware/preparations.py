@@ -12,8 +12,8 @@ from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.feature_maps.preparation import prepare
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.quantum_data import REAL_DATA, read_circuit
-from tfq_ginv.observables.time_reversal import as_unitaries
 from tfq_ginv.progress import pulse
+from tfq_ginv.states import Unitaries
 
 # A vector on n qubits takes up to 2^(n + 1) CNOTs, one after another.
 _NEGLIGIBLE_EIGENVALUE = 1e-6
@@ -55,7 +55,7 @@ def from_data(data: np.ndarray, blueprint: Blueprint, dicke: bool) -> list[Prepa
     )
     if blueprint.unitaries:
         # Single precision leaves a matrix too far from unitary to compile.
-        exact = (scipy.linalg.polar(one.astype(complex))[0] for one in as_unitaries(data))
+        exact = (scipy.linalg.polar(one.astype(complex))[0] for one in Unitaries.of(data).array)
         return [Preparation(cirq.Circuit(cirq.MatrixGate(w).on(*qubits)), qubits) for w in exact]
     engine.check_states(data)
     return [_from_state(state.astype(complex), len(qubits)) for state in data]

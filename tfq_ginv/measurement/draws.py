@@ -12,10 +12,10 @@ from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.engine import Program
 from tfq_ginv.engine.noisy import NoisyProgram
-from tfq_ginv.limits import require_memory
+from tfq_ginv.limits import chunks, require_memory
 from tfq_ginv.measurement.experiments import Experiment, bits_of
-from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import ANCILLA, register
+from tfq_ginv.states import Vectors, arrays
 
 _TABLE_ELEMENTS = 1 << 22
 _SHOTS_AN_OUTCOME = 6  # Past this, a binomial draw for each outcome beats a draw for each shot.
@@ -79,7 +79,7 @@ def marginal(
     if list(measured) == list(qubits):
         return probabilities
     subset = [qubits.index(qubit) for qubit in measured]
-    return subsystems.split(probabilities, subset, len(qubits)).sum(axis=2, dtype=float)
+    return Vectors(probabilities).split(subset).sum(axis=2, dtype=float)
 
 
 def drawer(tally: Tally, n: int) -> Callable[[np.ndarray], np.ndarray]:
@@ -112,10 +112,10 @@ def _jointly(tally: Tally, program: Program, states: np.ndarray) -> np.ndarray:
     size = 1 << len(program.qubits)
     require_memory(4 * states.itemsize * size**sides, f"Measuring {copies} copies together")
     means = []
-    for chunk in subsystems.chunks(len(states), size**sides):
+    for chunk in chunks(len(states), size**sides, budget=2**19):
         joint = states[chunk]
         if size > states.shape[1]:
-            powers = functools.reduce(subsystems.kron, [joint] * copies)
+            powers = functools.reduce(arrays.kron, [joint] * copies)
             joint = np.pad(powers, [(0, 0)] + [(0, size - powers.shape[1])] * sides)
         if isinstance(program, NoisyProgram):
             probabilities = program.run(states=joint, dtype=joint.dtype)
@@ -145,7 +145,7 @@ def _bell(tally: Tally, n: int, states: np.ndarray) -> np.ndarray:
     """The copies read z and x with the amplitude sum_a (-1)^(z.a) psi_a psi_(a+x)."""
     assert tally.repetitions
     if states.ndim == 3 or 1 << 2 * n <= 16 * tally.repetitions:
-        parts = subsystems.chunks(len(states), 1 << 2 * n)
+        parts = chunks(len(states), 1 << 2 * n, budget=2**19)
         return np.concatenate([tally.from_probabilities(_bell_table(states[k])) for k in parts])
     means = []
     for state in states:

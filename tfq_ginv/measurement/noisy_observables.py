@@ -13,8 +13,8 @@ from tfq_ginv.engine.noisy import DEFAULT_TRAJECTORIES, EXACT_QUBITS, NoisyProgr
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.experiments import bits_of
 from tfq_ginv.observables.base import Observable, Setting, register
-from tfq_ginv.observables.subsystems import kron
-from tfq_ginv.observables.time_reversal import as_unitaries
+from tfq_ginv.states import Unitaries
+from tfq_ginv.states.arrays import kron
 
 Array = np.ndarray
 
@@ -174,7 +174,7 @@ class NoisyDynamics(_Noisy):
     _exact_qubits = 10
 
     def value(self, states: Array) -> Array:
-        unitaries = as_unitaries(states)
+        unitaries = Unitaries.of(states).array
         values = np.zeros((len(unitaries), self._outputs), unitaries.real.dtype)
         for sample, experiment, _, joint in self._joint_states(unitaries):
             if self._exact:
@@ -185,7 +185,7 @@ class NoisyDynamics(_Noisy):
         return values
 
     def gradient(self, states: Array, upstream: Array) -> Array:
-        unitaries = as_unitaries(states)
+        unitaries = Unitaries.of(states).array
         total = np.zeros_like(unitaries)
         for sample, experiment, start, joint in self._joint_states(unitaries):
             if self._exact:

@@ -15,6 +15,7 @@ from tfq_ginv.observables.base import needs_pure_states
 from tfq_ginv.progress import pulse
 from tfq_ginv.serialization import tfq_format
 from tfq_ginv.serialization.formats import is_circuit_bytes
+from tfq_ginv.states import of
 
 REAL_DATA = (
     "Quantum data must be complex, but reached the layer as {dtype}, which drops any imaginary "
@@ -32,7 +33,7 @@ def as_array(data: np.ndarray, blueprint: Blueprint, dtype: np.dtype, mixed: boo
     """The batch's states or unitaries. Circuits give density matrices if `mixed`, or if any is."""
     states = _as_array(data, blueprint, dtype, mixed)
     if needs_pure_states(blueprint.readout):
-        subsystems.require_pure(states)
+        subsystems.require_pure(of(states))
     return states
 
 

@@ -1,6 +1,6 @@
 """Observables on several copies of a state, computed from one copy."""
 
-from tfq_ginv.observables.base import Observable, Setting
+from tfq_ginv.observables.base import LocalPart, Observable, Setting
 from tfq_ginv.observables.entanglement import Entanglement
 from tfq_ginv.observables.permutations import LocalPermutations
 from tfq_ginv.observables.purity import Moment, SwapTest
@@ -11,6 +11,7 @@ __all__ = [
     "BellDynamics",
     "BellProjector",
     "Entanglement",
+    "LocalPart",
     "LocalPermutations",
     "Moment",
     "Observable",

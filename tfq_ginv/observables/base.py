@@ -4,12 +4,13 @@ import abc
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import cirq
 import numpy as np
 
 from tfq_ginv.circuits.measurements import bell_basis
+from tfq_ginv.states import of
 
 ANCILLA = cirq.LineQubit(-1)
 TO_Z_BASIS: dict[str, cirq.Gate] = {"X": cirq.H, "Y": cirq.X**0.5}
@@ -35,6 +36,20 @@ class Setting:
     outcomes: Callable[[np.ndarray], np.ndarray]
     preparation: cirq.Circuit = dataclasses.field(default_factory=cirq.Circuit)
     heads: Sequence[int] | None = None
+
+
+class LocalPart(NamedTuple):
+    """A term of an observable that sees only a few qubits.
+
+    Attributes:
+        subset: The indices of those qubits.
+        observable: A function of their density matrix. It has `on_subset`, and takes mixed states.
+        weights: What each of its values adds to each output, [its outputs, all outputs].
+    """
+
+    subset: tuple[int, ...]
+    observable: "Observable"
+    weights: np.ndarray
 
 
 class Observable(abc.ABC):
@@ -74,11 +89,55 @@ class Observable(abc.ABC):
         """Pauli sums that have the same values on all symmetric states, if there are any."""
         return None
 
-    def _json_dict_(self) -> dict[str, Any]:
+    def local_parts(self, n: int) -> list[LocalPart] | None:
+        """Parts whose weighted values add up to the outputs, if any. Each can get a light cone."""
+        return None
+
+    def on_subset(self, subset: Sequence[int]) -> "Observable":
+        """The same observable in a larger register, where its qubit j is qubit `subset[j]`."""
+        return OnSubset(self, tuple(subset))
+
+    def _json_dict_(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
 
-def needs_pure_states(readout: Iterable[Any] | None) -> bool:
+@dataclasses.dataclass(unsafe_hash=True)
+class OnSubset(Observable):
+    """Any observable, on the reduced density matrices of `subset`."""
+
+    observable: Observable
+    subset: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        self.copies = self.observable.copies
+
+    def outputs(self, n: int) -> int:
+        return self.observable.outputs(len(self.subset))
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        reduced, _ = of(states).reduced(self.subset)
+        return self.observable.value(reduced.array)
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        reduced, pull_back = of(states).reduced(self.subset)
+        return pull_back(self.observable.gradient(reduced.array, upstream))
+
+    def measurement(self, n: int) -> list[Setting]:
+        m = len(self.subset)
+        places: dict[cirq.Qid, cirq.Qid] = {ANCILLA: ANCILLA}
+        for copy in range(self.copies):
+            places.update(zip(register(m, copy), register(n, copy, self.subset), strict=True))
+        return [
+            dataclasses.replace(
+                setting,
+                circuit=setting.circuit.transform_qubits(places.__getitem__),
+                measured=[places[qubit] for qubit in setting.measured],
+            )
+            for setting in self.observable.measurement(m)
+        ]
+
+
+def needs_pure_states(readout: Iterable[object] | None) -> bool:
     """Whether any of a layer's readouts does."""
     return any(isinstance(item, Observable) and item.needs_pure_states for item in readout or ())
 

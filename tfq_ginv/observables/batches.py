@@ -1,16 +1,20 @@
 """How the built-in observables go through a batch: in chunks that fit the cache, on all cores."""
 
 import abc
+import copy
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import threadpoolctl
 
-from tfq_ginv.engine.cpu.threads import THREADS, in_threads
+from tfq_ginv import limits
+from tfq_ginv.engine.cpu.threads import in_threads
+from tfq_ginv.limits import THREADS
 from tfq_ginv.observables import subsystems
-from tfq_ginv.observables.base import Observable
+from tfq_ginv.observables.base import LocalPart, Observable
+from tfq_ginv.states import Dense, of
 
 _ELEMENTS_FOR_A_THREAD = 2**15
 _ELEMENTS_AT_ONCE = 2**26  # over all threads
@@ -22,67 +26,92 @@ _libraries = functools.cache(threadpoolctl.ThreadpoolController)
 class ChunkedObservable(Observable):
     """Checks a batch once, and hands its chunks to `_value` and `_gradient` on several threads.
 
-    Those get complex states that are contiguous and never empty, and upstream values in the same
+    Those get states that are contiguous and never empty, and upstream values in the same
     precision. The chunks do not depend on the number of threads.
     """
 
     _chunk_elements = 2**16
 
     def value(self, states: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        values = np.empty((len(states), self.outputs(n)), states.real.dtype)
+        batch = of(states)
+        values = np.empty((len(batch), self.outputs(batch.n)), batch.array.real.dtype)
         if self.needs_pure_states:
-            subsystems.require_pure(states)
-        found = self._filled(values, states, n, lambda k: self._value(states[k], n))
-        return found.astype(values.dtype, copy=False)
+            subsystems.require_pure(batch)
+        return self._filled(values, batch, lambda rows: self._value(batch[rows]))
 
     def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        states, n = subsystems.as_states(states)
-        upstream = np.asarray(upstream, states.real.dtype)
-        if upstream.shape != (shape := (len(states), self.outputs(n))):
+        batch = of(states)
+        upstream = np.asarray(upstream, batch.array.real.dtype)
+        if upstream.shape != (shape := (len(batch), self.outputs(batch.n))):
             raise ValueError(
                 f"`upstream` must have the values' shape {list(shape)}, but has "
                 f"{list(upstream.shape)}."
             )
-        found = self._filled(
-            np.empty_like(states), states, n, lambda k: self._gradient(states[k], n, upstream[k])
-        )
-        return found.astype(states.dtype, copy=False)
+        slopes = np.empty_like(batch.array)
+        return self._filled(slopes, batch, lambda rows: self._gradient(batch[rows], upstream[rows]))
 
     @abc.abstractmethod
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray: ...
+    def _value(self, states: Dense) -> np.ndarray: ...
 
     @abc.abstractmethod
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray: ...
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray: ...
 
-    def _footprint(self, states: np.ndarray, n: int) -> int:
+    def _footprint(self, states: Dense) -> int:
         """About how many numbers one sample's working arrays hold."""
-        return states[0].size
+        return states.array[0].size
 
     def _filled(
-        self, result: np.ndarray, states: np.ndarray, n: int, part: Callable[[slice], np.ndarray]
+        self, result: np.ndarray, states: Dense, compute: Callable[[slice], np.ndarray]
     ) -> np.ndarray:
-        if not (batch := len(states)):
+        if not len(states):
             return result
-        footprint = self._footprint(states, n)
-        half = max(-(-batch // 2), _ELEMENTS_FOR_A_THREAD // footprint)
-        step = max(1, min(half, self._chunk_elements // footprint))
-        if step >= batch:
-            return part(slice(None))
-        starts = range(0, batch, step)
-        threads = max(1, min(THREADS, len(starts), _ELEMENTS_AT_ONCE // footprint))
+        footprint = self._footprint(states)
+        half = max(-(-len(states) // 2) * footprint, _ELEMENTS_FOR_A_THREAD)
+        chunks = limits.chunks(len(states), footprint, budget=min(half, self._chunk_elements))
+        if len(chunks) == 1:
+            return compute(chunks[0]).astype(result.dtype, copy=False)
         # The threads share this iterator, so emptying it after an error or Ctrl-C stops them all.
-        pending = iter(starts)
+        pending = iter(chunks)
 
         def work(thread: int) -> None:
             try:
-                for start in pending:
-                    result[start : start + step] = part(slice(start, start + step))
+                for rows in pending:
+                    result[rows] = compute(rows)
             finally:
                 list(pending)
 
-        _spread(work, threads)
+        _spread(work, max(1, min(THREADS, len(chunks), _ELEMENTS_AT_ONCE // footprint)))
         return result
+
+
+class SubsetObservable(ChunkedObservable):
+    """A function of the state of `subset`, or of all qubits if that is None."""
+
+    copies = 2
+
+    def __init__(self, subset: Iterable[int] | None = None) -> None:
+        self.subset = subsystems.as_subset(subset)
+
+    def outputs(self, n: int) -> int:
+        self._qubits(n)
+        return 1
+
+    def local_parts(self, n: int) -> list[LocalPart] | None:
+        if self.subset is None:
+            return None
+        own = self._with_subset(range(len(self._qubits(n))))
+        return [LocalPart(self.subset, own, np.eye(own.outputs(len(self.subset))))]
+
+    def on_subset(self, subset: Sequence[int]) -> Observable:
+        return self._with_subset(subset[j] for j in self._qubits(len(subset)))
+
+    def _with_subset(self, subset: Iterable[int]) -> "SubsetObservable":
+        moved = copy.copy(self)
+        moved.subset = subsystems.as_subset(subset)
+        return moved
+
+    def _qubits(self, n: int) -> subsystems.Subset:
+        return subsystems.resolve(self.subset, n)
 
 
 def _spread(work: Callable[[int], None], threads: int) -> None:

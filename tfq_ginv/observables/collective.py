@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import cirq
 import numpy as np
 
-from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import Setting
 from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.spin.coupling import by_spin, change_basis_in_place, mean_words, spin_rows
 from tfq_ginv.spin.dicke import kinds, spectrum, word_count
+from tfq_ginv.states import Dense, Vectors, arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,25 +28,25 @@ class CollectiveMoments(ChunkedObservable):
     def outputs(self, n: int) -> int:
         return len(kinds(min(self.locality, n)))
 
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
-        kets = by_spin(states, n)
-        bras = kets if states.ndim == 2 else by_spin(_identity(states), n)
-        reduced = [
-            subsystems.long_product(kets[size], subsystems.dagger(bras[size])) for size in kets
-        ]
+    def _value(self, states: Dense) -> np.ndarray:
+        array, n = states.array, states.n
+        kets = by_spin(array, n)
+        bras = kets if isinstance(states, Vectors) else by_spin(_identity(array), n)
+        reduced = [arrays.long_product(kets[size], arrays.dagger(bras[size])) for size in kets]
         flat = np.hstack([one.reshape(len(states), -1) for one in reduced])
-        return flat.view(states.real.dtype) @ _table(n, self.locality, states.dtype).T
+        return flat.view(array.real.dtype) @ _table(n, self.locality, array.dtype).T
 
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
+        array, n = states.array, states.n
         # The gradient is the weighted observable, applied to 2 psi or to the identity.
-        start, factor = (states, 2) if states.ndim == 2 else (_identity(states), 1)
+        start, factor = (array, 2) if isinstance(states, Vectors) else (_identity(array), 1)
         batch, rows = len(states), spin_rows(n)
-        flat = (factor * upstream @ _table(n, self.locality, states.dtype)).view(states.dtype)
+        flat = (factor * upstream @ _table(n, self.locality, array.dtype)).view(array.dtype)
         matrices = np.split(flat, np.cumsum([size**2 for size in rows])[:-1], axis=1)
-        coupled = np.empty((2**n, batch, *states.shape[2:]), states.dtype)
+        coupled = np.empty((2**n, batch, *array.shape[2:]), array.dtype)
         for (size, block), matrix in zip(by_spin(start, n).items(), matrices, strict=True):
             applied = matrix.reshape(batch, size, size) @ block
-            coupled[rows[size].ravel()] = applied.reshape(batch, -1, *states.shape[2:]).swapaxes(
+            coupled[rows[size].ravel()] = applied.reshape(batch, -1, *array.shape[2:]).swapaxes(
                 0, 1
             )
         change_basis_in_place(coupled, reversed(range(n)))
@@ -83,8 +83,8 @@ class CollectiveMoments(ChunkedObservable):
         return list(map(setting, polar, azimuth, shares.T))
 
 
-def _identity(states: np.ndarray) -> np.ndarray:
-    return np.eye(states.shape[1], dtype=states.dtype)[None]
+def _identity(array: np.ndarray) -> np.ndarray:
+    return np.eye(array.shape[1], dtype=array.dtype)[None]
 
 
 @functools.lru_cache(maxsize=4)

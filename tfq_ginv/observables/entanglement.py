@@ -1,6 +1,5 @@
 """Entanglement measures of pure states, each the expectation of an operator on two copies."""
 
-import abc
 import dataclasses
 import functools
 from collections.abc import Iterable
@@ -8,14 +7,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from tfq_ginv.observables import kernels, subsystems
-from tfq_ginv.observables.base import Setting, bell_setting, parity_sign
-from tfq_ginv.observables.batches import ChunkedObservable
+from tfq_ginv.observables.base import LocalPart, Setting, bell_setting
+from tfq_ginv.observables.batches import SubsetObservable
 from tfq_ginv.observables.purity import SwapTest
 from tfq_ginv.observables.subsystem_purities import SubsystemPurities
+from tfq_ginv.states import Dense, Vectors, arrays
 
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
-class Entanglement(ChunkedObservable):
+class Entanglement(SubsetObservable):
     """An entanglement measure on the m qubits Q of `subset`, or on all n (Theorem 7).
 
     | measure                   | value                                   | time, pure state    |
@@ -40,180 +40,152 @@ class Entanglement(ChunkedObservable):
     measure: str
     subset: subsystems.Subset | None
     allow_mixed: bool
-    copies = 2
 
     def __init__(
         self, measure: str, subset: Iterable[int] | None = None, allow_mixed: bool = False
     ) -> None:
         if measure not in _MEASURES:
             raise ValueError(f"measure must be one of {list(_MEASURES)}, got {measure!r}.")
-        if subset is None and _MEASURES[measure] is _Impurity:
+        self._offset, self._slope, self._kind = _MEASURES[measure]
+        if subset is None and self._kind is SwapTest:
             raise ValueError(f"{measure!r} needs a subset: the qubits on one side of the cut.")
+        super().__init__(subset)
         self.measure = measure
-        self.subset = subsystems.as_subset(subset)
         self.allow_mixed = allow_mixed
         self.needs_pure_states = not allow_mixed
 
     def outputs(self, n: int) -> int:
-        self._formula(n).check_size()
-        return 1
+        return self._kind(self.subset).outputs(n)
 
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
-        return self._formula(n).value(states)
+    def _value(self, states: Dense) -> np.ndarray:
+        return self._offset + self._slope * self._kind(self.subset)._value(states)
 
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
-        return self._formula(n).gradient(states, upstream)
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
+        return self._kind(self.subset)._gradient(states, self._slope * upstream)
 
-    def _footprint(self, states: np.ndarray, n: int) -> int:
-        return self._formula(n).footprint(states)
+    def _footprint(self, states: Dense) -> int:
+        return self._kind(self.subset)._footprint(states)
 
     def measurement(self, n: int) -> list[Setting]:
-        formula = self._formula(n)
-        return [
-            bell_setting(n, lambda bits: formula.score(bits[:, formula.subset]), formula.heads())
-        ]
+        (setting,) = self._kind(self.subset).measurement(n)
 
-    def _formula(self, n: int) -> "_Formula":
-        return _MEASURES[self.measure](subsystems.resolve(self.subset, n), n)
+        def outcomes(bits: np.ndarray) -> np.ndarray:
+            return self._offset + self._slope * setting.outcomes(bits)
 
+        return [dataclasses.replace(setting, outcomes=outcomes)]
 
-@dataclasses.dataclass
-class _Formula(abc.ABC):
-    subset: subsystems.Subset
-    n: int
-
-    def check_size(self) -> None:
-        return
-
-    def footprint(self, states: np.ndarray) -> int:
-        return states[0].size
-
-    def heads(self) -> subsystems.Subset | None:
-        """See `bell_setting`."""
-        return self.subset[:1]
-
-    @abc.abstractmethod
-    def value(self, states: np.ndarray) -> np.ndarray: ...
-
-    @abc.abstractmethod
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray: ...
-
-    @abc.abstractmethod
-    def score(self, singlets: np.ndarray) -> np.ndarray:
-        """The operator's eigenvalue, given which pairs of the subset were singlets."""
+    def local_parts(self, n: int) -> list[LocalPart] | None:
+        qubits = self._qubits(n)
+        if self._kind is _MeanQubitPurity:
+            impurity = Entanglement("impurity", [0], allow_mixed=True)
+            return [LocalPart((j,), impurity, np.full((1, 1), 1 / len(qubits))) for j in qubits]
+        if self.subset is None:
+            return None
+        own = Entanglement(self.measure, range(len(qubits)), allow_mixed=True)
+        return [LocalPart(qubits, own, np.ones((1, 1)))]
 
 
-class _Impurity(_Formula):
-    def value(self, states: np.ndarray) -> np.ndarray:
-        return 2 - 2 * SwapTest(self.subset).value(states)
-
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        return SwapTest(self.subset).gradient(states, -2 * upstream)
-
-    def score(self, singlets: np.ndarray) -> np.ndarray:
-        return 2 - 2 * parity_sign(singlets)
-
-
-class _MeyerWallach(_Formula):
+class _MeanQubitPurity(SubsetObservable):
     """A qubit with the Bloch vector r, <I> included, has the purity |r|^2 / 2."""
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        if states.ndim == 3:
-            return np.mean([one.value(states) for one in self._qubits()], axis=0)
-        vectors = kernels.bloch_vectors(states, self._strides())
-        return 2 - subsystems.inner(vectors, vectors) / len(self.subset)
+    def _value(self, states: Dense) -> np.ndarray:
+        qubits = self._qubits(states.n)
+        if not isinstance(states, Vectors):
+            return np.mean([SwapTest([j])._value(states) for j in qubits], axis=0)
+        vectors = kernels.bloch_vectors(states.array, self._strides(states.n))
+        return arrays.inner(vectors, vectors) / (2 * len(qubits))
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        share = upstream / len(self.subset)
-        if states.ndim == 3:
-            return functools.reduce(np.add, (one.gradient(states, share) for one in self._qubits()))
-        slopes = subsystems.scale(-4 * share, kernels.bloch_vectors(states, self._strides()))
-        return kernels.apply_bloch_sum(states, self._strides(), slopes)
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
+        qubits, strides = self._qubits(states.n), self._strides(states.n)
+        share = upstream / len(qubits)
+        if not isinstance(states, Vectors):
+            slopes = (SwapTest([j])._gradient(states, share) for j in qubits)
+            return functools.reduce(np.add, slopes)
+        vectors = arrays.scale(2 * share, kernels.bloch_vectors(states.array, strides))
+        return kernels.apply_bloch_sum(states.array, strides, vectors)
 
-    def score(self, singlets: np.ndarray) -> np.ndarray:
-        return 4 * singlets.mean(axis=1)
+    def measurement(self, n: int) -> list[Setting]:
+        qubits = self._qubits(n)
+        return [bell_setting(n, lambda singlets: 1 - 2 * singlets[:, qubits].mean(axis=1))]
 
-    def heads(self) -> None:
-        return None
-
-    def _strides(self) -> np.ndarray:
-        return 2 ** (self.n - 1 - np.array(self.subset))
-
-    def _qubits(self) -> list[_Impurity]:
-        return [_Impurity((j,), self.n) for j in self.subset]
+    def _strides(self, n: int) -> np.ndarray:
+        return 2 ** (n - 1 - np.array(self._qubits(n)))
 
 
-class _Concentratable(_Formula):
-    def check_size(self) -> None:
-        SubsystemPurities(self.subset).outputs(self.n)
+class _MeanPurity(SubsetObservable):
+    """The mean purity of all parts of the subset: the probability that it holds no singlet."""
 
-    def footprint(self, states: np.ndarray) -> int:
+    def outputs(self, n: int) -> int:
+        SubsystemPurities(self.subset).outputs(n)
+        return 1
+
+    def _value(self, states: Dense) -> np.ndarray:
         if self._covers_pure(states):
-            return 2 * 3**self.n
-        return SubsystemPurities(self.subset)._footprint(states, self.n)
+            return kernels.symmetric_weight(states.array, states.n)
+        return SubsystemPurities(self.subset)._value(states).mean(axis=1, keepdims=True)
 
-    def value(self, states: np.ndarray) -> np.ndarray:
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
         if self._covers_pure(states):
-            return 1 - kernels.symmetric_weight(states, self.n)
-        return 1 - SubsystemPurities(self.subset).value(states).mean(axis=1, keepdims=True)
+            return arrays.scale(upstream, kernels.symmetric_weight_gradient(states.array, states.n))
+        count = 2 ** len(self._qubits(states.n))
+        return SubsystemPurities(self.subset)._gradient(states, (upstream / count).repeat(count, 1))
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+    def _footprint(self, states: Dense) -> int:
         if self._covers_pure(states):
-            return subsystems.scale(-upstream, kernels.symmetric_weight_gradient(states, self.n))
-        count = 2 ** len(self.subset)
-        return SubsystemPurities(self.subset).gradient(states, (-upstream / count).repeat(count, 1))
+            return 2 * 3**states.n
+        return SubsystemPurities(self.subset)._footprint(states)
 
-    def score(self, singlets: np.ndarray) -> np.ndarray:
-        return singlets.any(axis=1)
+    def measurement(self, n: int) -> list[Setting]:
+        qubits = self._qubits(n)
+        return [bell_setting(n, lambda singlets: ~singlets[:, qubits].any(axis=1), qubits[:1])]
 
-    def _covers_pure(self, states: np.ndarray) -> bool:
+    def _covers_pure(self, states: Dense) -> bool:
         # Two copies of a pure state hold an even number of singlets, so one pair says nothing new.
-        return states.ndim == 2 and len(self.subset) >= self.n - 1
+        return isinstance(states, Vectors) and len(self._qubits(states.n)) >= states.n - 1
 
 
-class _Tangle(_Formula):
+class _Tangle(SubsetObservable):
     """Tr[rho F rho* F^T] for the spin flip F. With rho = M M^dagger it is |M^T F M|^2."""
 
-    def value(self, states: np.ndarray) -> np.ndarray:
-        if self._factor_is_smaller(states):
-            factor = subsystems.split(states, self.subset, self.n)
-            pairing = subsystems.long_product(factor.swapaxes(1, 2), self._flip(factor))
-            return subsystems.inner(pairing, pairing)
-        rho = subsystems.reduce(states, self.subset, self.n)
-        return subsystems.inner(rho, self._flip_both_sides(rho))
+    def _value(self, states: Dense) -> np.ndarray:
+        qubits = self._qubits(states.n)
+        if states.outgrown_by(qubits):
+            factor = states.split(qubits)
+            pairing = arrays.long_product(factor.swapaxes(1, 2), _flipped(factor))
+            return arrays.inner(pairing, pairing)
+        rho, _ = states.reduced(qubits)
+        return arrays.inner(rho.array, _flipped_on_both_sides(rho.array))
 
-    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        if self._factor_is_smaller(states):
-            factor = subsystems.split(states, self.subset, self.n)
-            flipped = self._flip(factor)
-            pairing = subsystems.long_product(flipped.swapaxes(1, 2), factor)
-            slope = flipped.conj() @ subsystems.scale(4 * upstream, pairing)
-            return subsystems.unsplit(slope, self.subset, self.n)
-        rho = subsystems.reduce(states, self.subset, self.n)
-        slope = subsystems.scale(2 * upstream, self._flip_both_sides(rho))
-        return subsystems.reduce_gradient(states, self.subset, self.n, slope)
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
+        qubits = self._qubits(states.n)
+        if states.outgrown_by(qubits):
+            factor = states.split(qubits)
+            flipped = _flipped(factor)
+            pairing = arrays.long_product(flipped.swapaxes(1, 2), factor)
+            return states.unsplit(flipped.conj() @ arrays.scale(4 * upstream, pairing), qubits)
+        rho, pull_back = states.reduced(qubits)
+        return pull_back(arrays.scale(2 * upstream, _flipped_on_both_sides(rho.array)))
 
-    def score(self, singlets: np.ndarray) -> np.ndarray:
-        return 2.0 ** len(self.subset) * singlets.all(axis=1)
-
-    def heads(self) -> subsystems.Subset:
-        return self.subset
-
-    def _factor_is_smaller(self, states: np.ndarray) -> bool:
-        return states.ndim == 2 and 2 * len(self.subset) > self.n
-
-    def _flip(self, matrices: np.ndarray) -> np.ndarray:
-        signs = 1 - 2 * (np.bitwise_count(np.arange(matrices.shape[1])) & 1).view(np.int8)
-        return signs[:, None] * matrices[:, ::-1]
-
-    def _flip_both_sides(self, rho: np.ndarray) -> np.ndarray:
-        return self._flip(self._flip(rho).swapaxes(1, 2))
+    def measurement(self, n: int) -> list[Setting]:
+        qubits = self._qubits(n)
+        score = 2.0 ** len(qubits)
+        return [bell_setting(n, lambda singlets: score * singlets[:, qubits].all(axis=1), qubits)]
 
 
-_MEASURES: dict[str, type[_Formula]] = {
-    "impurity": _Impurity,
-    "meyer_wallach": _MeyerWallach,
-    "concurrence": _Impurity,
-    "concentratable": _Concentratable,
-    "n_tangle": _Tangle,
+def _flipped(matrices: np.ndarray) -> np.ndarray:
+    signs = 1 - 2 * (np.bitwise_count(np.arange(matrices.shape[1])) & 1).view(np.int8)
+    return signs[:, None] * matrices[:, ::-1]
+
+
+def _flipped_on_both_sides(rho: np.ndarray) -> np.ndarray:
+    return _flipped(_flipped(rho).swapaxes(1, 2))
+
+
+# Each measure is an offset plus a slope times a simpler observable.
+_MEASURES: dict[str, tuple[int, int, type[SubsetObservable]]] = {
+    "impurity": (2, -2, SwapTest),
+    "meyer_wallach": (2, -2, _MeanQubitPurity),
+    "concurrence": (2, -2, SwapTest),
+    "concentratable": (1, -1, _MeanPurity),
+    "n_tangle": (0, 1, _Tangle),
 }

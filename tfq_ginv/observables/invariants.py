@@ -14,7 +14,6 @@ from tfq_ginv.groups.commutants import SectorBasis
 from tfq_ginv.groups.counting import count_by_support
 from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, Diagram, DiagramBasis, as_permutation, expand
 from tfq_ginv.groups.spaces import Basis
-from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import Observable, Setting
 from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.collective import CollectiveMoments
@@ -22,6 +21,7 @@ from tfq_ginv.observables.network import Network
 from tfq_ginv.observables.pauli_products import PauliProducts
 from tfq_ginv.observables.permutations import LocalPermutations
 from tfq_ginv.observables.time_reversal import BellProjector
+from tfq_ginv.states import Dense, Vectors, arrays
 
 _MAX_TERMS_IN_PLAN = 2048
 
@@ -88,17 +88,18 @@ class Brauer(ChunkedObservable):
     def __post_init__(self) -> None:
         self.copies = len(self.diagram) // 2
 
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
+    def _value(self, states: Dense) -> np.ndarray:
         network, tensors = self._contraction(states)
         return (self._phase * network.value(tensors)).real[:, None]
 
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
         k, (network, tensors) = self.copies, self._contraction(states)
-        slopes = network.derivatives(tensors, self._phase * upstream[:, 0].astype(states.dtype))
+        factor = self._phase * upstream[:, 0].astype(states.array.dtype)
+        slopes = network.derivatives(tensors, factor)
         slope = np.conj(sum(slopes[:k]))
-        if states.ndim == 2:
+        if isinstance(states, Vectors):
             return slope + sum(slopes[k:])
-        return (slope + subsystems.dagger(slope)) / 2
+        return (slope + arrays.dagger(slope)) / 2
 
     def measurement(self, n: int) -> list[Setting]:
         if self.diagram != (1, 0, 3, 2) or self.imaginary:
@@ -111,13 +112,13 @@ class Brauer(ChunkedObservable):
     def _phase(self) -> complex:
         return -1j if self.imaginary else 1
 
-    def _contraction(self, states: np.ndarray) -> tuple[Network, list[np.ndarray]]:
-        k, d = self.copies, states.shape[1]
-        if states.ndim == 2:
-            return _network(self.diagram, d, True), [states] * k + [states.conj()] * k
+    def _contraction(self, states: Dense) -> tuple[Network, list[np.ndarray]]:
+        k, d, array = self.copies, 2**states.n, states.array
+        if isinstance(states, Vectors):
+            return _network(self.diagram, d, True), [array] * k + [array.conj()] * k
         traces = sum(self.diagram[copy] == 2 * k - 1 - copy for copy in range(k))
-        identity = np.eye(d, dtype=states.dtype)[None]
-        return _network(self.diagram, d, False), [states] * k + [identity] * traces
+        identity = np.eye(d, dtype=array.dtype)[None]
+        return _network(self.diagram, d, False), [array] * k + [identity] * traces
 
 
 @functools.lru_cache(maxsize=2048)

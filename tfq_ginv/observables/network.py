@@ -8,7 +8,7 @@ import numpy as np
 import opt_einsum
 
 from tfq_ginv import limits
-from tfq_ginv.observables.subsystems import long_product
+from tfq_ginv.states.arrays import long_product
 
 Legs = tuple[Hashable, ...]
 Labelled = tuple[np.ndarray, Legs]

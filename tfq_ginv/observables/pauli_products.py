@@ -12,6 +12,7 @@ from tfq_ginv.observables.base import Setting, to_z_basis
 from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.paulis import dense, sums
 from tfq_ginv.paulis.sums import Terms
+from tfq_ginv.states import Dense, Densities, of
 
 
 class PauliProducts(ChunkedObservable):
@@ -44,20 +45,20 @@ class PauliProducts(ChunkedObservable):
             raise ValueError(f"The operators are for {self._n} qubits, but the states have {n}.")
         return self._rows.shape[0]
 
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
+    def _value(self, states: Dense) -> np.ndarray:
         return self._factors(states).prod(axis=1) @ self._rows.T
 
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
         slopes = upstream @ self._rows
         factors = self._factors(states) if self.copies > 1 else slopes[:, None]
         part_slopes: Any = sum(
             (slopes * np.delete(factors, copy, axis=1).prod(axis=1)) @ scatter
             for copy, scatter in enumerate(self._scatters)
         )
-        return self._parts.gradient(states, part_slopes)
+        return self._parts.gradient(states.array, part_slopes)
 
-    def _footprint(self, states: np.ndarray, n: int) -> int:
-        return max(len(self._words), 4**n * isinstance(self._parts, _AllWords))
+    def _footprint(self, states: Dense) -> int:
+        return max(len(self._words), 4**states.n * isinstance(self._parts, _AllWords))
 
     def measurement(self, n: int) -> list[Setting]:
         """One setting for each set of words that agree wherever both are not the identity."""
@@ -70,9 +71,9 @@ class PauliProducts(ChunkedObservable):
         supports, rows = np.sign(self._words[chosen]).T.astype(int), self._rows[:, chosen]
         return Setting(turns, qubits, lambda b: (1 - 2 * (b @ supports % 2)) @ rows.T)
 
-    def _factors(self, states: np.ndarray) -> np.ndarray:
+    def _factors(self, states: Dense) -> np.ndarray:
         """[batch, copies, words]."""
-        return self._parts.value(states)[:, self._places]
+        return self._parts.value(states.array)[:, self._places]
 
 
 class PauliSums:
@@ -93,11 +94,13 @@ class _AllWords:
         self._ranks, self._size = sums.rank(words), 4 ** words.shape[1]
 
     def value(self, states: np.ndarray) -> np.ndarray:
-        densities = states if states.ndim == 3 else states[:, :, None] * states[:, None].conj()
-        return dense.pauli_traces(densities).real[:, self._ranks]
+        densities, _ = of(states).to(Densities)
+        return dense.pauli_traces(densities.array).real[:, self._ranks]
 
     def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         coefficients = np.zeros((len(states), self._size))
         coefficients[:, self._ranks] = upstream
         slope = dense.pauli_combination(coefficients)
-        return slope if states.ndim == 3 else 2 * (slope @ states[:, :, None])[:, :, 0]
+        return (
+            slope if isinstance(of(states), Densities) else 2 * (slope @ states[..., None])[..., 0]
+        )

@@ -1,10 +1,12 @@
 """Permutations of k copies, chosen qubit by qubit: the invariants of local unitaries."""
 
+import collections
 import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import cast
 
 import cirq
 import numpy as np
@@ -14,6 +16,9 @@ from tfq_ginv.circuits.measurements import hadamard_test
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import (
     ANCILLA,
+    LocalPart,
+    Observable,
+    OnSubset,
     Setting,
     ancilla_setting,
     bell_setting,
@@ -22,6 +27,7 @@ from tfq_ginv.observables.base import (
 from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.network import Legs, Network
 from tfq_ginv.observables.subsystem_purities import SubsystemPurities
+from tfq_ginv.states import Dense, Vectors, arrays, of
 
 Permutation = tuple[int, ...]
 Term = tuple[Permutation, ...]
@@ -72,25 +78,44 @@ class LocalPermutations(ChunkedObservable):
             )
         return len(self.permutations)
 
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
-        if self._cheaper_from_all_purities(n):
-            return SubsystemPurities().value(states)[:, self._purity_indices(n)]
+    def _value(self, states: Dense) -> np.ndarray:
+        if self._cheaper_from_all_purities(states.n):
+            return SubsystemPurities()._value(states)[:, self._purity_indices(states.n)]
         return np.stack([(phase * one.value(states)).real for phase, one in self._terms(states)], 1)
 
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
-        if self._cheaper_from_all_purities(n):
-            slopes = np.zeros((len(states), 2**n))
-            np.add.at(slopes.T, self._purity_indices(n), upstream.T)
-            return SubsystemPurities().gradient(states, slopes)
-        gradient, columns = np.zeros_like(states), upstream.T.astype(states.dtype)
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
+        if self._cheaper_from_all_purities(states.n):
+            slopes = np.zeros((len(states), 2**states.n), upstream.dtype)
+            np.add.at(slopes.T, self._purity_indices(states.n), upstream.T)
+            return SubsystemPurities()._gradient(states, slopes)
+        gradient, columns = np.zeros_like(states.array), upstream.T.astype(states.array.dtype)
         for (phase, contraction), column in zip(self._terms(states), columns, strict=True):
             gradient += contraction.gradient(states, phase * column)
         return gradient
 
-    def _footprint(self, states: np.ndarray, n: int) -> int:
-        if self._cheaper_from_all_purities(n):
-            return SubsystemPurities()._footprint(states, n)
-        return max(states[0].size, *(one.network.largest for _, one in self._terms(states)))
+    def _footprint(self, states: Dense) -> int:
+        if self._cheaper_from_all_purities(states.n):
+            return SubsystemPurities()._footprint(states)
+        return max(states.array[0].size, *(one.network.largest for _, one in self._terms(states)))
+
+    def local_parts(self, n: int) -> list[LocalPart] | None:
+        """A part for each set of qubits that terms move, unless one moves them all."""
+        outputs = self.outputs(n)
+        by_subset = collections.defaultdict(list)
+        for column, term in enumerate(self.permutations):
+            by_subset[_moved(term) or (0,)].append(column)
+        if max(map(len, by_subset)) == n:
+            return None
+        parts = []
+        for subset, columns in by_subset.items():
+            terms = [[self.permutations[column][j] for j in subset] for column in columns]
+            own = LocalPermutations(terms, [self.imaginary[column] for column in columns])
+            weights = np.equal.outer(columns, np.arange(outputs)).astype(np.int8)
+            parts.append(LocalPart(subset, own, weights))
+        return parts
+
+    def on_subset(self, subset: Sequence[int]) -> Observable:
+        return _Padded(self, tuple(subset))
 
     def measurement(self, n: int) -> list[Setting]:
         outputs = self.outputs(n)
@@ -113,10 +138,28 @@ class LocalPermutations(ChunkedObservable):
     def _purity_indices(self, n: int) -> np.ndarray:
         return self._swapped() @ 2 ** np.arange(n)[::-1]
 
-    def _terms(self, states: np.ndarray) -> Iterator[tuple[complex, "_Contraction"]]:
+    def _terms(self, states: Dense) -> Iterator[tuple[complex, "_Contraction"]]:
         """For each term, the phase that makes its output a real part, and its network."""
         for term, imaginary in zip(self.permutations, self.imaginary, strict=True):
-            yield -1j if imaginary else 1, _contraction(term, states.ndim == 2)
+            yield -1j if imaginary else 1, _contraction(term, type(states))
+
+
+class _Padded(OnSubset):
+    """Permutations that leave the other qubits in place, and so need no reduced matrix."""
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        return _padded(self, of(states).n).value(states)
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        return _padded(self, of(states).n).gradient(states, upstream)
+
+
+@functools.lru_cache(maxsize=1024)
+def _padded(placed: _Padded, n: int) -> LocalPermutations:
+    own = cast(LocalPermutations, placed.observable)
+    terms = np.tile(np.arange(own.copies), (len(own.permutations), n, 1))
+    terms[:, placed.subset] = own.permutations
+    return LocalPermutations(terms, own.imaginary)
 
 
 def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:
@@ -126,10 +169,11 @@ def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:
     """
     locality, order = min(locality, n), math.factorial(min(copies, 20))
     candidates = sum(math.comb(n, m) * (order - 1) ** m for m in range(1, locality + 1))
-    if candidates > limits.PERMUTATION_TERMS or order > 720:
+    if candidates > limits.PERMUTATION_TERMS or copies > limits.PERMUTED_COPIES:
         raise limits.TooLargeError(
             f"Permuting {copies} copies of up to {locality} of {n} qubits gives too many terms: "
-            f"the limits are {limits.PERMUTATION_TERMS} terms and 6 copies. Lower the locality."
+            f"the limits are {limits.PERMUTATION_TERMS} terms and {limits.PERMUTED_COPIES} copies. "
+            "Lower locality or copies."
         )
     identity, *others = everything = list(itertools.permutations(range(copies)))
     terms = []
@@ -147,6 +191,10 @@ def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:
     return terms
 
 
+def _moved(term: Term) -> subsystems.Subset:
+    return tuple(j for j, moves in enumerate(term) if moves != tuple(sorted(moves)))
+
+
 def _swaps(term: Term) -> Iterator[tuple[cirq.Qid, cirq.Qid]]:
     """Swaps that carry out `term`."""
     for j, permutation in enumerate(term):
@@ -161,38 +209,35 @@ def _swaps(term: Term) -> Iterator[tuple[cirq.Qid, cirq.Qid]]:
 class _Contraction:
     """One term as a network, in which qubits with the same permutation share a leg."""
 
-    def __init__(self, term: Term, pure: bool) -> None:
-        self.n, self.copies = len(term), len(term[0])
-        moved = [
-            j for j, permutation in enumerate(term) if permutation != tuple(sorted(permutation))
-        ]
+    def __init__(self, term: Term, kind: type[Dense]) -> None:
+        self.copies, moved = len(term[0]), _moved(term)
         # The network holds the reduced density matrix, unless the vectors are smaller than that.
-        self.vectors = pure and 2 * len(moved) > self.n
-        self.qubits = sorted(range(self.n) if self.vectors else moved, key=term.__getitem__)
+        self.vectors = kind is Vectors and 2 * len(moved) > len(term)
+        self.qubits = sorted(range(len(term)) if self.vectors else moved, key=term.__getitem__)
         permutations = tuple(sorted({term[j] for j in self.qubits}))
         self.shape = tuple(2 ** term.count(permutation) for permutation in permutations)
         self.network, self.traces = _network(permutations, self.shape, self.copies, self.vectors)
 
-    def value(self, states: np.ndarray) -> np.ndarray:
+    def value(self, states: Dense) -> np.ndarray:
         return self.network.value(self._tensors(states))
 
-    def gradient(self, states: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    def gradient(self, states: Dense, factor: np.ndarray) -> np.ndarray:
         """The gradient of Re(factor * value)."""
         derivatives = self.network.derivatives(self._tensors(states), factor)
         k, size = self.copies, math.prod(self.shape)
         slope = np.conj(sum(derivatives[:k]))
         if self.vectors:
             slope = (slope + sum(derivatives[k:])).reshape(-1, size, 1)
-            return subsystems.unsplit(slope, self.qubits, self.n)
+            return states.unsplit(slope, self.qubits)
         slope = slope.reshape(-1, size, size)
-        hermitian = (slope + subsystems.dagger(slope)) / 2
-        return subsystems.reduce_gradient(states, self.qubits, self.n, hermitian)
+        hermitian = (slope + arrays.dagger(slope)) / 2
+        return states.reduction_gradient(self.qubits, hermitian)
 
-    def _tensors(self, states: np.ndarray) -> list[np.ndarray]:
+    def _tensors(self, states: Dense) -> list[np.ndarray]:
         if self.vectors:
-            psi = subsystems.split(states, self.qubits, self.n).reshape(-1, *self.shape)
+            psi = states.split(self.qubits).reshape(-1, *self.shape)
             return [psi] * self.copies + [psi.conj()] * self.copies
-        rho = subsystems.reduce(states, self.qubits, self.n).reshape(-1, *self.shape, *self.shape)
+        rho = states.reduced(self.qubits)[0].array.reshape(-1, *self.shape, *self.shape)
         return [rho] * self.copies + [np.eye(d, dtype=rho.dtype)[None] for d in self.traces]
 
 

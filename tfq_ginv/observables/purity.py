@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tfq_ginv.checks import integer
 from tfq_ginv.circuits.measurements import hadamard_test, toffoli_swap_test
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import (
@@ -16,13 +17,14 @@ from tfq_ginv.observables.base import (
     parity_sign,
     register,
 )
-from tfq_ginv.observables.batches import ChunkedObservable
+from tfq_ginv.observables.batches import SubsetObservable
+from tfq_ginv.states import Dense, Vectors, arrays, of
 
 SWAP_TESTS = ("bell", "hadamard", "toffoli")
 
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
-class Moment(ChunkedObservable):
+class Moment(SubsetObservable):
     """Tr[rho^k] for k = `copies`, where rho is the state of `subset`, or of all qubits.
 
     A pure state is reduced to the smaller side of the cut, m qubits: time O(2^(n+m)), memory
@@ -33,37 +35,27 @@ class Moment(ChunkedObservable):
     subset: subsystems.Subset | None
 
     def __init__(self, copies: int, subset: Iterable[int] | None = None) -> None:
-        if not isinstance(copies, int | np.integer) or copies < 2:
-            raise ValueError(f"copies must be an integer of at least 2, got {copies!r}.")
-        self.copies = int(copies)
-        self.subset = subsystems.as_subset(subset)
+        self.copies = integer(copies, "copies", least=2)
+        super().__init__(subset)
 
-    def outputs(self, n: int) -> int:
-        subsystems.resolve(self.subset, n)
-        return 1
+    def _value(self, states: Dense) -> np.ndarray:
+        rho, _ = states.reduced(self._cheaper_side(states))
+        return arrays.inner(rho.array, np.linalg.matrix_power(rho.array, self.copies - 1))
 
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
-        rho = subsystems.reduce(states, self._cheaper_side(states, n), n)
-        return subsystems.inner(rho, np.linalg.matrix_power(rho, self.copies - 1))
-
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
-        side = self._cheaper_side(states, n)
-        power = np.linalg.matrix_power(subsystems.reduce(states, side, n), self.copies - 1)
-        slope = self.copies * upstream[:, :, None] * power
-        return subsystems.reduce_gradient(states, side, n, slope)
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
+        rho, pull_back = states.reduced(self._cheaper_side(states))
+        power = np.linalg.matrix_power(rho.array, self.copies - 1)
+        return pull_back(self.copies * upstream[:, :, None] * power)
 
     def measurement(self, n: int) -> list[Setting]:
-        subset = subsystems.resolve(self.subset, n)
-        registers = [register(n, copy, subset) for copy in range(self.copies)]
+        registers = [register(n, copy, self._qubits(n)) for copy in range(self.copies)]
         swaps = [s for pair in itertools.pairwise(registers) for s in zip(*pair, strict=True)]
         return [ancilla_setting(hadamard_test(ANCILLA, swaps))]
 
-    def _cheaper_side(self, states: np.ndarray, n: int) -> subsystems.Subset:
-        subset = subsystems.resolve(self.subset, n)
+    def _cheaper_side(self, states: Dense) -> subsystems.Subset:
+        subset = self._qubits(states.n)
         # The two sides of a pure state have the same spectrum.
-        if states.ndim == 2 and 2 * len(subset) > n:
-            return subsystems.complement(subset, n)
-        return subset
+        return subsystems.complement(subset, states.n) if states.outgrown_by(subset) else subset
 
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
@@ -88,7 +80,7 @@ class SwapTest(Moment):
         self.method = method
 
     def measurement(self, n: int) -> list[Setting]:
-        subset = subsystems.resolve(self.subset, n)
+        subset = self._qubits(n)
         if self.method == "bell":
             return [bell_setting(n, lambda singlets: parity_sign(singlets[:, subset]), subset[:1])]
         if self.method == "toffoli":
@@ -98,25 +90,25 @@ class SwapTest(Moment):
 
     def overlap(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Tr[rho sigma], [batch, 1]: what the measurement gives when the two copies differ."""
-        first, _ = subsystems.as_states(first)
-        slope = self.overlap_gradient(first, second, np.ones((len(first), 1)))
+        states = of(first)
+        slope = self.overlap_gradient(first, second, np.ones((len(states), 1)))
         # The overlap is linear in a density matrix and quadratic in a vector.
-        return subsystems.inner(first, slope) / (2 if first.ndim == 2 else 1)
+        return arrays.inner(states.array, slope) / (2 if isinstance(states, Vectors) else 1)
 
     def overlap_gradient(
         self, first: np.ndarray, second: np.ndarray, upstream: np.ndarray
     ) -> np.ndarray:
         """The gradient of sum(upstream * overlap(first, second)) for `first`."""
-        (first, n), (second, _) = subsystems.as_states(first), subsystems.as_states(second)
-        if first.shape[:2] != second.shape[:2]:
+        own, other = of(first), of(second)
+        if (len(own), own.n) != (len(other), other.n):
             raise ValueError(
                 "An overlap needs equally many states of equally many qubits, got the shapes "
-                f"{list(first.shape)} and {list(second.shape)}."
+                f"{list(own.array.shape)} and {list(other.array.shape)}."
             )
-        subset = subsystems.resolve(self.subset, n)
-        if first.ndim == second.ndim == 2 and 2 * len(subset) > n:
-            a, b = subsystems.split(first, subset, n), subsystems.split(second, subset, n)
-            slope = b @ (2 * subsystems.long_product(subsystems.dagger(b), a))
-            return subsystems.scale(upstream, subsystems.unsplit(slope, subset, n))
-        sigma = subsystems.reduce(second, subset, n)
-        return subsystems.scale(upstream, subsystems.reduce_gradient(first, subset, n, sigma))
+        subset = self._qubits(own.n)
+        if own.outgrown_by(subset) and other.outgrown_by(subset):
+            a, b = own.split(subset), other.split(subset)
+            slope = b @ (2 * arrays.long_product(arrays.dagger(b), a))
+            return arrays.scale(upstream, own.unsplit(slope, subset))
+        sigma, _ = other.reduced(subset)
+        return arrays.scale(upstream, own.reduction_gradient(subset, sigma.array))

@@ -1,14 +1,13 @@
 """Observables that are invariant under real rotations, and tell them from complex ones."""
 
 import dataclasses
-import functools
 
 import numpy as np
 
 from tfq_ginv.circuits.measurements import bell_basis
-from tfq_ginv.observables import subsystems
-from tfq_ginv.observables.base import Setting, register
+from tfq_ginv.observables.base import Observable, Setting, register
 from tfq_ginv.observables.batches import ChunkedObservable
+from tfq_ginv.states import Dense, Unitaries, Vectors, arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,13 +20,13 @@ class BellProjector(ChunkedObservable):
 
     copies = 2
 
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
+    def _value(self, states: Dense) -> np.ndarray:
         squares = _sum_of_squares(states)
-        return (abs(squares) ** 2 if states.ndim == 2 else squares.real) / 2**n
+        return (abs(squares) ** 2 if isinstance(states, Vectors) else squares.real) / 2**states.n
 
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
-        factor = 4 * _sum_of_squares(states) if states.ndim == 2 else 2
-        return subsystems.scale(upstream * factor / 2**n, states.conj())
+    def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
+        factor = 4 * _sum_of_squares(states) if isinstance(states, Vectors) else 2
+        return arrays.scale(upstream * factor / 2**states.n, states.array.conj())
 
     def measurement(self, n: int) -> list[Setting]:
         first, second = register(n, 0), register(n, 1)
@@ -40,7 +39,7 @@ class BellProjector(ChunkedObservable):
 
 
 @dataclasses.dataclass(frozen=True)
-class BellDynamics(ChunkedObservable):
+class BellDynamics(Observable):
     """|<Phi+| W x W |Phi+>|^2 = |Tr[W W^T]|^2 / d^2 for unitaries W, [batch, d, d] (Theorem 5).
 
     A real W gives 1, and the Haar mean is 2 / (d (d + 1)). Time and memory are O(d^2). The
@@ -50,46 +49,22 @@ class BellDynamics(ChunkedObservable):
     copies = 2
 
     def value(self, states: np.ndarray) -> np.ndarray:
-        return super().value(as_unitaries(states))
+        return BellProjector().value(_flattened(states))
 
     def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        return super().gradient(as_unitaries(states), upstream)
-
-    def _value(self, states: np.ndarray, n: int) -> np.ndarray:
-        return abs(_sum_of_squares(states) / 2**n) ** 2
-
-    def _gradient(self, states: np.ndarray, n: int, upstream: np.ndarray) -> np.ndarray:
-        return subsystems.scale(4 * upstream * _sum_of_squares(states) / 4**n, states.conj())
+        return BellProjector().gradient(_flattened(states), upstream).reshape(np.shape(states))
 
     def measurement(self, n: int) -> list[Setting]:
         (setting,) = BellProjector().measurement(n)
         return [dataclasses.replace(setting, preparation=setting.circuit**-1)]
 
 
-def as_unitaries(matrices: np.ndarray) -> np.ndarray:
-    """`matrices` as a complex array, checked to be unitary in time O(d^2)."""
-    if np.ndim(matrices) != 3:
-        raise ValueError(
-            f"Dynamics must be unitaries, [batch, 2^n, 2^n], got {list(np.shape(matrices))}."
-        )
-    matrices, n = subsystems.as_states(matrices)
-    # W^dagger W leaves a few generic vectors unchanged only if it is the identity.
-    probes = _probes(n, matrices.dtype)
-    returned = subsystems.dagger(matrices @ probes) @ matrices
-    errors = abs(returned - subsystems.dagger(probes)).max(axis=(1, 2))
-    for index in np.flatnonzero(~(errors < 1e-3)):
-        raise ValueError(
-            f"Matrix {index} of the batch is not unitary: W^dagger W differs from the identity "
-            f"by about {errors[index]:.2g}."
-        )
-    return matrices
+def _flattened(matrices: np.ndarray) -> np.ndarray:
+    """Each W as an unnormalised vector of 2n qubits, whose Bell projection is that of W."""
+    unitaries = Unitaries.of(matrices)
+    return unitaries.array.reshape(len(unitaries), 4**unitaries.n)
 
 
-@functools.cache
-def _probes(n: int, dtype: np.dtype) -> np.ndarray:
-    return np.exp(2j * np.pi * np.random.default_rng(0).random((2**n, 4))).astype(dtype)
-
-
-def _sum_of_squares(states: np.ndarray) -> np.ndarray:
-    flat = states.reshape(len(states), -1)
-    return subsystems.long_product(flat[:, None], flat[:, :, None])[:, 0]
+def _sum_of_squares(states: Dense) -> np.ndarray:
+    flat = states.array.reshape(len(states), -1)
+    return arrays.long_product(flat[:, None], flat[:, :, None])[:, 0]

@@ -34,6 +34,14 @@ class Dense(States):
     def reduced(self, subset: Sequence[int]) -> "tuple[Densities, PullBack]":
         """The density matrices of `subset`. The pull-back takes Hermitian gradients."""
 
+    @abc.abstractmethod
+    def reduction_gradient(self, subset: Sequence[int], gradient: np.ndarray) -> np.ndarray:
+        """The pull-back of `reduced` alone, for a caller that needs no reduced matrices."""
+
+    def outgrown_by(self, subset: Sequence[int]) -> bool:
+        """Whether the density matrices of `subset` are larger than these states."""
+        return 2 * len(subset) > self.sides * self.n
+
     def split(self, subset: Sequence[int]) -> np.ndarray:
         """The array with each side as an axis for `subset`, in its order, and one for the rest."""
         tensor = self.array.reshape((len(self),) + (2,) * (self.n * self.sides))
@@ -94,6 +102,9 @@ class Vectors(Dense):
         matrices = arrays.long_product(parts, arrays.dagger(parts))
         return Densities(matrices), lambda gradient: self.unsplit(2 * gradient @ parts, subset)
 
+    def reduction_gradient(self, subset: Sequence[int], gradient: np.ndarray) -> np.ndarray:
+        return self.unsplit(2 * gradient @ self.split(subset), subset)
+
 
 class Densities(Dense):
     """Density matrices, [batch, 2^n, 2^n]."""
@@ -117,11 +128,12 @@ class Densities(Dense):
         return self.array.diagonal(axis1=1, axis2=2).real
 
     def reduced(self, subset: Sequence[int]) -> "tuple[Densities, PullBack]":
-        def pull_back(gradient: np.ndarray) -> np.ndarray:
-            identity = np.eye(2 ** (self.n - len(subset)), dtype=self.array.dtype)
-            return self.unsplit(gradient[:, :, None, :, None] * identity[:, None, :], subset)
+        matrices = np.einsum("birjr->bij", self.split(subset))
+        return Densities(matrices), functools.partial(self.reduction_gradient, subset)
 
-        return Densities(np.einsum("birjr->bij", self.split(subset))), pull_back
+    def reduction_gradient(self, subset: Sequence[int], gradient: np.ndarray) -> np.ndarray:
+        identity = np.eye(2 ** (self.n - len(subset)), dtype=self.array.dtype)
+        return self.unsplit(gradient[:, :, None, :, None] * identity[:, None, :], subset)
 
 
 def qubit_count(shape: Sequence[int | None]) -> int:
