@@ -184,6 +184,46 @@ def test_tu_folder(tmp_path, edges):
     assert inputs["mask"].all()
 
 
+def test_tu_names_in_any_case(tmp_path):
+    expected = whole(from_tu(write_tu(tmp_path), edge_weight=1))
+    for path in list(tmp_path.iterdir()):
+        path.rename(path.with_name(path.name.swapcase().title()))
+    np.testing.assert_equal(whole(from_tu(tmp_path, edge_weight=1)), expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["TOY_node_label.txt", "TOY_node_labels.txt.txt", "node labels.csv", "TOY_NodeLabels"]
+)
+def test_a_misnamed_tu_file_is_not_passed_over(tmp_path, name):
+    (write_tu(tmp_path) / "TOY_node_labels.txt").rename(tmp_path / name)
+    with pytest.raises(ValueError, match=f"{name}.*TOY_node_labels.txt"):
+        from_tu(tmp_path)
+    assert whole(from_tu(tmp_path, node_labels=False))[0]["nodes"].shape == (2, 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("last", "options", "sizes"),
+    [
+        (3, {}, [3, 0, 3]),
+        (3, {"pad": False}, [3, 0, 3, 0]),
+        (2, {"num_graphs": 3}, [3, 3, 0]),
+    ],
+)
+def test_tu_graphs_without_nodes_keep_their_labels(tmp_path, last, options, sizes):
+    indicator, labels = TU["graph_indicator"].replace("2", str(last)), "5678"[: len(sizes)]
+    write_tu(tmp_path, graph_indicator=indicator, graph_labels="\n".join(labels))
+    inputs, classes = next(from_tu(tmp_path, **options).padded_batch(9).as_numpy_iterator())
+    assert classes.tolist() == list(range(len(sizes)))
+    assert inputs["mask"].sum(axis=1).tolist() == sizes
+    assert inputs["nodes"][last - 1, :, 2].tolist() == [1.5, 4.5, 5.5]
+    assert np.argwhere(inputs["adjacency"][last - 1] > 0).tolist() == [[0, 1, 1], [1, 0, 1]]
+
+
+def test_an_empty_graph_among_others(tmp_path):
+    (tmp_path / "two.g6").write_text("?\nBw\n")
+    assert whole(from_graph6(tmp_path / "two.g6"))["mask"].sum(axis=1).tolist() == [0, 3]
+
+
 def test_tu_decimal_commas_and_typeset_minus_signs(tmp_path):
     write_tu(tmp_path, graph_attributes="gap;energy\n0,25;1,500\n\u22124;2\n")
     assert whole(from_tu(tmp_path, regression=True))[1].tolist() == [[0.25, 1.5], [-4, 2]]
@@ -217,6 +257,8 @@ def test_tu_structure_only_with_regression_and_simplify(tmp_path):
         ({"edge_labels": "0\n1\n1\n1\n1\n1"}, "line 2.*another label"),
         ({"graph_indicator": "0\n1\n0\n0\n1\n1"}, "number its graphs"),
         ({"graph_labels": "1"}, "1 rows.*2"),
+        ({"graph_labels": "0\n1\n1"}, "3 rows.*2"),
+        ({"graph_indicator": TU["graph_indicator"].replace("2", "1" + "0" * 12)}, "2 rows"),
         ({"graph_labels": "1\n\n0.5"}, "line 3.*whole numbers"),
         ({"node_attributes": TU["node_attributes"].replace("2.5", "nan")}, "line 3.*finite"),
     ],

@@ -1,16 +1,19 @@
 """Datasets of networkx graphs."""
 
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import networkx as nx
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from tfq_ginv.datasets.graph_table import GraphTable, one_hot
 
-Labels: TypeAlias = Iterable[Any] | Callable[[nx.Graph], Any] | None
+Label: TypeAlias = ArrayLike | str
+Labels: TypeAlias = Iterable[Label] | Callable[[nx.Graph], Label] | None
+_Item: TypeAlias = tuple[int, Any, dict]  # A graph's index, a node or edge, and its attributes.
 
 _ATLAS_SIZES = range(1, 8)
 _ATLAS_LABELS = {"connected": nx.is_connected, "planar": nx.is_planar, "chordal": nx.is_chordal}
@@ -21,11 +24,11 @@ def from_networkx(
     labels: Labels = None,
     *,
     node_label: str | None = None,
-    node_categories: Sequence[Any] | None = None,
+    node_categories: Sequence[Hashable] | None = None,
     node_attributes: str | Sequence[str] = (),
     edge_weight: str | None = "weight",
     edge_type: str | None = None,
-    edge_categories: Sequence[Any] | None = None,
+    edge_categories: Sequence[Hashable] | None = None,
     max_nodes: int | None = None,
     pad: bool | int = True,
     dtype: str = "float32",
@@ -91,7 +94,7 @@ def from_networkx(
 
 def atlas(
     n: int | Iterable[int] = 7,
-    label: str | Callable[[nx.Graph], Any] = "connected",
+    label: str | Callable[[nx.Graph], Label] = "connected",
     *,
     seed: int = 0,
     **options: Any,
@@ -137,16 +140,16 @@ def _simple_graphs(graphs: Iterable[nx.Graph]) -> list[nx.Graph]:
                 f"Graph {index} has a self-loop at node {loops[0]!r}. Remove it, or make it a "
                 "node attribute."
             )
-        if not len(graph):
-            raise ValueError(f"Graph {index} has no nodes.")
+    if not any(map(len, graphs)):
+        raise ValueError("The graphs have no nodes.")
     return graphs
 
 
-def _with_graph_index(views: Iterable[Any]) -> list[tuple[int, Any, dict]]:
+def _with_graph_index(views: Iterable[Mapping]) -> list[_Item]:
     return [(index, item, data) for index, view in enumerate(views) for item, data in view.items()]
 
 
-def _attribute(items: list[tuple[int, Any, dict]], name: str) -> list[Any]:
+def _attribute(items: list[_Item], name: str) -> list[Any]:
     for graph, item, data in items:
         if name not in data:
             raise ValueError(f"{item!r} of graph {graph} has no attribute {name!r}.")

@@ -42,6 +42,7 @@ class Table:
         path: Path,
         rows: int | None = None,
         columns: int = 0,
+        *,
         whole: bool = False,
         progress: bool = True,
     ) -> None:
