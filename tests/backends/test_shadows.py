@@ -21,7 +21,7 @@ def test_estimates_from_few_shots_are_unbiased(state):
     for method in ("shadow", "randomized"):
         check([one.purity(method=method) for one in parts], observables.SwapTest())
         for measure in ("impurity", "meyer_wallach", "concentratable", "n_tangle"):
-            draws = [one.entanglement(measure, [0, 2], method) for one in parts]
+            draws = [one.entanglement(measure, [0, 2], method, allow_mixed=True) for one in parts]
             check(draws, observables.Entanglement(measure, [0, 2], allow_mixed=True))
 
 
@@ -33,6 +33,35 @@ def test_a_circuit_with_an_ancilla(sampler):
     assert shadow.copies == 6000
     assert not shadow.bits[shadow.bases[:, 0] == 1, :, 0].any()
     assert [shadow.purity([0]), shadow.purity([1])] == pytest.approx([1, 0.5], abs=0.1)
+
+
+@pytest.mark.parametrize("sampler", [None, cirq.Simulator(seed=0)])
+def test_entanglement_refuses_a_state_known_to_be_mixed(sampler):
+    a, b, c = cirq.LineQubit.range(3)
+    ghz = cirq.Circuit(cirq.H(a), cirq.CNOT(a, b), cirq.CNOT(b, c))
+    shadows = [
+        Shadow.measure(ghz, 4, qubits=[a, b], sampler=sampler, seed=0),
+        Shadow.measure(MIXED, 4, seed=0),
+    ]
+    for shadow in shadows:
+        with pytest.raises(ValueError, match=r"only in pure states.*allow_mixed=True"):
+            shadow.entanglement("impurity", [0])
+    whole = Shadow.measure(ghz, 2000, sampler=sampler, seed=0)
+    assert whole.entanglement("impurity", [0]) == pytest.approx(1, abs=0.1)
+
+
+def test_shots_alone_tell_mixed_from_pure():
+    circuit = cirq.Circuit(cirq.H.on_each(cirq.LineQubit.range(2)))
+    sampler = cirq.DensityMatrixSimulator(noise=cirq.depolarize(0.1), seed=0)
+    noisy = Shadow.measure(circuit, 2000, sampler=sampler, seed=0)
+    for shadow in noisy, Shadow(*Shadow.measure(MIXED, 2000, seed=0)[:2]):
+        with pytest.raises(ValueError, match="the shots show a purity"):
+            shadow.entanglement("meyer_wallach")
+    for seed in range(200):
+        state = [np.eye(8)[0], PURE][seed % 2]
+        shadow = Shadow.measure(state, 180 + seed, seed=seed)
+        from_shots = Shadow(shadow.bases, shadow.bits).entanglement("meyer_wallach")
+        assert from_shots == shadow.entanglement("meyer_wallach")
 
 
 def test_one_copy_at_a_time_needs_more_copies_as_qubits_are_added():
