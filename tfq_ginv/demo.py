@@ -2,7 +2,6 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +15,9 @@ keras = tf.keras
 NODES, TRAINING_GRAPHS, BATCH = 7, 800, 32
 
 
-def trained_model(graphs: tf.data.Dataset, epochs: int, seed: int) -> tuple[Any, list[float]]:
+def trained_model(
+    graphs: tf.data.Dataset, epochs: int, seed: int
+) -> tuple[tf.keras.Model, list[float]]:
     """The model, and its training loss in each epoch."""
     keras.utils.set_random_seed(seed)
     model = keras.Sequential(

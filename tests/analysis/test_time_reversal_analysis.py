@@ -57,7 +57,7 @@ def test_that_many_shots_reach_the_accuracy_in_a_simulated_experiment(model, n):
     [
         (lambda: shots_needed("swap", [2]), "model must be"),
         (lambda: shots_needed("bell", [2], accuracy=1), "accuracy must"),
-        (lambda: shots_needed("pauli", [24], accuracy=0.9999), "takes over"),
+        (lambda: shots_needed("pauli", [24], accuracy=0.9999), "shots at 24 qubits is too large"),
         (lambda: concentration("dynamics", [13]), "from 1 to 12"),
         (lambda: haar_moments("pauli", 1, purity=0.2), "purity must"),
     ],

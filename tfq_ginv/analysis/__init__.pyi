@@ -1,8 +1,9 @@
 from .anneal_plots import plot_basis_functions, plot_fidelity, plot_minimum_gap
 from .annealing import approximate_fidelity, basis_functions, choose_anneal, fidelity, minimum_gap
 from .classification import misclassification, separability
+from .convolution import Spectrum
 from .fourier import FourierSeries, fourier_series
-from .spectra import Spectrum, gap_spectrum, mode_spectrum
+from .spectra import gap_spectrum, mode_spectrum
 from .time_reversal import concentration, haar_moments, shots_needed
 
 __all__ = [

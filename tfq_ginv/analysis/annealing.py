@@ -85,7 +85,7 @@ def choose_anneal(
         raise ValueError(f"fidelity must lie between 0 and 1, but is {fidelity!r}.")
     shortest = Adiabatic(hamiltonian, 1, 1, **options)
     x = shortest.check(x)
-    unchecked = options | {"strict": False}
+    unchecked: dict[str, Any] = options | {"strict": False}
     start = start_state(shortest.start_circuit, shortest.qubits)
     wanted = GroundState(hamiltonian, start=start).states(x, progress=progress).conj()
     operators = [shortest.driver_terms, *hamiltonian.operators]

@@ -24,10 +24,7 @@ def haar_unitaries(rng: np.random.Generator, n: int, count: int, real: bool = Fa
 
 def product_states(qubits: np.ndarray) -> np.ndarray:
     """The tensor products, [count, 2^n], of one-qubit states [count, n, 2]."""
-    states = qubits[:, -1]
-    for j in range(2, qubits.shape[1] + 1):
-        states = kron(qubits[:, -j], states)
-    return states
+    return functools.reduce(lambda rest, qubit: kron(qubit, rest), qubits.swapaxes(0, 1)[::-1])
 
 
 def haar_qubits(rng: np.random.Generator, n: int, count: int) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The Fourier coefficients of a model, without aliasing."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import cirq
 import matplotlib.pyplot as plt
@@ -13,11 +14,14 @@ from numpy.typing import ArrayLike
 
 from tfq_ginv import engine, limits
 from tfq_ginv.analysis.anneal_polynomial import sample_period
-from tfq_ginv.analysis.spectra import Feature, Spectrum, feature_symbol, gap_spectrum
+from tfq_ginv.analysis.convolution import Spectrum
+from tfq_ginv.analysis.spectra import Feature, feature_symbol, gap_spectrum
 from tfq_ginv.display import Plotted
 from tfq_ginv.feature_maps import Adiabatic, CircuitMap
 from tfq_ginv.feature_maps.base import as_features
 from tfq_ginv.progress import mapped
+
+Readout: TypeAlias = cirq.PauliSum | cirq.PauliString
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -48,7 +52,7 @@ class FourierSeries(Plotted):
 
 def fourier_series(
     feature_map: CircuitMap,
-    model: Any,
+    model: Readout | Sequence[Readout] | Callable[[np.ndarray], ArrayLike],
     feature: Feature = None,
     *,
     at: ArrayLike | None = None,
@@ -79,21 +83,25 @@ def fourier_series(
     values = feature_map.weights | dict(zip(map(str, feature_map.features), base, strict=True))
     spectrum = gap_spectrum(feature_map, symbol, values=values, progress=progress)
 
-    readout = None
-    if isinstance(model, cirq.PauliSum | cirq.PauliString | Sequence):
+    readout: list[Readout] = []
+    function: Callable[[np.ndarray], ArrayLike]
+    if isinstance(model, Readout | Sequence):
         readout = list(model) if isinstance(model, Sequence) else [model]
         names, weights = list(feature_map.weights), np.array([*feature_map.weights.values()])
         program = engine.Program(
             feature_map.circuit, readout, weights=names, features=feature_map.features
         )
-        model = lambda x: program.run(weights, x)  # noqa: E731
+        function = functools.partial(program.run, weights)
+    else:
+        function = model
 
     def evaluate(x: np.ndarray) -> np.ndarray:
         rows = np.tile(base, (len(x), 1))
         rows[:, column] = x
-        size = max(1, min(1024, 2**22 >> n))
-        chunks = np.split(rows, range(size, len(x), size))
-        outputs = mapped(lambda chunk: np.asarray(model(chunk)), chunks, "Sampling", progress)
+        chunks = limits.chunks(len(x), max(2**n, 2**12), budget=2**22)
+        outputs = mapped(
+            lambda part: np.asarray(function(rows[part])), chunks, "Sampling", progress
+        )
         if np.iscomplexobj(outputs[0]):
             raise ValueError("model must give real outputs, but gives states. Add a readout.")
         return np.concatenate(outputs).reshape(len(x), -1)

@@ -22,6 +22,7 @@ from matplotlib.axes import Axes
 
 from tfq_ginv import limits
 from tfq_ginv.analysis.ensembles import haar_states, haar_unitaries
+from tfq_ginv.checks import integer, positive_integer
 from tfq_ginv.display import Plotted
 from tfq_ginv.observables import BellDynamics, BellProjector
 from tfq_ginv.progress import mapped, pulse, task
@@ -40,9 +41,7 @@ def haar_moments(model: str, n: int, purity: float = 1.0) -> tuple[float, float]
     """
     if model not in MODELS:
         raise ValueError(f"model must be one of {MODELS}, got {model!r}.")
-    if n < 1:
-        raise ValueError(f"n must be at least 1, got {n}.")
-    d = 2 ** operator.index(n)
+    d = 2 ** positive_integer(n, "n")
     if not (1 / d if model == "pauli" else 1) <= purity <= 1:
         raise ValueError(f'purity must be 1, or from 1/{d} to 1 for "pauli", got {purity}.')
     if model == "pauli":
@@ -86,12 +85,10 @@ def concentration(
 
     States have up to 24 qubits, and unitaries up to 12.
     """
-    sizes = _sizes(
-        n, limits.TIME_REVERSAL_QUBITS // 2 if model == "dynamics" else limits.TIME_REVERSAL_QUBITS
-    )
+    most = limits.TIME_REVERSAL_QUBITS
+    sizes = _sizes(n, most // 2 if model == "dynamics" else most)
     exact = np.array([haar_moments(model, size) for size in sizes])
-    if samples < 2:
-        raise ValueError(f"samples must be at least 2, got {samples}.")
+    integer(samples, "samples", least=2)
     rng = np.random.default_rng(seed)
     outputs = np.empty((len(sizes), samples))
     with task("Sampling", outputs.size, progress) as advance:

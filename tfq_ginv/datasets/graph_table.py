@@ -1,7 +1,7 @@
 """Many graphs in flat arrays, and their conversion to tf.data."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,7 @@ class GraphTable:
         node_features = _per_graph(self.node_features, self.node_counts, dtype)
         node_counts = tf.constant(self.node_counts, tf.int64)
 
-        def sample(graph: tf.Tensor) -> Any:
+        def sample(graph: tf.Tensor) -> tf.Tensor | dict[str, tf.Tensor]:
             count = node_counts[graph]
             rows: Any = count if size is None else size
             pairs, values = edges(graph), edge_values(graph)
@@ -72,7 +72,7 @@ class GraphTable:
         return samples.map(as_written(lambda graph, label: (sample(graph), label)))
 
 
-def one_hot(values: Sequence[Any], categories: Sequence[Any] | None, role: str) -> np.ndarray:
+def one_hot(values: Sequence[Any], categories: Sequence[Hashable] | None, role: str) -> np.ndarray:
     """[len(values), len(categories)]; the categories default to the sorted distinct values."""
     if categories is None:
         try:
@@ -87,7 +87,9 @@ def one_hot(values: Sequence[Any], categories: Sequence[Any] | None, role: str) 
     return encoded
 
 
-def _per_graph(rows: np.ndarray, counts: np.ndarray, dtype: str) -> Any:
+def _per_graph(
+    rows: np.ndarray, counts: np.ndarray, dtype: str
+) -> Callable[[tf.Tensor], tf.Tensor]:
     """A function from a graph's index to its run of rows."""
     table, bounds = tf.constant(rows.astype(dtype)), tf.constant(np.cumsum([0, *counts]))
     return lambda graph: table[bounds[graph] : bounds[graph + 1]]

@@ -175,5 +175,5 @@ def _label_array(labels: Labels, graphs: list[nx.Graph]) -> np.ndarray | None:
     if len(values) != len(graphs):
         raise ValueError(f"Got {len(graphs)} graphs but {len(values)} labels.")
     if all(isinstance(value, str) for value in values):
-        return np.unique(values, return_inverse=True)[1]
+        return np.unique(np.array(values), return_inverse=True)[1]
     return _finite(values, "labels")

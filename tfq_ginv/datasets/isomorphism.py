@@ -1,13 +1,11 @@
 """The graph isomorphism dataset of Larocca et al., Section V.1."""
 
-import math
-
 import cirq
 import networkx as nx
 import numpy as np
 import tensorflow as tf
 
-from tfq_ginv.checks import sorted_nodes
+from tfq_ginv.checks import positive_number, sorted_nodes
 from tfq_ginv.circuits.preparations import graph_encoding
 from tfq_ginv.datasets import streams
 from tfq_ginv.engine import Program
@@ -36,8 +34,7 @@ def graph_isomorphism(
     if len(graph1) != n:
         raise ValueError(f"The graphs must have equally many nodes, got {n} and {len(graph1)}.")
     streams.check_request(n, size, form, (*streams.FORMS, "graphs"))
-    if not 0 < time < math.inf:
-        raise ValueError(f"time must be positive and finite, got {time}.")
+    positive_number(time, "time")
     encodings = [graph_encoding(graph, time) for graph in (graph0, graph1)]
     same_weight = nx.isomorphism.numerical_edge_match("weight", 1)
     if nx.is_isomorphic(graph0, graph1, edge_match=same_weight):

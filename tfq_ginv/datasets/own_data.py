@@ -65,7 +65,7 @@ def from_circuits(
     register = Blueprint(tuple(qubits), unitaries=form == "unitaries")
     with task("Simulating", None, progress):
         data = as_array(tensor.numpy(), register, np.dtype(complex), mixed=False)
-    if form == "states" and data.ndim == 3:
+    if form == "states" and isinstance(states.of(data), states.Densities):
         raise ValueError('Ancillas or channels make a state mixed: use form="density".')
     return from_arrays(data, labels, form=form, dtype=dtype)
 

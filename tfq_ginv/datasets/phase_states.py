@@ -1,27 +1,20 @@
 """Ground states labelled by their phase, computed locally."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfq_ginv import hamiltonians, limits
-from tfq_ginv.datasets.streams import check_request, complex_dtype, projectors
+from tfq_ginv.datasets.own_data import from_arrays
+from tfq_ginv.datasets.streams import check_request, complex_dtype
 from tfq_ginv.feature_maps import FeatureMap, GroundState
 
-
-class _Transition(NamedTuple):
-    family: Callable[..., hamiltonians.Family]
-    critical: float  # Of the infinite chain. Points are drawn between 0 and twice this.
-
-
+# Each family with the transition of its infinite chain.
 _TRANSITIONS = {
-    "ising": _Transition(hamiltonians.ising, 2.0),
-    "transverse_ising": _Transition(hamiltonians.transverse_ising, 1.0),
-    "xxz": _Transition(hamiltonians.xxz, 1.0),
-    "cluster": _Transition(hamiltonians.cluster, 1.0),
+    "ising": (hamiltonians.ising, 2.0),
+    "transverse_ising": (hamiltonians.transverse_ising, 1.0),
+    "xxz": (hamiltonians.xxz, 1.0),
+    "cluster": (hamiltonians.cluster, 1.0),
 }
 
 
@@ -88,14 +81,12 @@ def ground_states(
         form: "states" or "density".
     """
     feature_map = source if isinstance(source, FeatureMap) else GroundState(source)
-    x, labels, kind = feature_map.check(x), np.asarray(labels), complex_dtype(dtype)
+    x, labels = feature_map.check(x), np.asarray(labels)
+    complex_dtype(dtype)
     check_request(feature_map.n, len(x), form, ("states", "density"))
     if labels.shape[:1] != x.shape[:1]:
         raise ValueError(f"x has {len(x)} points, but labels has shape {labels.shape}.")
     elements = len(x) * (2 if form == "states" else 4) ** feature_map.n
     advice = "Feed x to a FeatureMap layer instead."
     limits.require_at_most(elements, limits.DATASET_ELEMENTS, "entries in the dataset", advice)
-    states = feature_map.states(x, progress=progress).astype(kind.as_numpy_dtype)
-    return tf.data.Dataset.from_tensor_slices(
-        (states if form == "states" else projectors(states), labels)
-    )
+    return from_arrays(feature_map.states(x, progress=progress), labels, form=form, dtype=dtype)

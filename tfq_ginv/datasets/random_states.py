@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfq_ginv.analysis.ensembles import haar_states, haar_unitaries
 from tfq_ginv.circuits.preparations import random_circuit
 from tfq_ginv.datasets import streams
+from tfq_ginv.states import Vectors
 
 
 def purity(
@@ -51,7 +52,7 @@ def purity(
 
     def sample(rng: np.random.Generator, label: int, count: int) -> np.ndarray:
         weight = 1.0 if label else signal
-        matrices = streams.projectors(math.sqrt(weight) * haar_states(rng, n, count))
+        matrices = Vectors(math.sqrt(weight) * haar_states(rng, n, count)).widened()[0].array
         matrices[:, range(d), range(d)] += (1 - weight) / d
         return matrices
 
@@ -77,14 +78,11 @@ def time_reversal_states(
     streams.check_request(n, size, form)
     if form == "circuits":
         return _real_or_complex_circuits(n, size, seed, depth)
-    return streams.stream_states(
-        lambda rng, label, count: haar_states(rng, n, count, real=label == 1),
-        n,
-        size,
-        seed,
-        form,
-        dtype,
-    )
+
+    def sample(rng: np.random.Generator, label: int, count: int) -> np.ndarray:
+        return haar_states(rng, n, count, real=label == 1)
+
+    return streams.stream_states(sample, n, size, seed, form, dtype)
 
 
 def time_reversal_dynamics(

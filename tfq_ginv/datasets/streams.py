@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.serialization import circuit_to_bytes
+from tfq_ginv.states import Densities, Vectors
 
 FORMS = ("states", "density", "circuits")
 
@@ -76,15 +77,13 @@ def stream_states(
     sample: Sampler, n: int, size: int, seed: int | None, form: str, dtype: str, classes: int = 2
 ) -> tf.data.Dataset:
     """A `stream` of the pure states that `sample` draws, as vectors or as density matrices."""
-    if form == "states":
-        return stream(sample, tf.TensorSpec([2**n], complex_dtype(dtype)), size, seed, classes)
-    return stream(
-        lambda rng, label, count: projectors(sample(rng, label, count)),
-        tf.TensorSpec([2**n, 2**n], complex_dtype(dtype)),
-        size,
-        seed,
-        classes,
-    )
+    kind = Vectors if form == "states" else Densities
+
+    def converted(rng: np.random.Generator, label: int, count: int) -> np.ndarray:
+        return Vectors(sample(rng, label, count)).to(kind)[0].array
+
+    spec = tf.TensorSpec([2**n] * kind.sides, complex_dtype(dtype))
+    return stream(converted, spec, size, seed, classes)
 
 
 def stream_circuits(
@@ -99,7 +98,3 @@ def stream_circuits(
         return np.array(circuits, dtype=object)
 
     return stream(encode, tf.TensorSpec([], tf.string), size, seed, classes)
-
-
-def projectors(states: np.ndarray) -> np.ndarray:
-    return states[:, :, None] * states[:, None, :].conj()

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tfq_ginv import limits
 from tfq_ginv.datasets import streams
-from tfq_ginv.engine import Dicke
 from tfq_ginv.spin.states import (
     coherent_state,
     dicke_state,
@@ -15,6 +14,7 @@ from tfq_ginv.spin.states import (
     randomly_turned,
     squeezed_state,
 )
+from tfq_ginv.states import Dicke
 
 _FAMILIES: dict[str, Callable[[int, np.ndarray, np.ndarray], np.ndarray]] = {
     "dicke": lambda n, u, _: dicke_state(n, 1 + np.floor(u * (n - 1))),

@@ -41,7 +41,7 @@ class LearningCurve(Plotted):
 
 
 def learning_curve(
-    build: Callable[[int], Any],
+    build: Callable[[int], tf.keras.Model],
     train: tf.data.Dataset,
     test: tf.data.Dataset,
     sizes: Iterable[int],
@@ -98,7 +98,7 @@ def learning_curve(
     return LearningCurve(np.array(counts), errors[0], errors[1], measure)
 
 
-def _error(model: Any, data: tf.data.Dataset) -> tuple[str, float]:
+def _error(model: tf.keras.Model, data: tf.data.Dataset) -> tuple[str, float]:
     scores = model.evaluate(data, verbose=0, return_dict=True)
     for name, score in scores.items():
         if name.endswith(("accuracy", "acc")):

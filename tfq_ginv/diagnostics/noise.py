@@ -45,7 +45,7 @@ class SymmetryBreaking(Plotted):
 
 
 def symmetry_breaking(
-    build: Callable[[float], Any],
+    build: Callable[[float], tf.keras.layers.Layer],
     group: Group,
     inputs: Any,
     strengths: Iterable[float],
@@ -92,7 +92,7 @@ def symmetry_breaking(
     return SymmetryBreaking(levels, *np.array(rows, float).T)
 
 
-def _outputs(model: Any, batch: Any) -> np.ndarray:
+def _outputs(model: tf.keras.layers.Layer, batch: Any) -> np.ndarray:
     """[batch, outputs]."""
     pulse()
     parts = [np.asarray(part) for part in tf.nest.flatten(model(batch))]

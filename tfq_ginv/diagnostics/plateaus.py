@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
 
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import integer, positive_integer
 from tfq_ginv.display import Plotted
 from tfq_ginv.groups.base import Seed
 from tfq_ginv.layers.base import QuantumLayer
@@ -47,7 +47,7 @@ class GradientVariance(Plotted):
 
 
 def gradient_variance(
-    build: Callable[[int], Any],
+    build: Callable[[int], tf.keras.layers.Layer],
     sizes: Iterable[int],
     inputs: Callable[[int], Any] | None = None,
     *,
@@ -67,8 +67,7 @@ def gradient_variance(
         loss: Turns the outputs into one real number.
         samples: The number of draws at each size.
     """
-    if positive_integer(samples, "samples") < 2:
-        raise ValueError("A variance needs at least 2 samples.")
+    integer(samples, "samples", least=2)
     sizes = [positive_integer(n, "Each number of qubits") for n in sizes]
     if not sizes:
         raise ValueError("sizes must hold at least one number of qubits.")
@@ -89,9 +88,9 @@ def _zero_state(n: int) -> np.ndarray:
 
 
 def _gradients(
-    model: Any,
+    model: tf.keras.layers.Layer,
     batch: Any,
-    loss: Callable,
+    loss: Callable[[tf.Tensor], tf.Tensor],
     samples: int,
     rng: np.random.Generator,
     advance: Callable[[int], object],
@@ -122,7 +121,7 @@ def _gradients(
     return np.array(rows)
 
 
-def _circuit_layers(model: Any) -> Iterator[QuantumLayer]:
+def _circuit_layers(model: tf.keras.layers.Layer) -> Iterator[QuantumLayer]:
     if isinstance(model, QuantumLayer) and model.symbol_weights is not None:
         yield model
     for layer in getattr(model, "layers", ()):

@@ -143,8 +143,9 @@ class Adiabatic(CircuitMap):
         return verdicts == 1
 
     def with_weights(self, weights: SymbolValues) -> "Adiabatic":
-        trainable = list(super().with_weights(weights).weights.values())
-        return Adiabatic(**self._json_dict_() | {"trainable": trainable})
+        arguments = self._json_dict_()
+        arguments["trainable"] = list(super().with_weights(weights).weights.values())
+        return Adiabatic(**arguments)
 
     @functools.cached_property
     def _rules(self) -> SignRules | None:

@@ -4,7 +4,7 @@ import abc
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cirq
 import numpy as np
@@ -93,7 +93,7 @@ class FeatureMap(abc.ABC):
     def _point(self, x: ArrayLike) -> np.ndarray:
         return self.check(np.reshape(x, (1, -1)))[0]
 
-    def _json_dict_(self) -> dict[str, object]:
+    def _json_dict_(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def __repr__(self) -> str:

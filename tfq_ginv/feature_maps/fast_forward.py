@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tfq_ginv import limits
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import optional_positive_integer
 from tfq_ginv.feature_maps.base import FeatureMap, as_family, through_normalization
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import ProductFormula
@@ -33,7 +33,7 @@ class FastForward(FeatureMap):
     def __init__(self, source: Family | FeatureMap, steps: int | None = None) -> None:
         self.source = source if isinstance(source, FeatureMap) else GroundState(as_family(source))
         super().__init__(self.source.qubits, self.source.num_features)
-        self.steps = None if steps is None else positive_integer(steps, "steps")
+        self.steps = optional_positive_integer(steps, "steps")
         if steps is not None:
             self._require_at_most(limits.FAST_FORWARD_QUBITS)
         last = self.qubits[-1]
@@ -93,7 +93,8 @@ class FastForward(FeatureMap):
 
     def _groups(self, x: ArrayLike) -> list[Spelled]:
         self._require_at_most(limits.FAST_FORWARD_WORD_QUBITS)
-        target, groups = self._target(x), []
+        target = self._target(x)
+        groups: list[Spelled] = []
         for flips, amplitude in enumerate(target):
             letters = ["XY" if bit == "1" else "IZ" for bit in f"{flips:0{self.n}b}1"]
             words = list(map("".join, itertools.product(*letters)))

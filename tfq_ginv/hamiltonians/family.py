@@ -1,7 +1,6 @@
 """A Hamiltonian that depends linearly on features."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import cirq
 import numpy as np
@@ -69,10 +68,10 @@ class Family:
             (float(value) * term for value, term in zip(point, self.terms, strict=True)), self.fixed
         )
 
-    def _value_equality_values_(self) -> Any:
+    def _value_equality_values_(self) -> tuple[tuple[cirq.Qid, ...], tuple[Spelled, ...]]:
         return self.qubits, self.operators
 
-    def _json_dict_(self) -> dict[str, Any]:
+    def _json_dict_(self) -> dict[str, object]:
         return {"fixed": self.fixed, "terms": self.terms, "qubits": self.qubits}
 
     def __repr__(self) -> str:

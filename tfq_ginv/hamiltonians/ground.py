@@ -34,7 +34,7 @@ def generic_state(dimension: int) -> np.ndarray:
 
 
 def stirred(
-    state: np.ndarray, matrices: Sequence[scipy.sparse.csr_array], norms: Sequence[float]
+    state: np.ndarray, matrices: Sequence[scipy.sparse.csr_array], norms: np.ndarray
 ) -> np.ndarray:
     """A few generic steps under two matrices, which reach all that no common symmetry forbids."""
     for k in range(6):
@@ -174,7 +174,7 @@ class GroundSolver:
             if level.anchor(start):
                 return True
             ends = [level.matrix, self.sector.matrices()[0]]
-            return level.anchor(stirred(start, ends, [level.norm, self.sector.norms[0]]))
+            return level.anchor(stirred(start, ends, np.array([level.norm, self.sector.norms[0]])))
         except RuntimeError:  # The lowest levels cannot be told apart, so none of them is a miss.
             return True
 
