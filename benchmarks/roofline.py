@@ -10,7 +10,7 @@ from benchmarks.timing import median_seconds
 from tfq_ginv import gates
 from tfq_ginv.engine import Program
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES, load, load_real, store
-from tfq_ginv.engine.cpu.threads import THREADS
+from tfq_ginv.limits import THREADS
 
 ROUNDS, LAYERS = 20_000_000, 24
 

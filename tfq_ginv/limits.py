@@ -16,6 +16,7 @@ REGISTER_QUBITS = 100_000
 WIDEST_MATRIX = 12  # qubits of a gate that has only a matrix
 EVOLUTION_MATRIX_QUBITS = 13
 OPERATOR_MATRIX_QUBITS = 12
+EVOLUTION_NORM = 10**6  # |time| ||H||, for terms that do not commute
 CHANNEL_QUBITS = 5
 TROTTER_STEPS = 2**14
 ANSATZ_TERMS = 5000

@@ -234,7 +234,7 @@ BAD_INPUT = {
     "needs .* GiB of memory": lambda: Program(
         cirq.Circuit(cirq.H.on_each(cirq.LineQubit.range(39)))
     ).run(),
-    "above 1e6": lambda: Program(
+    "above 1,000,000": lambda: Program(
         cirq.Circuit(gates.PauliEvolution(["X", "Z"], [W, 1.0]).on(A)), weights=W
     ).run([1e9]),
     "must be real": lambda: Program(cirq.Circuit(), cirq.Z(A)).gradient([[1j]]),

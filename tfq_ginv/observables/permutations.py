@@ -30,7 +30,7 @@ from tfq_ginv.observables.subsystem_purities import SubsystemPurities
 from tfq_ginv.states import Dense, Vectors, arrays, of
 
 Permutation = tuple[int, ...]
-Term = tuple[Permutation, ...]
+LocalPermutation = tuple[Permutation, ...]
 
 
 @dataclasses.dataclass(init=False, unsafe_hash=True)
@@ -50,7 +50,7 @@ class LocalPermutations(ChunkedObservable):
     array([[0.25]])
     """
 
-    permutations: tuple[Term, ...]
+    permutations: tuple[LocalPermutation, ...]
     imaginary: tuple[bool, ...]
     _chunk_elements = 2**19  # Each term takes many NumPy calls a chunk.
 
@@ -162,7 +162,7 @@ def _padded(placed: _Padded, n: int) -> LocalPermutations:
     return LocalPermutations(terms, own.imaginary)
 
 
-def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:
+def distinct_terms(n: int, copies: int, locality: int) -> list[LocalPermutation]:
     """The terms that move 1 to `locality` qubits, one of each set with the same real part.
 
     Renaming the copies leaves a term's value unchanged, and inverting it conjugates the value.
@@ -178,7 +178,7 @@ def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:
     identity, *others = everything = list(itertools.permutations(range(copies)))
     terms = []
     for m in range(1, locality + 1):
-        seen: set[Term] = set()
+        seen: set[LocalPermutation] = set()
         for pattern in itertools.product(others, repeat=m):
             if pattern in seen:
                 continue
@@ -191,11 +191,11 @@ def distinct_terms(n: int, copies: int, locality: int) -> list[Term]:
     return terms
 
 
-def _moved(term: Term) -> subsystems.Subset:
+def _moved(term: LocalPermutation) -> subsystems.Subset:
     return tuple(j for j, moves in enumerate(term) if moves != tuple(sorted(moves)))
 
 
-def _swaps(term: Term) -> Iterator[tuple[cirq.Qid, cirq.Qid]]:
+def _swaps(term: LocalPermutation) -> Iterator[tuple[cirq.Qid, cirq.Qid]]:
     """Swaps that carry out `term`."""
     for j, permutation in enumerate(term):
         qubits = [register(len(term), copy)[j] for copy in range(len(permutation))]
@@ -209,7 +209,7 @@ def _swaps(term: Term) -> Iterator[tuple[cirq.Qid, cirq.Qid]]:
 class _Contraction:
     """One term as a network, in which qubits with the same permutation share a leg."""
 
-    def __init__(self, term: Term, kind: type[Dense]) -> None:
+    def __init__(self, term: LocalPermutation, kind: type[Dense]) -> None:
         self.copies, moved = len(term[0]), _moved(term)
         # The network holds the reduced density matrix, unless the vectors are smaller than that.
         self.vectors = kind is Vectors and 2 * len(moved) > len(term)

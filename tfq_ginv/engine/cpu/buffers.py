@@ -3,7 +3,7 @@
 import collections
 import functools
 import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from tfq_ginv.limits import require_memory
 
 _SMALLEST_RECYCLED = 1 << 22  # Below this the system's allocator does it.
 _LARGEST_REUSED = 1 << 26
+
+_Spare = TypeVar("_Spare")
 
 # Not one for each thread: TensorFlow's threads lose their Python locals after every call.
 _idle: collections.deque["Arena"] = collections.deque(maxlen=4)
@@ -25,7 +27,7 @@ def _aligned(size: int) -> np.ndarray:
     return buffer[shift : shift + size]
 
 
-def _popped(spares: collections.deque) -> Any:
+def _popped(spares: collections.deque[_Spare]) -> _Spare | None:
     try:
         return spares.pop()
     except IndexError:  # Testing first would race with other threads.

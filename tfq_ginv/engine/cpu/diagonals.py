@@ -4,12 +4,13 @@ On a block of vectors the words' signs add up through one small Walsh-Hadamard t
 them cost one pass. `block` is room for `WIDE_BLOCK` real vectors.
 """
 
-from typing import Any
-
 import numpy as np
 
 from tfq_ginv.engine.cpu.plan import BLOCK, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, Z
 from tfq_ginv.engine.cpu.simd import (
+    Array,
+    Lanes,
+    Pack,
     accumulate,
     conjugate,
     inlined,
@@ -27,15 +28,13 @@ from tfq_ginv.engine.cpu.simd import (
     zero,
 )
 
-Array = np.ndarray
-
 PHASE_SCRATCH = WIDE_BLOCK // 4  # vectors, of at least four lanes each
 
 _MANY_TERMS = 10
 
 
 @inlined
-def sign(like: Array, z: int, negate: int, vector: int) -> Any:
+def sign(like: Array, z: int, negate: int, vector: int) -> Lanes:
     """The signs that the word `z` gives to the lanes of one vector."""
     return signs(like, z, negate + popcount((z >> LANE_FIELD) & vector))
 
@@ -69,10 +68,8 @@ def spread(
     row = 0
     for k in range(len(terms)):
         z = terms[k, Z]
-        z = (
-            z >> (LANE_FIELD + folded) << LANE_FIELD
-            | (z >> LANE_FIELD if folded else z) & LANE_MASK
-        )
+        in_lanes = (z >> LANE_FIELD if folded else z) & LANE_MASK
+        z = z >> (LANE_FIELD + folded) << LANE_FIELD | in_lanes
         if (z >> LANE_FIELD) & (rows - 1) != row:
             store(block, row, load_real(block, row) + total)
             row, total = (z >> LANE_FIELD) & (rows - 1), zero(block).real
@@ -111,7 +108,9 @@ def _is_same_in_all_lanes(terms: Array, angles: Array) -> bool:
 
 
 @inlined
-def _shift_phase(state: Array, cotangent: Any, i: int, factor: Any, block: Array, row: int) -> None:
+def _shift_phase(
+    state: Array, cotangent: Array | None, i: int, factor: Pack, block: Array, row: int
+) -> None:
     value = load(state, i)
     if cotangent is None:
         store(state, i, conjugate(factor) * value)
@@ -125,7 +124,7 @@ def _shift_phase(state: Array, cotangent: Any, i: int, factor: Any, block: Array
 @kernel
 def apply_phase(
     state: Array,
-    cotangent: Any,
+    cotangent: Array | None,
     span: int,
     base: int,
     terms: Array,

@@ -1,20 +1,15 @@
 """Kernels for exact evolution under Pauli words that do not commute."""
 
 import math
-from typing import Any
-
-import numpy as np
 
 from tfq_ginv.engine.cpu import series
 from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, multiply
 from tfq_ginv.engine.cpu.plan import SLOT, X, Z
-from tfq_ginv.engine.cpu.simd import inlined, kernel, lane_count, popcount
+from tfq_ginv.engine.cpu.simd import Array, inlined, kernel, lane_count, popcount
 from tfq_ginv.engine.cpu.transfers import copy_vectors
+from tfq_ginv.limits import EVOLUTION_NORM, TooLargeError
 
-Array = np.ndarray
-
-_LONGEST_EVOLUTION = 1e6
-_TOO_LONG = "An evolution under non-commuting terms has |time| * ||H|| above 1e6."
+_TOO_LONG = f"An evolution under non-commuting terms has |time| * ||H|| above {EVOLUTION_NORM:,}."
 
 
 @inlined
@@ -39,8 +34,8 @@ def _norm_bound(terms: Array, angles: Array) -> float:
                 squares += angles[terms[k, SLOT] * lanes + lane] ** 2
             largest = max(largest, squares)
         first, total = last, total + 2 * math.pi * math.sqrt(largest)
-    if not total <= _LONGEST_EVOLUTION:
-        raise ValueError(_TOO_LONG)
+    if not total <= EVOLUTION_NORM:
+        raise TooLargeError(_TOO_LONG)
     return total
 
 
@@ -75,7 +70,7 @@ def _advance(
 @kernel
 def evolve(
     state: Array,
-    cotangent: Any,
+    cotangent: Array | None,
     span: int,
     base: int,
     terms: Array,

@@ -7,7 +7,7 @@ import numpy as np
 from tfq_ginv.compilation.slots import Forms
 from tfq_ginv.engine.cpu import interpreter as steps
 from tfq_ginv.engine.cpu.buffers import result_bytes
-from tfq_ginv.engine.cpu.interpreter import Job
+from tfq_ginv.engine.cpu.interpreter import CallData
 from tfq_ginv.engine.cpu.plan import BLOCK_BITS, Plan
 from tfq_ginv.engine.cpu.runner import Runner
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
@@ -66,7 +66,7 @@ class Execution:
             if keep and groups * self._runner.state_bytes <= KEPT_BYTES:
                 kept = self._allocate(groups, self._runner.state_bytes // self._real.itemsize)
                 ending += (steps.KEEP,)
-        job = Job(
+        job = CallData(
             values, upstream, totals, _NO_TOTALS, self._reals(states), kept, self._nothing, out
         )
         self._runner.run(self._listed(actions + ending), job, backwards=False)
@@ -101,7 +101,7 @@ class Execution:
             actions += (steps.GET_STATE_GRADIENTS,)
         totals = np.zeros(values.shape)
         start = self._reals(None if kept.size else states)
-        job = Job(values, weights, _NO_TOTALS, totals, start, final, cotangents, out)
+        job = CallData(values, weights, _NO_TOTALS, totals, start, final, cotangents, out)
         self._runner.run(self._listed(actions), job, backwards=True)
         return totals, None if states is None else out.view(self._complex)
 
@@ -109,7 +109,7 @@ class Execution:
         """Expectations from |0...0> and the gradient for `values`, in one visit to each state."""
         weights = self._upstream(len(values), upstream)
         expectations, totals = np.zeros(weights.shape), np.zeros(values.shape)
-        job = Job(values, weights, expectations, totals, *[self._nothing] * 4)
+        job = CallData(values, weights, expectations, totals, *[self._nothing] * 4)
         self._runner.run(self._listed(_BOTH_WAYS), job, backwards=True)
         return expectations[:, 1:], totals
 

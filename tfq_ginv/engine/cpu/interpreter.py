@@ -4,10 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numba
-import numpy as np
+from typing import NamedTuple
 
 from tfq_ginv.compilation.slots import Forms
 from tfq_ginv.engine.cpu import plan as p
@@ -16,10 +13,20 @@ from tfq_ginv.engine.cpu.evolution import evolve
 from tfq_ginv.engine.cpu.matrices import apply_fused, apply_matrix, swap_with_lane
 from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, multiply
 from tfq_ginv.engine.cpu.rotations import rotate, turn_lanes, turn_vectors
-from tfq_ginv.engine.cpu.simd import inlined, lane_count, matching, pack, popcount, store, zero
+from tfq_ginv.engine.cpu.simd import (
+    BARE,
+    Array,
+    inlined,
+    lane_count,
+    matching,
+    pack,
+    popcount,
+    store,
+    zero,
+)
 from tfq_ginv.engine.cpu.transfers import clear, contract, copy_vectors, expand, move_tile, transfer
-
-Array = np.ndarray
+from tfq_ginv.jit import jit
+from tfq_ginv.limits import EVOLUTION_NORM
 
 # A step is a row (action, segment). Threads that share a state split each step, except the first
 # four, which one of them runs.
@@ -41,10 +48,11 @@ Array = np.ndarray
     GET_STATE_GRADIENTS,
 ) = range(15)
 
+_PLAIN_PYTHON = {"buffers", "execution", "runner", "scheduling", "threads"}
 GAP = 19  # vectors between a state and its cotangent, so that they fall in different cache sets
 
 
-class Job(NamedTuple):
+class CallData(NamedTuple):
     """One call's data, a sample a row. States are complex viewed as real; unused fields, empty."""
 
     values: Array
@@ -68,7 +76,7 @@ class Memory(NamedTuple):
 @inlined
 def _apply(
     state: Array,
-    cotangent: Any,
+    cotangent: Array | None,
     base: int,
     operation: Array,
     plan: p.Plan,
@@ -145,12 +153,12 @@ def _run_segment(
 
 
 def _compile(fingerprint: str) -> Callable[..., None]:
-    @numba.njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+    @jit(**BARE)
     def interpret(
         plan: p.Plan,
         angle_forms: Forms,
         readout_forms: Forms,
-        job: Job,
+        call: CallData,
         memory: Memory,
         steps: Array,
         first_group: int,
@@ -181,14 +189,14 @@ def _compile(fingerprint: str) -> Callable[..., None]:
                         angles, sums, private, part, parts,
                     )  # fmt: skip
                 elif action == SET_ANGLES:
-                    expand(angles, angle_forms, job.values[rows], 0.5 / math.pi, bits)
+                    expand(angles, angle_forms, call.values[rows], 0.5 / math.pi, bits)
                     clear(all_sums)
                 elif action == SET_UPSTREAM:
-                    expand(coefficients, readout_forms, job.upstream[rows], 2.0, bits)
+                    expand(coefficients, readout_forms, call.upstream[rows], 2.0, bits)
                 elif action in (GET_EXPECTATIONS, GET_GRADIENTS):
                     forms = angle_forms if action == GET_GRADIENTS else readout_forms
-                    values = job.values if action == GET_GRADIENTS else job.upstream
-                    totals = job.gradients if action == GET_GRADIENTS else job.expectations
+                    values = call.values if action == GET_GRADIENTS else call.upstream
+                    totals = call.gradients if action == GET_GRADIENTS else call.expectations
                     contract(totals[rows], forms, values[rows], all_sums, lanes, bits)
                 elif action == MEASURE:
                     add_overlaps(None, state, 1.0, start, stop, 0, plan.words, sums, private)
@@ -198,18 +206,19 @@ def _compile(fingerprint: str) -> Callable[..., None]:
                         plan.words, coefficients, private,
                     )  # fmt: skip
                 elif action == KEEP:
-                    copy_vectors(job.kept[group], state, start, stop)
+                    copy_vectors(call.kept[group], state, start, stop)
                 elif action == RESTORE:
-                    copy_vectors(state, job.kept[group], start, stop)
+                    copy_vectors(state, call.kept[group], start, stop)
                 else:
                     backwards = action in (SEED_FROM_STATES, GET_STATE_GRADIENTS)
                     buffer = cotangent if backwards else state
                     at_input = action in (START, GET_STATE_GRADIENTS)
                     layout = plan.first_layout if at_input else plan.last_layout
                     inwards = action not in (GET_STATES, GET_STATE_GRADIENTS)
-                    data = job.out
+                    data = call.out
                     if inwards:
-                        data = job.cotangents if backwards else job.states if at_input else job.kept
+                        data = call.states if at_input else call.kept
+                        data = call.cotangents if backwards else data
                         for i in range(start, stop):
                             store(buffer, i, zero(buffer))
                     if len(data):
@@ -223,8 +232,9 @@ def _compile(fingerprint: str) -> Callable[..., None]:
 
 def _fingerprint() -> str:
     """Numba's cache watches one file and the closure, so this stands for the kernels' files."""
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(p.__file__)]
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    sources = b"".join(file.read_bytes() for file in files if file.stem not in _PLAIN_PYTHON)
+    return f"{hashlib.sha256(sources).hexdigest()} {EVOLUTION_NORM}"
 
 
 interpret = _compile(_fingerprint())

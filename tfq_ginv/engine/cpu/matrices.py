@@ -1,7 +1,5 @@
 """Kernels for dense gates, which act on vector bits only. Controls may sit anywhere."""
 
-from typing import Any
-
 import numpy as np
 
 from tfq_ginv.engine.cpu.plan import (
@@ -21,6 +19,8 @@ from tfq_ginv.engine.cpu.plan import (
 )
 from tfq_ginv.engine.cpu.rotations import rotate
 from tfq_ginv.engine.cpu.simd import (
+    Array,
+    Lanes,
     conjugate,
     exchange,
     inlined,
@@ -36,14 +36,12 @@ from tfq_ginv.engine.cpu.simd import (
     zero,
 )
 
-Array = np.ndarray
-
 _ENTRIES = 16  # of a two-qubit matrix
 FUSED_SCRATCH = 3 * _ENTRIES + 4
 
 
 @inlined
-def _controlled_lanes(like: Array, operation: Array) -> Any:
+def _controlled_lanes(like: Array, operation: Array) -> Lanes:
     return matching(like, operation[CONTROLS] & LANE_MASK, operation[CONTROL_VALUES] & LANE_MASK)
 
 
@@ -85,7 +83,7 @@ def _multiply_constant(
 
 @kernel
 def apply_matrix(
-    state: Array, cotangent: Any, base: int, operation: Array, plan: Plan, scratch: Array
+    state: Array, cotangent: Array | None, base: int, operation: Array, plan: Plan, scratch: Array
 ) -> None:
     """A constant matrix of any size in place; its inverse, given a `cotangent`."""
     offsets = plan.offsets[operation[OFFSETS] :]
@@ -149,7 +147,7 @@ def _outer_product(
 @inlined
 def _apply_factor(
     matrix: Array,
-    gradient: Any,
+    gradient: Array | None,
     factor: Array,
     plan: Plan,
     angles: Array,
@@ -165,7 +163,7 @@ def _apply_factor(
 @kernel
 def apply_fused(
     state: Array,
-    cotangent: Any,
+    cotangent: Array | None,
     base: int,
     operation: Array,
     plan: Plan,

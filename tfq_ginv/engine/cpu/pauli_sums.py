@@ -6,13 +6,12 @@ registers: those with an odd number of Ys first, and within each part those that
 `block` is room for `WIDE_BLOCK` real vectors.
 """
 
-from typing import Any
-
-import numpy as np
-
 from tfq_ginv.engine.cpu.diagonals import block_rows, collect, sign, spread
 from tfq_ginv.engine.cpu.plan import ALIKE, LANE_FIELD, LANE_MASK, NEGATE, SLOT, WIDE_BLOCK, X, Z
 from tfq_ginv.engine.cpu.simd import (
+    Array,
+    Lanes,
+    Pack,
     accumulate,
     conjugate,
     exchange,
@@ -28,8 +27,6 @@ from tfq_ginv.engine.cpu.simd import (
     zero,
 )
 
-Array = np.ndarray
-
 
 @inlined
 def _is_odd(term: Array) -> int:
@@ -37,13 +34,20 @@ def _is_odd(term: Array) -> int:
 
 
 @inlined
-def _flipped(state: Array, index: int, x: int, in_lanes: bool) -> Any:
+def _flipped(state: Array, index: int, x: int, in_lanes: bool) -> Pack:
     value = load(state, index ^ (x >> LANE_FIELD))
     return exchange(value, x & LANE_MASK) if in_lanes else value
 
 
 @inlined
-def _add_to_eight(totals: Any, state: Array, i: int, x: int, weights: Any, in_lanes: bool) -> Any:
+def _add_to_eight(
+    totals: tuple[Pack, ...],
+    state: Array,
+    i: int,
+    x: int,
+    weights: tuple[Lanes, ...],
+    in_lanes: bool,
+) -> tuple[Pack, ...]:
     return (
         totals[0] + weights[0] * _flipped(state, i, x, in_lanes),
         totals[1] + weights[1] * _flipped(state, i | 1, x, in_lanes),
@@ -57,7 +61,7 @@ def _add_to_eight(totals: Any, state: Array, i: int, x: int, weights: Any, in_la
 
 
 @inlined
-def _weights(term: Array, coefficients: Array, vector: int) -> Any:
+def _weights(term: Array, coefficients: Array, vector: int) -> tuple[Lanes, ...]:
     """The word's coefficient with its signs, on eight vectors from `vector` on."""
     z = term[Z] >> LANE_FIELD
     a = sign(coefficients, term[Z], term[NEGATE], vector) * load_real(coefficients, term[SLOT])
@@ -67,8 +71,8 @@ def _weights(term: Array, coefficients: Array, vector: int) -> Any:
 
 @inlined
 def _add_words(
-    totals: Any, state: Array, i: int, base: int, terms: Array, coefficients: Array
-) -> Any:
+    totals: tuple[Pack, ...], state: Array, i: int, base: int, terms: Array, coefficients: Array
+) -> tuple[Pack, ...]:
     """`totals` plus the words, without their factors of -i, on eight vectors from `i` on."""
     k = 0
     while k < len(terms) and terms[k, X] & LANE_MASK:
@@ -81,7 +85,7 @@ def _add_words(
 
 
 @inlined
-def _over_i(value: Any) -> Any:
+def _over_i(value: Pack) -> Pack:
     return conjugate(pack(value.imag, value.real))
 
 
@@ -104,7 +108,8 @@ def multiply(
         high, first = min(low + WIDE_BLOCK, stop), 0
         while first < len(terms) and terms[first, ALIKE]:
             alike = terms[first : first + terms[first, ALIKE]]
-            x, odd, rows = alike[0, X], _is_odd(alike[0]), block_rows(len(alike), low, high)
+            x, odd = alike[0, X], _is_odd(alike[0])
+            rows = block_rows(len(alike), low, high)
             for corner in range(low, high, rows):
                 spread(block, rows, alike, coefficients, base | corner, 0)
                 for i in range(corner, corner + rows):
@@ -131,17 +136,24 @@ def multiply(
 
 
 @inlined
-def _overlap(left: Array, state: Array, i: int, x: int, in_lanes: bool, imaginary: int) -> Any:
+def _overlap(left: Array, state: Array, i: int, x: int, in_lanes: bool, imaginary: int) -> Lanes:
     value = _flipped(state, i, x, in_lanes)
     return (conjugate(load(left, i)) * (_over_i(value) if imaginary else value)).real
 
 
 @inlined
 def _word_overlap(
-    left: Array, state: Array, walk: Any, base: int, term: Array, in_lanes: bool, imaginary: int
-) -> Any:
+    left: Array,
+    state: Array,
+    walk: tuple[int, int, int],
+    base: int,
+    term: Array,
+    in_lanes: bool,
+    imaginary: int,
+) -> Lanes:
     """Summed over the vectors from `i` to `stop` that lack the bit `pivot`."""
-    (i, stop, pivot), x, z, negate = walk, term[X], term[Z], term[NEGATE]
+    i, stop, pivot = walk
+    x, z, negate = term[X], term[Z], term[NEGATE]
     total = other = zero(state).real
     while i < stop:
         overlap = _overlap(left, state, i, x, in_lanes, imaginary)
@@ -152,7 +164,7 @@ def _word_overlap(
 
 @kernel
 def add_overlaps(
-    cotangent: Any,
+    cotangent: Array | None,
     state: Array,
     scale: float,
     start: int,
@@ -169,7 +181,8 @@ def add_overlaps(
         while first < len(terms):
             term, count = terms[first], terms[first, ALIKE]
             x, odd = term[X], _is_odd(term)
-            weight, part = splat(state, -scale if odd & imaginary else scale), odd ^ imaginary
+            weight = splat(state, -scale if odd & imaginary else scale)
+            part = odd ^ imaginary
             # In an expectation, two vectors that the word exchanges add the same.
             pivot = 0 if imaginary else x >> LANE_FIELD & -(x >> LANE_FIELD)
             if count:

@@ -4,12 +4,11 @@ Each rotates `state` in place. Given a `cotangent` it runs backwards instead: it
 on both, and adds the angle's gradient Im <cotangent|P|state> to `sums`.
 """
 
-from typing import Any
-
-import numpy as np
-
 from tfq_ginv.engine.cpu.plan import LANE_FIELD, LANE_MASK, NEGATE, SLOT, X, Z
 from tfq_ginv.engine.cpu.simd import (
+    Array,
+    Lanes,
+    Pack,
     accumulate,
     away_from_zero,
     conjugate,
@@ -27,20 +26,19 @@ from tfq_ginv.engine.cpu.simd import (
     zero,
 )
 
-Array = np.ndarray
-
 # Single-precision partial sums move to double precision this often.
 _FLUSH_MASK = 1023
+_LaneTurn = tuple[int, Lanes]  # The lanes that a rotation exchanges, and its signed tangent.
 _TIED = -1  # In place of a count of Ys: there are none, and the rotations have one angle.
 
 
 @inlined
-def _cos_sin(angles: Array, slot: int, negate: int) -> Any:
+def _cos_sin(angles: Array, slot: int, negate: int) -> Pack:
     return phasor(signs(angles, 0, negate) * load_real(angles, slot))
 
 
 @inlined
-def _partner(value: Any, lanes: int, odd: int) -> Any:
+def _partner(value: Pack, lanes: int, odd: int) -> Pack:
     """i P psi at one vector, up to its sign, from psi at the vector that P moves there."""
     if lanes:
         value = exchange(value, lanes)
@@ -50,7 +48,7 @@ def _partner(value: Any, lanes: int, odd: int) -> Any:
 @kernel
 def rotate(
     state: Array,
-    cotangent: Any,
+    cotangent: Array | None,
     span: int,
     base: int,
     term: Array,
@@ -91,7 +89,7 @@ def rotate(
 
 
 @inlined
-def _tangent_form(angles: Array, terms: Array, k: int, backwards: int) -> Any:
+def _tangent_form(angles: Array, terms: Array, k: int, backwards: int) -> tuple[Lanes, Lanes]:
     """The cosine and tangent of term k's angle, or of 0 past the last term.
 
     cos (1 - i tan P) takes half the arithmetic of cos - i sin P, as the qubits of a pass share
@@ -105,13 +103,13 @@ def _tangent_form(angles: Array, terms: Array, k: int, backwards: int) -> Any:
 
 
 @inlined
-def _add_slope(slope: Any, terms: Array, k: int, sums: Array) -> None:
+def _add_slope(slope: Lanes, terms: Array, k: int, sums: Array) -> None:
     if k < len(terms):
         accumulate(signs(slope, 0, terms[k, NEGATE]) * slope, sums, terms[k, SLOT])
 
 
 @inlined
-def _turn_pairs(values: Any, tan: Any, about_y: bool) -> Any:
+def _turn_pairs(values: tuple[Pack, ...], tan: Lanes, about_y: bool) -> tuple[Pack, ...]:
     """Rotates neighbours, unscaled, and reorders them so that the next qubit's are neighbours."""
     a, b, c, d, e, f, g, h = values
     if about_y:
@@ -124,7 +122,9 @@ def _turn_pairs(values: Any, tan: Any, about_y: bool) -> Any:
 
 
 @inlined
-def _slope(total: Any, left: Any, right: Any, step: int, about_y: bool) -> Any:
+def _slope(
+    total: Lanes, left: tuple[Pack, ...], right: tuple[Pack, ...], step: int, about_y: bool
+) -> Lanes:
     """`total` plus the gradient from the pairs of amplitudes that are `step` apart."""
     if about_y:
         for k in range(4):
@@ -139,7 +139,9 @@ def _slope(total: Any, left: Any, right: Any, step: int, about_y: bool) -> Any:
 
 
 @inlined
-def _tied_slope(total: Any, left: Any, right: Any, first: int, last: int) -> Any:
+def _tied_slope(
+    total: Lanes, left: tuple[Pack, ...], right: tuple[Pack, ...], first: int, last: int
+) -> Lanes:
     """A share of the three `_slope`s of words of Xs. It trades multiplications for additions."""
     for k in range(first, last):
         total += (conjugate(left[k]) * (right[k ^ 1] + right[k ^ 2] + right[k ^ 4])).imag
@@ -147,7 +149,14 @@ def _tied_slope(total: Any, left: Any, right: Any, first: int, last: int) -> Any
 
 
 @inlined
-def _turn_eight(buffer: Array, i: int, steps: Any, tans: Any, scale: Any, about_y: Any) -> Any:
+def _turn_eight(
+    buffer: Array,
+    i: int,
+    steps: tuple[int, ...],
+    tans: tuple[Lanes, ...],
+    scale: Lanes,
+    about_y: tuple[bool, ...],
+) -> tuple[Pack, ...]:
     u, v, w = steps
     j, k, m = i ^ v, i ^ w, i ^ w ^ v
     values = (
@@ -170,7 +179,13 @@ def _turn_eight(buffer: Array, i: int, steps: Any, tans: Any, scale: Any, about_
 
 @inlined
 def _turn_vectors(
-    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array, ys: int
+    state: Array,
+    cotangent: Array | None,
+    span: int,
+    terms: Array,
+    angles: Array,
+    sums: Array,
+    ys: int,
 ) -> None:
     u, v = terms[0, X] >> LANE_FIELD, terms[1, X] >> LANE_FIELD
     held = u & -u | v & -v
@@ -212,7 +227,7 @@ def _are_tied(terms: Array) -> bool:
 
 @kernel
 def turn_vectors(
-    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array
+    state: Array, cotangent: Array | None, span: int, terms: Array, angles: Array, sums: Array
 ) -> None:
     """Two or three rotations on different vector bits in one pass: Ys, and then words of Xs."""
     # Each call is compiled for its own constant: a branch within the loop would double its time.
@@ -229,21 +244,23 @@ def turn_vectors(
 
 
 @inlined
-def _lane_turn(angles: Array, terms: Array, k: int, backwards: int) -> Any:
-    """Term k's cosine, and its lane mask and signed tangent for `_turn_lane`."""
+def _lane_turn(angles: Array, terms: Array, k: int, backwards: int) -> tuple[Lanes, _LaneTurn]:
+    """Term k's cosine, and what `_turn_lanes` needs of it."""
     cos, tan = _tangent_form(angles, terms, k, backwards)
     lanes, z = (terms[k, X], terms[k, Z]) if k < len(terms) else (0, 0)
     return cos, (lanes, signs(angles, z, 0) * tan)
 
 
 @inlined
-def _lane_partner(value: Any, turn: Any, about_y: Any) -> Any:
+def _lane_partner(value: Pack, turn: _LaneTurn, about_y: bool | None) -> Pack:
     moved = exchange(value, turn[0])
     return times_i(moved) if about_y is None else moved
 
 
 @inlined
-def _turn_lanes(value: Any, turns: Any, scale: Any, about_y: Any) -> Any:
+def _turn_lanes(
+    value: Pack, turns: tuple[_LaneTurn, ...], scale: Lanes, about_y: bool | None
+) -> Pack:
     value -= turns[0][1] * _lane_partner(value, turns[0], about_y)
     value -= turns[1][1] * _lane_partner(value, turns[1], about_y)
     value -= turns[2][1] * _lane_partner(value, turns[2], about_y)
@@ -252,7 +269,13 @@ def _turn_lanes(value: Any, turns: Any, scale: Any, about_y: Any) -> Any:
 
 @kernel
 def turn_lanes(
-    state: Array, cotangent: Any, span: int, terms: Array, angles: Array, sums: Array, about_y: Any
+    state: Array,
+    cotangent: Array | None,
+    span: int,
+    terms: Array,
+    angles: Array,
+    sums: Array,
+    about_y: bool | None,
 ) -> None:
     """Rotations on different lane bits in one pass: all of them Ys, or all words of Xs."""
     backwards = 0 if cotangent is None else 1

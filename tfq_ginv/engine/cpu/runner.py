@@ -9,11 +9,12 @@ import numpy as np
 from tfq_ginv.compilation.slots import Forms
 from tfq_ginv.engine.cpu.buffers import Arena, Sizes
 from tfq_ginv.engine.cpu.diagonals import PHASE_SCRATCH
-from tfq_ginv.engine.cpu.interpreter import GAP, START, Job, interpret
+from tfq_ginv.engine.cpu.interpreter import GAP, START, CallData, interpret
 from tfq_ginv.engine.cpu.matrices import FUSED_SCRATCH
 from tfq_ginv.engine.cpu.plan import WIDE_BLOCK, Plan
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
-from tfq_ginv.engine.cpu.threads import THREADS, in_threads
+from tfq_ginv.engine.cpu.threads import in_threads
+from tfq_ginv.limits import THREADS
 from tfq_ginv.progress import pulse
 
 # Work is counted in passes over one vector, of roughly a nanosecond each.
@@ -39,15 +40,15 @@ class Runner:
     def groups(self, batch: int) -> int:
         return -(-batch // (self._lanes >> self.plan.lane_bits))
 
-    def run(self, steps: np.ndarray, job: Job, backwards: bool) -> None:
-        if not (groups := self.groups(len(job.values))):
+    def run(self, steps: np.ndarray, data: CallData, backwards: bool) -> None:
+        if not (groups := self.groups(len(data.values))):
             return
         key = groups, len(steps), backwards
         if key not in self._divisions:
             self._divisions[key] = self._divided(*key)
         sizes, share, at_once = self._divisions[key]
         arena = Arena.take(sizes.total)
-        call = functools.partial(interpret, self.plan, *self._forms, job, arena.memory(sizes))
+        call = functools.partial(interpret, self.plan, *self._forms, data, arena.memory(sizes))
         if share:
             _on_shared_states(call, steps, groups, sizes.threads)
         elif sizes.threads == 1 and groups <= at_once:
@@ -82,7 +83,7 @@ def _on_shared_states(
 ) -> None:
     for group, k in itertools.product(range(groups), range(len(steps))):
         task = functools.partial(call, steps[k : k + 1], group, group + 1, parts=threads)
-        task(0) if steps[k, 0] < START else in_threads(task, threads)
+        in_threads(task, 1 if steps[k, 0] < START else threads)
         pulse()
 
 

@@ -3,7 +3,6 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ _LOOKAHEAD = 512
 _COMPANION_LOOKAHEAD = 32
 _LARGE_GROUP = 6  # words that flip the same qubits
 
-Term = tuple[int, ...]  # A row of `Plan.terms`.
+TermRow = tuple[int, ...]  # A row of `Plan.terms`.
 
 
 class Scheduler:
@@ -50,7 +49,7 @@ class Scheduler:
         self._tile = 0
         self._segments: list[np.ndarray] = [np.empty((0, 5), np.int64)]
         self._operations: list[list[int]] = []
-        self._terms: list[Term] = []
+        self._terms: list[TermRow] = []
         self._offsets: list[int] = []
         self._matrices: list[np.ndarray] = [np.empty(0)]
         self._matrix_end = self._tile_vectors = self._scratch_vectors = 0
@@ -179,7 +178,7 @@ class Scheduler:
             span = max(p.BLOCK, 1 << (self._tile & (highest - 1)).bit_count())
         return [kind, span, first, last, targets, len(self._offsets), 0, 0, 0]
 
-    def _term(self, rotation: Rotation) -> Term:
+    def _term(self, rotation: Rotation) -> TermRow:
         return _term(self._mask(rotation.x), self._mask(rotation.z), rotation)
 
     def _operation(self, primitive: Primitive, companions: list[Rotation]) -> list[int]:
@@ -249,29 +248,34 @@ class Scheduler:
             return None if places & p.LANE_MASK else p.TURN
         return p.TURN_LANES_Y if primitive.z else p.TURN_LANES_X
 
-    def _companions(self, first: Primitive, pending: deque[Primitive]) -> list[Any]:
+    def _companions(self, first: Primitive, pending: deque[Primitive]) -> list[Rotation]:
         """Takes out the later rotations that can move up to share a pass with `first`."""
         kind, blocked = self._turn_kind(first), support(first)
-        room = 0 if kind is None else 2 if kind == p.TURN else self._lane_bits - 1
-        taken, skipped = list[Primitive](), list[Primitive]()
+        if kind is None:
+            return []
+        room = 2 if kind == p.TURN else self._lane_bits - 1
+        taken, skipped = list[Rotation](), list[Primitive]()
         while pending and len(taken) < room and len(skipped) < _COMPANION_LOOKAHEAD:
             one = pending.popleft()
             fits = not support(one) & blocked and self._turn_kind(one) == kind
             # Waking a qubit early would double the work of the gates that it passes.
             wakes = fits and skipped and self._places(moved(one)) & self._vectors & ~self._active
-            (taken if fits and not wakes else skipped).append(one)
+            if isinstance(one, Rotation) and fits and not wakes:
+                taken.append(one)
+            else:
+                skipped.append(one)
             blocked |= support(one)
         pending.extendleft(reversed(skipped))
         return taken
 
 
-def _term(x: int, z: int, rotation: Rotation) -> Term:
+def _term(x: int, z: int, rotation: Rotation) -> TermRow:
     return x, z, rotation.slot, rotation.negate ^ ((x & z).bit_count() >> 1 & 1), 0
 
 
-def _as_sum(terms: Iterable[Term]) -> list[Term]:
+def _as_sum(terms: Iterable[TermRow]) -> list[TermRow]:
     """The terms in the order, and with the groups, that the kernels for Pauli sums rely on."""
-    groups: dict[tuple[int, ...], list[Term]] = {}
+    groups: dict[tuple[int, ...], list[TermRow]] = {}
     for term in sorted(terms, key=_row_order):
         x, is_even = term[p.X], (term[p.X] & term[p.Z]).bit_count() % 2 == 0
         groups.setdefault((is_even, not x & p.LANE_MASK, x), []).append(term)
@@ -283,7 +287,7 @@ def _as_sum(terms: Iterable[Term]) -> list[Term]:
     ]
 
 
-def _row_order(term: Term) -> tuple[int, ...]:
+def _row_order(term: TermRow) -> tuple[int, ...]:
     vectors = term[p.Z] >> p.LANE_FIELD
     return vectors & (p.BLOCK - 1), vectors & (p.WIDE_BLOCK - 1), term[p.SLOT]
 

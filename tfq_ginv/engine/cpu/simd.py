@@ -7,15 +7,17 @@ loaded from flat real arrays, indexed in units of their own size.
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.typing.templates import AbstractTemplate, Signature, infer_global
 from numba.extending import (
     intrinsic,
     lower_builtin,
@@ -26,6 +28,11 @@ from numba.extending import (
 )
 
 from tfq_ginv.engine.cpu.plan import BLOCK, LANE_FIELD
+from tfq_ginv.jit import jit
+
+Array = np.ndarray
+_Parts = Sequence[ir.Value]
+_Emit = Callable[..., ir.Value]
 
 _FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
@@ -33,13 +40,13 @@ VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
 _INT32 = ir.IntType(32)
 # Enough to form fused multiply-adds. NaN and infinity keep their meaning.
 _FLAGS = ["contract", "reassoc", "nsz"]
+# No reference counts, no check of a division by zero, and no entry point for C.
+BARE: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+def kernel(function: Callable[..., object], **options: object) -> Dispatcher:
     """Compiles a function that only other kernels call, and that allocates nothing."""
-    compiled = numba.njit(
-        _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
-    )(function)
+    compiled = jit(function, cache=False, no_cpython_wrapper=True, **BARE, **options)
     # Numba would compile it again for each distinct constant that it is called with.
     template = compiled.get_call_template
     compiled.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)
@@ -66,13 +73,13 @@ class Pack(types.Type):
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
+    def __init__(self, manager: object, kind: Lanes) -> None:
         super().__init__(manager, kind, kind.vector)
 
 
 @register_model(Pack)
 class _PackModel(models.StructModel):
-    def __init__(self, manager: Any, kind: Pack) -> None:
+    def __init__(self, manager: object, kind: Pack) -> None:
         super().__init__(manager, kind, [(part, Lanes(kind.dtype)) for part in ("real", "imag")])
 
 
@@ -90,36 +97,38 @@ class _Emitter:
             for method in (builder.fadd, builder.fsub, builder.fmul, builder.fdiv)
         )
 
-    def at(self, buffer: Any, index: Any, stride: int = 1, part: int = 0) -> Any:
+    def at(self, buffer: ir.Value, index: ir.Value, stride: int = 1, part: int = 0) -> ir.Value:
         index = self.builder.add(self.builder.mul(index, index.type(stride)), index.type(part))
         return self.builder.gep(self.builder.bitcast(buffer, self.pointer), [index])
 
     @property
-    def pointer(self) -> Any:
+    def pointer(self) -> ir.Type:
         return self.lanes.vector.as_pointer()
 
-    def load(self, address: Any) -> Any:
+    def load(self, address: ir.Value) -> ir.Value:
         return self.builder.load(address, align=4)
 
-    def store(self, address: Any, value: Any) -> None:
+    def store(self, address: ir.Value, value: ir.Value) -> None:
         self.builder.store(value, address, align=4)
 
-    def constant(self, value: float) -> Any:
+    def constant(self, value: float) -> ir.Value:
         return self.lanes.vector([value] * self.lanes.count)
 
-    def broadcast(self, scalar: Any, count: int) -> Any:
+    def broadcast(self, scalar: ir.Value, count: int) -> ir.Value:
         single = self.builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, _INT32(0))
         return self.builder.shuffle_vector(single, single, ir.VectorType(_INT32, count)(None))
 
-    def call(self, name: str, *arguments: Any) -> Any:
+    def call(self, name: str, *arguments: ir.Value) -> ir.Value:
         signature = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.builder.call(function, arguments)
 
 
-def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        def unwrap(kind: Any, value: Any) -> Any:
+def _lowering(emit: _Emit) -> Callable[..., ir.Value]:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Parts
+    ) -> ir.Value:
+        def unwrap(kind: types.Type, value: ir.Value) -> ir.Value:
             if isinstance(kind, types.Array):
                 return context.make_array(kind)(context, builder, value).data
             if isinstance(kind, Pack):
@@ -139,14 +148,14 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     return lower
 
 
-def _operation(returns: Callable[[Any], Any]) -> Callable[[Callable[..., Any]], Any]:
+def _operation(returns: Callable[[types.Float], types.Type]) -> Callable[[_Emit], _Emit]:
     """Makes an emitter callable from kernels. Its first argument sets the precision."""
 
-    def define(emit: Callable[..., Any]) -> Any:
+    def define(emit: _Emit) -> _Emit:
         class Typing(AbstractTemplate):
             key = emit
 
-            def generic(self, arguments: Any, keywords: Any) -> Any:
+            def generic(self, arguments: Sequence[types.Type], keywords: object) -> Signature:
                 return returns(arguments[0].dtype)(*map(types.unliteral, arguments))
 
         infer_global(emit, types.Function(Typing))
@@ -156,12 +165,12 @@ def _operation(returns: Callable[[Any], Any]) -> Callable[[Callable[..., Any]], 
     return define
 
 
-def _nothing(dtype: Any) -> Any:
+def _nothing(dtype: types.Float) -> types.Type:
     return types.void
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
-    def emit(e: _Emitter, a: Any, b: Any) -> Any:
+def _arithmetic(name: str) -> Callable[..., ir.Value]:
+    def emit(e: _Emitter, a: ir.Value | _Parts, b: ir.Value | _Parts) -> ir.Value | _Parts:
         combine = getattr(e, name)
         if not isinstance(b, tuple):
             return combine(a, b)
@@ -177,7 +186,7 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     return _lowering(emit)
 
 
-def _define_operator(name: str, function: Any) -> None:
+def _define_operator(name: str, function: Callable[..., object]) -> None:
     complex_operands = {"mul": [(Pack, Pack), (Lanes, Pack)], "truediv": []}
     operands = [(Lanes, Lanes), *complex_operands.get(name, [(Pack, Pack)])]
     type_callable(function)(lambda _: lambda a, b: b if (type(a), type(b)) in operands else None)
@@ -191,29 +200,29 @@ for _name in ("add", "sub", "mul", "truediv"):
 
 
 @_operation(lambda _: types.int64)
-def lane_count(e: _Emitter, like: Any) -> Any:
+def lane_count(e: _Emitter, like: ir.Value) -> ir.Value:
     return ir.IntType(64)(e.lanes.count)
 
 
 @_operation(Pack)
-def load(e: _Emitter, buffer: Any, index: Any) -> Any:
+def load(e: _Emitter, buffer: ir.Value, index: ir.Value) -> _Parts:
     return [e.load(e.at(buffer, index, 2, part)) for part in (0, 1)]
 
 
 @_operation(Lanes)
-def load_real(e: _Emitter, buffer: Any, index: Any) -> Any:
+def load_real(e: _Emitter, buffer: ir.Value, index: ir.Value) -> ir.Value:
     return e.load(e.at(buffer, index))
 
 
 @_operation(_nothing)
-def store(e: _Emitter, buffer: Any, index: Any, value: Any) -> None:
+def store(e: _Emitter, buffer: ir.Value, index: ir.Value, value: ir.Value | _Parts) -> None:
     parts = value if isinstance(value, tuple) else (value,)
     for part, vector in enumerate(parts):
         e.store(e.at(buffer, index, len(parts), part), vector)
 
 
 @_operation(_nothing)
-def accumulate(e: _Emitter, value: Any, sums: Any, index: Any) -> None:
+def accumulate(e: _Emitter, value: ir.Value, sums: ir.Value, index: ir.Value) -> None:
     """Adds `value` to a row of double-precision `sums`."""
     wide = ir.VectorType(ir.DoubleType(), e.lanes.count)
     address = e.builder.gep(e.builder.bitcast(sums, wide.as_pointer()), [index])
@@ -222,22 +231,22 @@ def accumulate(e: _Emitter, value: Any, sums: Any, index: Any) -> None:
 
 
 @_operation(Lanes)
-def splat(e: _Emitter, like: Any, value: Any) -> Any:
+def splat(e: _Emitter, like: ir.Value, value: ir.Value) -> ir.Value:
     return e.broadcast(value, e.lanes.count)
 
 
 @_operation(Pack)
-def pack(e: _Emitter, real: Any, imag: Any) -> Any:
+def pack(e: _Emitter, real: ir.Value, imag: ir.Value) -> _Parts:
     return real, imag
 
 
 @_operation(Pack)
-def zero(e: _Emitter, like: Any) -> Any:
+def zero(e: _Emitter, like: ir.Value) -> _Parts:
     return e.constant(0), e.constant(0)
 
 
 @_operation(Lanes)
-def away_from_zero(e: _Emitter, value: Any, least: Any) -> Any:
+def away_from_zero(e: _Emitter, value: ir.Value, least: ir.Value) -> ir.Value:
     """`value`, or `least` in the lanes where that is larger in size."""
     least = e.broadcast(least, e.lanes.count)
     is_small = e.builder.fcmp_ordered("<", e.mul(value, value), e.mul(least, least))
@@ -245,17 +254,17 @@ def away_from_zero(e: _Emitter, value: Any, least: Any) -> Any:
 
 
 @_operation(Pack)
-def conjugate(e: _Emitter, value: Any) -> Any:
+def conjugate(e: _Emitter, value: _Parts) -> _Parts:
     return value[0], e.builder.fneg(value[1], flags=_FLAGS)
 
 
 @_operation(Pack)
-def times_i(e: _Emitter, value: Any) -> Any:
+def times_i(e: _Emitter, value: _Parts) -> _Parts:
     return e.builder.fneg(value[1], flags=_FLAGS), value[0]
 
 
 @_operation(Lanes)
-def signs(e: _Emitter, like: Any, mask: Any, parity: Any) -> Any:
+def signs(e: _Emitter, like: ir.Value, mask: ir.Value, parity: ir.Value) -> ir.Value:
     """(-1)^(parity + popcount(lane & mask)) in each lane."""
     builder, rows = e.builder, 1 << LANE_FIELD
     values = [
@@ -273,7 +282,7 @@ def signs(e: _Emitter, like: Any, mask: Any, parity: Any) -> Any:
 
 
 @_operation(Lanes)
-def matching(e: _Emitter, like: Any, mask: Any, value: Any) -> Any:
+def matching(e: _Emitter, like: ir.Value, mask: ir.Value, value: ir.Value) -> ir.Value:
     """1 in the lanes where lane & mask == value, and 0 in the others."""
     builder, count = e.builder, e.lanes.count
     lanes = ir.VectorType(mask.type, count)(list(range(count)))
@@ -283,7 +292,7 @@ def matching(e: _Emitter, like: Any, mask: Any, value: Any) -> Any:
 
 
 @_operation(Pack)
-def exchange(e: _Emitter, value: Any, mask: Any) -> Any:
+def exchange(e: _Emitter, value: _Parts, mask: ir.Value) -> _Parts:
     """Moves each lane to lane ^ mask."""
     builder, count, words = e.builder, e.lanes.count, VECTOR_BYTES // 4
     mask = builder.trunc(mask, _INT32)
@@ -301,13 +310,13 @@ def exchange(e: _Emitter, value: Any, mask: Any) -> Any:
 
 
 @_operation(Pack)
-def phasor(e: _Emitter, turns: Any) -> Any:
+def phasor(e: _Emitter, turns: ir.Value) -> _Parts:
     """exp(2 pi i turns), from Taylor series at half the reduced angle."""
     bits = e.lanes.dtype.bitwidth
     reduced = e.builder.fsub(turns, e.call(f"llvm.rint.v{e.lanes.count}f{bits}", turns))
     square = e.builder.fmul(reduced, reduced)
 
-    def series(degree: int) -> Any:
+    def series(degree: int) -> ir.Value:
         total = None
         for power in range(degree, -1, -2):
             term = e.constant((-1) ** (power // 2) * math.pi**power / math.factorial(power))
@@ -321,7 +330,7 @@ def phasor(e: _Emitter, turns: Any) -> Any:
 
 
 @_operation(_nothing)
-def walsh(e: _Emitter, block: Any, first: Any, stride: Any) -> None:
+def walsh(e: _Emitter, block: ir.Value, first: ir.Value, stride: ir.Value) -> None:
     """The Walsh-Hadamard transform of `BLOCK` real vectors, in place."""
     corner = e.at(block, first)
     addresses = [e.at(corner, stride, row) for row in range(BLOCK)]
@@ -336,5 +345,5 @@ def walsh(e: _Emitter, block: Any, first: Any, stride: Any) -> None:
 
 
 @intrinsic
-def popcount(typing: Any, value: Any) -> Any:
+def popcount(typing: object, value: types.Type) -> tuple[Signature, Callable[..., ir.Value]]:
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])

@@ -6,9 +6,7 @@ import queue
 import threading
 from collections.abc import Callable
 
-import numba
-
-THREADS = numba.config.NUMBA_NUM_THREADS
+from tfq_ginv.limits import THREADS
 
 
 class _Part:

@@ -1,14 +1,10 @@
 """Kernels that move data between the caller's arrays and the vector layout."""
 
-from typing import Any
-
 import numpy as np
 
 from tfq_ginv.compilation.slots import Forms
 from tfq_ginv.engine.cpu.plan import LANE_FIELD, Plan
-from tfq_ginv.engine.cpu.simd import kernel, lane_count, load, store
-
-Array = np.ndarray
+from tfq_ginv.engine.cpu.simd import Array, kernel, lane_count, load, store
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)  # Unsigned indices skip the check for negative ones.
 
@@ -89,7 +85,7 @@ def copy_vectors(target: Array, source: Array, start: int, stop: int) -> None:
 
 
 @kernel
-def move_tile(tile: Array, state: Array, inwards: Any, corner: int, mask: int) -> None:
+def move_tile(tile: Array, state: Array, inwards: bool, corner: int, mask: int) -> None:
     """Gathers, or puts back, the vectors that differ from `corner` in the bits of `mask`."""
     offset = i = 0
     while True:
