@@ -1,6 +1,7 @@
 """Runs the notebooks' cells in this process, at reduced size and, in a release, at full size."""
 
 import importlib.machinery
+import importlib.metadata
 import json
 import os
 import subprocess
@@ -93,6 +94,10 @@ def test_the_install_cell_takes_a_path_or_url_and_never_a_name(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     # As in Colab, where a clone named after the package lies in the working folder.
     Path("tfq_ginv").mkdir()
+    Path("google_colab-1.0.0.dist-info").mkdir()
+    Path("google_colab-1.0.0.dist-info/METADATA").write_text(
+        "Name: google-colab\nRequires-Dist: pandas==2.2.2\nRequires-Dist: httpx[http2]\n"
+    )
     monkeypatch.delitem(sys.modules, "tfq_ginv", raising=False)
     monkeypatch.setattr(sys, "path", [str(tmp_path)])
     monkeypatch.setattr(sys, "meta_path", [importlib.machinery.PathFinder])
@@ -115,5 +120,6 @@ def test_the_install_cell_takes_a_path_or_url_and_never_a_name(tmp_path, monkeyp
     install("git+file:///project")
     expected = [str(Path("tfq-ginv").resolve()), "git+file:///project"]
     assert [command[-1] for command in commands] == expected
+    assert Path(commands[0][commands[0].index("-c") + 1]).read_text() == "pandas==2.2.2"
     with pytest.raises(RuntimeError, match="pip's reason"):
         install("git+file:///broken")

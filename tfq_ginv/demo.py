@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 from matplotlib.figure import Figure
-from tqdm.auto import tqdm
 
 import tfq_ginv as tg
+from tfq_ginv.progress import task
 
 keras = tf.keras
 
@@ -30,8 +30,8 @@ def trained_model(
     )
     rate = keras.optimizers.schedules.CosineDecay(0.1, epochs * TRAINING_GRAPHS // BATCH)
     model.compile(keras.optimizers.Adam(rate), keras.losses.BinaryCrossentropy(from_logits=True))
-    with tqdm(total=epochs, desc="Training", unit="epoch") as bar:
-        progress = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: bar.update())
+    with task("Training", epochs) as advance:
+        progress = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: advance(1))
         batches = graphs.shuffle(TRAINING_GRAPHS, seed=seed).batch(BATCH)
         history = model.fit(batches, epochs=epochs, callbacks=[progress], shuffle=False, verbose=0)
     return model, history.history["loss"]

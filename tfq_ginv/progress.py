@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import sys
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
@@ -29,7 +30,7 @@ def task(name: str, total: int | None, progress: bool = True) -> Iterator[Callab
         desc=name,
         total=total,
         delay=DELAY,
-        disable=not progress,
+        disable=not (progress and _is_watched()),
         leave=False,
         miniters=0,
         bar_format=layout,
@@ -39,6 +40,12 @@ def task(name: str, total: int | None, progress: bool = True) -> Iterator[Callab
             yield bar.update
         finally:
             _outermost.reset(token)
+
+
+def _is_watched() -> bool:
+    """Whether stderr is a terminal or a notebook's. In a log, each redraw would stay."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel.")
+    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def mapped(

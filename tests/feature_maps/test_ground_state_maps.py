@@ -147,6 +147,7 @@ def test_a_variational_state_passes_a_level_crossing_at_the_right_x():
 @pytest.mark.parametrize("progress", [True, False])
 def test_long_work_shows_only_the_outermost_bar(progress, monkeypatch, capsys):
     monkeypatch.setattr("tfq_ginv.progress.DELAY", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     FastForward(ising(3)).states([1.0, 2.0], progress=progress)
     shown = capsys.readouterr().err
     assert ("FastForward" in shown) == progress

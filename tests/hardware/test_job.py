@@ -148,6 +148,7 @@ def test_only_long_work_shows_progress(capsys, monkeypatch):
         text = capsys.readouterr().err
         return [step for step in ("Tracing", "Compiling", "Shots", "Estimating") if step in text]
 
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     monkeypatch.setattr(progress, "DELAY", 1000)
     assert not shown()
     monkeypatch.setattr(progress, "DELAY", 0)

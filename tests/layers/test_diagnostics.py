@@ -31,6 +31,7 @@ def test_a_global_readout_has_the_variance_two_to_the_minus_n():
 @pytest.mark.parametrize("shown", [True, False])
 def test_a_long_study_shows_progress_unless_told_not_to(shown, monkeypatch, capsys):
     monkeypatch.setattr("tfq_ginv.progress.DELAY", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     gradient_variance(product_of_cosines, [1, 2], samples=3, progress=shown)
     assert ("0/6" in capsys.readouterr().err) == shown
 

@@ -1,9 +1,11 @@
 """The processors that ship with cirq-google, and their measured noise."""
 
 import functools
+import random
 from typing import Any
 
 import cirq
+import numpy as np
 
 
 def _factory(name: str) -> Any:
@@ -37,6 +39,16 @@ def noise_model(name: str) -> cirq.NoiseModel:
     return cirq_google.NoiseModelFromGoogleNoiseProperties(noise_properties(name))
 
 
+class _Unseeded:
+    """Random numbers for a simulator, whose own default would repeat in every forked worker.
+
+    Each draw starts from Python's generator, which a fork seeds anew and Keras's seed fixes.
+    """
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(np.random.RandomState(np.random.PCG64(random.getrandbits(128))), name)
+
+
 def virtual_sampler(
     name: str, seed: int | None = None, simulator: type = cirq.DensityMatrixSimulator
 ) -> cirq.Sampler:
@@ -48,5 +60,5 @@ def virtual_sampler(
         simulator: The default takes memory 4^n, and simulates a circuit once for all its shots.
             Past about 10 qubits pass `qsimcirq.QSimSimulator`, which simulates each shot.
     """
-    engine = _factory(name).create_default_noisy_quantum_virtual_machine(name, simulator, seed=seed)
-    return engine.get_sampler(name)
+    create = _factory(name).create_default_noisy_quantum_virtual_machine
+    return create(name, simulator, seed=_Unseeded() if seed is None else seed).get_sampler(name)
