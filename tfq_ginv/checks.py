@@ -39,8 +39,8 @@ def as_qubits(qubits: int | Iterable[cirq.Qid], name: str = "qubits") -> tuple[c
         count = positive_integer(qubits, f"The number of `{name}`")
         limits.require_at_most(count, limits.REGISTER_QUBITS, "qubits")
         return tuple(cirq.LineQubit.range(count))
-    found = tuple(qubits) if isinstance(qubits, Iterable) else (qubits,)
-    if not isinstance(qubits, Iterable) or not all(isinstance(q, cirq.Qid) for q in found):
+    found = tuple(qubits) if isinstance(qubits, Iterable) else None
+    if found is None or not all(isinstance(q, cirq.Qid) for q in found):
         raise TypeError(f"`{name}` must be a number or Cirq's qubits, but is {qubits!r}.")
     if not found or len(set(found)) < len(found) or any(q.dimension != 2 for q in found):
         raise ValueError(f"`{name}` must be one or more distinct qubits, but is {qubits!r}.")

@@ -40,8 +40,8 @@ def draw_layout(
 
 def draw_errors(processor: Processor, ax: Axes) -> None:
     """Draws the device, with couplers and qubits coloured by their errors if those differ."""
-    graph, places = processor.graph, _places(processor.couplers)
-    places = dict(enumerate(map(places.get, processor.qubits)))
+    graph, by_qubit = processor.graph, _places(processor.couplers)
+    places = {index: by_qubit[qubit] for index, qubit in enumerate(processor.qubits)}
     ax.set(aspect="equal")
     ax.set_axis_off()
     parts = {
