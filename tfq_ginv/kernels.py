@@ -1,18 +1,19 @@
 """Quantum kernels for scikit-learn."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tfq_ginv import engine
+from tfq_ginv import states
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.feature_maps.base import FeatureMap
 from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.elements import Element
 from tfq_ginv.limits import require_memory
-from tfq_ginv.progress import pulse, task
+from tfq_ginv.progress import task
+from tfq_ginv.states import Dense, Vectors
 
 __all__ = ["FidelityKernel"]
 
@@ -38,7 +39,7 @@ class FidelityKernel:
     """
 
     group: Group | None = None
-    feature_map: FeatureMap | Callable[[Any], Any] | None = None
+    feature_map: FeatureMap | Callable[[ArrayLike], ArrayLike] | None = None
     copies: int = 1
     normalize: bool = False
     progress: bool = True
@@ -48,65 +49,64 @@ class FidelityKernel:
         if self.group is not None:
             check_group(self.group).elements()
 
-    def __call__(self, x: Any, y: Any = None) -> np.ndarray:
+    def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         """The Gram matrix [len(x), len(y)] in double precision. By default y is x."""
-        elements = [] if self.group is None else self.group.elements()
-        with task("Gram matrix", len(elements) or 1, self.progress) as advance:
-            return self._gram(x, y, elements, advance)
-
-    def _gram(self, x: Any, y: Any, elements: list[Element], advance: Callable) -> np.ndarray:
         left = self._states(x)
         right = left if y is None or y is x else self._states(y)
-        n, other = engine.qubit_count(left.shape), engine.qubit_count(right.shape)
-        if n != other:
-            raise ValueError(f"`x` holds states of {n} qubits, but `y` of {other}.")
-        if self.group is not None and self.group.n != n:
-            raise ValueError(f"The group acts on {self.group.n} qubits, but the states have {n}.")
-        elements = elements or [Element(n, ())]
+        if left.n != right.n:
+            raise ValueError(f"`x` holds states of {left.n} qubits, but `y` of {right.n}.")
+        if self.group is not None and self.group.n != left.n:
+            raise ValueError(
+                f"The group acts on {self.group.n} qubits, but the states have {left.n}."
+            )
         require_memory(40 * len(left) * len(right), f"A {len(left)} by {len(right)} Gram matrix")
-
-        gram = np.zeros((len(left), len(right)))
-        for element in elements:
-            gram += _overlaps(left, element.act(right)) ** self.copies
-            advance(1)
-        gram /= len(elements)
+        gram = self._mean(_overlaps, left, right)
         if right is left:
             gram = (gram + gram.T) / 2
         if self.normalize:
-            rows = gram.diagonal() if right is left else self._diagonal(left, elements)
-            columns = rows if right is left else self._diagonal(right, elements)
+            rows = gram.diagonal() if right is left else self._mean(_paired, left, left)
+            columns = rows if right is left else self._mean(_paired, right, right)
             gram /= np.sqrt(np.outer(rows, columns))
         return gram
 
-    def _states(self, data: Any) -> np.ndarray:
+    def _states(self, data: ArrayLike) -> Dense:
         encode = self.feature_map
         if encode is not None:
             data = encode.states(data) if isinstance(encode, FeatureMap) else encode(data)
-        states = np.asarray(data)
-        engine.qubit_count(states.shape)
-        # The check's tolerance follows the precision in which the states came.
-        engine.check_states(states.astype(np.result_type(states, np.complex64), copy=False))
-        return states.astype(complex, copy=False)
+        batch = states.of(data)
+        batch.check()  # Its tolerance follows the precision in which the states came.
+        return batch.astype(complex)
 
-    def _diagonal(self, states: np.ndarray, elements: Sequence[Element]) -> np.ndarray:
-        total = np.zeros(len(states))
-        for element in elements:
-            pulse()
-            products = np.vecdot(_flat(states), _flat(element.act(states)))
-            total += (abs(products) ** 2 if states.ndim == 2 else products.real) ** self.copies
-        return total / len(elements)
+    def _mean(
+        self, overlaps: Callable[[Dense, Dense], np.ndarray], left: Dense, right: Dense
+    ) -> np.ndarray:
+        elements = [Element(left.n, ())] if self.group is None else self.group.elements()
+        total: np.ndarray | float = 0.0
+        with task("Gram matrix", len(elements), self.progress) as advance:
+            for element in elements:
+                total += overlaps(left, right.like(element.act(right.array))) ** self.copies
+                advance(1)
+        return np.divide(total, len(elements))
 
 
-def _overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Tr[rho sigma] of every pair. Either side holds vectors or density matrices."""
-    if left.ndim > right.ndim:
+def _overlaps(left: Dense, right: Dense) -> np.ndarray:
+    """Tr[rho sigma] of every pair."""
+    if left.sides > right.sides:
         return _overlaps(right, left).T
-    if left.ndim < right.ndim:
-        columns = [np.vecdot(left, left @ matrix.T).real for matrix in right]
+    if left.sides < right.sides:
+        columns = [np.vecdot(left.array, left.array @ matrix.T).real for matrix in right.array]
         return np.reshape(columns, (len(right), len(left))).T
-    products = _flat(left).conj() @ _flat(right).T
-    return products.real**2 + products.imag**2 if left.ndim == 2 else products.real
+    return _as_overlaps(_flat(left).conj() @ _flat(right).T, left)
 
 
-def _flat(states: np.ndarray) -> np.ndarray:
-    return states.reshape(len(states), np.prod(states.shape[1:]))
+def _paired(left: Dense, right: Dense) -> np.ndarray:
+    """The diagonal of `_overlaps`, for one kind of state."""
+    return _as_overlaps(np.vecdot(_flat(left), _flat(right)), left)
+
+
+def _as_overlaps(products: np.ndarray, batch: Dense) -> np.ndarray:
+    return products.real**2 + products.imag**2 if isinstance(batch, Vectors) else products.real
+
+
+def _flat(batch: Dense) -> np.ndarray:
+    return batch.array.reshape(len(batch), 2 ** (batch.n * batch.sides))

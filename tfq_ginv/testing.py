@@ -1,11 +1,14 @@
 """Assertions that a Keras model, or any function of a batch, respects a symmetry."""
 
-from collections.abc import Callable
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+import cirq
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import Element, Group
 from tfq_ginv.groups.base import Seed, check_group
 from tfq_ginv.measurement.quantum_data import read_circuit
@@ -14,17 +17,35 @@ from tfq_ginv.serialization import circuit_to_bytes
 
 __all__ = ["assert_equivariant", "assert_invariant"]
 
+Model = Callable[[Any], Any]
+
+_NUDGES = (-8e-7, -6e-7, -4e-7, -2e-7, 2e-7, 4e-7, 6e-7, 8e-7)
+_MARGIN = 4
+_DOUBLE_ROUNDING = 1e-14
+
+
+class _Comparison(NamedTuple):
+    sides: np.ndarray  # What came and what was expected, [2, batch, columns]
+    scales: np.ndarray  # [columns]
+
+
+class _Change(NamedTuple):
+    size: float
+    allowed: float
+    sample: int
+    label: str
+
 
 def assert_invariant(
-    model: Callable[[Any], Any],
+    model: Model,
     group: Group,
     inputs: Any,
     *,
     kind: str | None = None,
     samples: int = 8,
     seed: Seed = 0,
-    atol: float = 1e-5,
-    rtol: float = 1e-4,
+    atol: float | None = None,
+    rtol: float = 1e-5,
     progress: bool = True,
 ) -> float:
     """Checks model(V x) = model(x) for every generator V and for some random elements.
@@ -34,7 +55,8 @@ def assert_invariant(
         inputs: A batch, as `Element.act` takes it, or a tensor of circuits on the group's qubits.
         kind: What the input is, where its shape does not tell; see `Element.act`.
         samples: The number of random elements.
-        atol: An output may change by `atol` + `rtol` times the largest of its values.
+        atol: Each column of the output may change by `atol` + `rtol` times its largest value. By
+            default it is that column's rounding error, measured on slightly changed inputs.
 
     Returns:
         The largest change.
@@ -49,7 +71,7 @@ def assert_invariant(
 
 
 def assert_equivariant(
-    model: Callable[[Any], Any],
+    model: Model,
     group: Group,
     inputs: Any,
     *,
@@ -58,8 +80,8 @@ def assert_equivariant(
     copies: int = 1,
     samples: int = 8,
     seed: Seed = 0,
-    atol: float = 1e-5,
-    rtol: float = 1e-4,
+    atol: float | None = None,
+    rtol: float = 1e-5,
     progress: bool = True,
 ) -> float:
     """Checks model(V x) = V model(x), where states may differ by a global phase (Definition 7).
@@ -84,71 +106,119 @@ def check_batch(inputs: Any) -> Any:
 
 
 def _check(
-    model: Callable[[Any], Any],
+    model: Model,
     group: Group,
     inputs: Any,
     on_outputs: Callable[[Element, Any], Any] | None,
     kind: str | None,
     samples: int,
     seed: Seed,
-    atol: float,
+    atol: float | None,
     rtol: float,
     progress: bool,
 ) -> float:
-    if not (atol >= 0 and rtol >= 0):
+    if not (rtol >= 0 and (atol is None or atol >= 0)):
         raise ValueError(f"atol and rtol must be zero or positive, got {atol} and {rtol}.")
-    rng = np.random.default_rng(seed)
+    rng, samples = np.random.default_rng(seed), positive_integer(samples, "samples", or_zero=True)
     elements = {f"generator {i}": v for i, v in enumerate(check_group(group).generators)}
     elements |= {f"random element {i}": group.sample(rng) for i in range(samples)}
     check_batch(inputs)
-    moved = [_act(element, group, inputs, kind) for element in elements.values()]
+    for element in [*elements.values()][:1]:  # Bad input is named before the model sees it.
+        _act(element, group, inputs, kind)
 
-    def run(data: Any) -> Any:
+    def run(element: Element | None, nudge: float) -> Any:
+        data = _nudged(inputs, nudge, group)
+        data = data if element is None else _act(element, group, data, kind)
         return tf.nest.map_structure(np.array, model(data))
 
-    outputs = run(inputs)
-    if not all(part.size for part in tf.nest.flatten(outputs)):
+    unmoved = functools.cache(functools.partial(run, None))
+    parts = tf.nest.flatten(unmoved(0.0))
+    if not all(part.size for part in parts):
         raise ValueError("The model's output is empty, so there is nothing to compare.")
-    if not all(np.isfinite(part).all() for part in tf.nest.flatten(outputs)):
+    if not all(np.isfinite(part).all() for part in parts):
         raise AssertionError("The model's output holds NaN or infinity.")
-    largest, failures = 0.0, []
-    results = mapped(run, moved, "Symmetry check", progress)
-    for (label, element), result in zip(elements.items(), results, strict=True):
-        expected = on_outputs(element, outputs) if on_outputs else outputs
-        pairs = zip(tf.nest.flatten(result), tf.nest.flatten(expected), strict=True)
-        for actual, wanted in pairs:
-            errors = _errors(actual, wanted, up_to_phase=on_outputs is not None)
-            largest, allowed = max(largest, errors.max()), atol + rtol * abs(1.0 * wanted).max()
-            if errors.max() > allowed:
-                failures.append((errors.max(), allowed, errors.argmax(), label))
-    if failures:
-        error, allowed, sample, label = max(failures)
+
+    def compare(label: str, nudge: float) -> list[_Comparison]:
+        expected = on_outputs(elements[label], unmoved(nudge)) if on_outputs else unmoved(nudge)
+        actual = run(elements[label], nudge)
+        pairs = zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True)
+        return [_compared(*pair, up_to_phase=on_outputs is not None) for pair in pairs]
+
+    def judge(label: str) -> list[_Change]:
+        return [*_judged(functools.cache(functools.partial(compare, label)), label, atol, rtol)]
+
+    changes = [one for some in mapped(judge, elements, "Symmetry check", progress) for one in some]
+    if failures := [change for change in changes if change.size > change.allowed]:
+        worst = max(failures)
         raise AssertionError(
             f"The model is not {'equivariant' if on_outputs else 'invariant'} under {group!r}: "
-            f"{len({failure[-1] for failure in failures})} of {len(elements)} elements fail. The "
-            f"worst is {label}, {elements[label].name}, which is off by {error:.3g} on sample "
-            f"{sample}, where {allowed:.3g} is allowed."
+            f"{len({failure.label for failure in failures})} of {len(elements)} elements fail. The "
+            f"worst is {worst.label}, {elements[worst.label].name}, which is off by "
+            f"{worst.size:.3g} on sample {worst.sample}, where {worst.allowed:.3g} is allowed."
         )
-    return float(largest)
+    return float(max((change.size for change in changes), default=0.0))
+
+
+def _judged(
+    compare: Callable[[float], list[_Comparison]], label: str, atol: float | None, rtol: float
+) -> Iterator[_Change]:
+    """For each output, its largest change and its largest one that is not allowed."""
+    for index, (sides, scales) in enumerate(compare(0.0)):
+        sizes = np.nan_to_num(abs(sides[0] - sides[1]), nan=np.inf)
+        allowed = rtol * scales + (atol or 0.0)
+        if atol is None and (sizes > allowed).any():
+            # What the input's last digits can change, rounding can too.
+            most = 1e-4 * scales + 1e-5 * max(1.0, scales.max())
+            nudges = _NUDGES if (sizes <= allowed + most).all() else ()
+            scatter = [abs(compare(nudge)[index].sides - sides) for nudge in nudges]
+            rounding = _MARGIN * np.max(scatter, axis=(0, 1, 2)) if scatter else most
+            allowed = allowed + np.clip(rounding, _DOUBLE_ROUNDING, most)
+        for candidates in sizes, np.where(sizes > allowed, sizes, 0):
+            sample, column = np.unravel_index(candidates.argmax(), sizes.shape)
+            yield _Change(sizes[sample, column], allowed[column], int(sample), label)
+
+
+def _compared(actual: np.ndarray, wanted: np.ndarray, *, up_to_phase: bool) -> _Comparison:
+    if actual.shape != wanted.shape:
+        raise AssertionError(f"The output's shape changed from {wanted.shape} to {actual.shape}.")
+    is_state = np.iscomplexobj(actual)
+    if up_to_phase and is_state and actual.ndim == 2:
+        wanted = wanted * np.exp(1j * np.angle((wanted.conj() * actual).sum(1, keepdims=True)))
+    rows = len(np.atleast_1d(actual))
+    sides = 1.0 * np.reshape([actual, wanted], (2, rows, -1))
+    scales = abs(sides[1]).max(axis=0)
+    # A state's amplitudes share one scale.
+    return _Comparison(sides, np.full_like(scales, scales.max()) if is_state else scales)
 
 
 def _act(element: Element, group: Group, inputs: Any, kind: str | None) -> Any:
-    """The transformed inputs, as tensors if any of them was one."""
-    if tf.is_tensor(inputs) and inputs.dtype == tf.string:
-        gates = element.circuit(group.qubits)
-        circuits = (read_circuit(item, group.qubits) + gates for item in inputs.numpy())
-        return tf.constant([circuit_to_bytes(circuit, group.qubits) for circuit in circuits])
-    moved = element.act(inputs, kind)
-    if any(map(tf.is_tensor, tf.nest.flatten(inputs))):
-        return tf.nest.map_structure(tf.constant, moved)
-    return moved
+    """The transformed inputs. Tensors are read as arrays, whose values can show them as states."""
+    if isinstance(inputs, list | tuple) and any(map(tf.is_tensor, inputs)):
+        return type(inputs)(_act(element, group, part, kind) for part in inputs)
+    if not tf.is_tensor(inputs):
+        return element.act(inputs, kind)
+    if inputs.dtype != tf.string:
+        return tf.constant(element.act(np.asarray(inputs), kind))
+    gates = element.circuit(group.qubits)
+    circuits = (read_circuit(item, group.qubits) + gates for item in inputs.numpy())
+    return tf.constant([circuit_to_bytes(circuit, group.qubits) for circuit in circuits])
 
 
-def _errors(actual: np.ndarray, wanted: np.ndarray, up_to_phase: bool) -> np.ndarray:
-    """The largest difference in each sample. NaN counts as infinite."""
-    if actual.shape != wanted.shape:
-        raise AssertionError(f"The output's shape changed from {wanted.shape} to {actual.shape}.")
-    if up_to_phase and np.iscomplexobj(actual) and actual.ndim == 2:
-        wanted = wanted * np.exp(1j * np.angle((wanted.conj() * actual).sum(1, keepdims=True)))
-    differences = np.atleast_1d(abs(1.0 * actual - wanted))
-    return np.nan_to_num(differences, nan=np.inf).reshape(len(differences), -1).max(axis=1)
+def _nudged(inputs: Any, nudge: float, group: Group) -> Any:
+    """The inputs, changed by as little as single precision rounds."""
+    if not nudge:
+        return inputs
+    if isinstance(inputs, Mapping):
+        return {key: one if key == "mask" else _scaled(one, nudge) for key, one in inputs.items()}
+    if isinstance(inputs, list | tuple):
+        return type(inputs)(_nudged(part, nudge, group) for part in inputs)
+    if np.asarray(inputs).dtype.kind not in "cO":
+        return _scaled(inputs, nudge)
+    # Quantum data are turned, since a gate's rounding also takes them in new directions.
+    line, rng = cirq.LineQubit.range(group.n), np.random.default_rng(0)
+    turns = [turn(nudge * rng.normal())(qubit) for qubit in line for turn in (cirq.rx, cirq.ry)]
+    return _act(Element(group.n, tuple(turns)), group, inputs, None)
+
+
+def _scaled(values: Any, nudge: float) -> Any:
+    return values * (1 + nudge) if np.asarray(values).dtype.kind in "fc" else values

@@ -9,12 +9,15 @@ import cirq
 import numpy as np
 from sympy.combinatorics import Permutation
 
-from tfq_ginv import display
+from tfq_ginv import display, states
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.paulis.dense import check_matrix_size, pauli_combination, pauli_traces
 from tfq_ginv.paulis.sums import Terms
 
-_KINDS = ("states", "density", "graphs", "features", "vectors")
+NODE_AXES = {"graphs": (1, 2), "features": (1,)}
+"""For each kind of data that is only permuted, the axes that run over the qubits."""
+
+_TENSOR_PACKAGES = ("tensorflow", "keras", "tf_keras")
 _GRAPH_KEYS = {"adjacency": "graphs", "nodes": "features", "mask": "features"}
 
 
@@ -79,10 +82,15 @@ class Element:
         """Where each qubit goes, or None if this is not a permutation of qubits."""
         if not all(is_permutation(op) for op in self.operations):
             return None
+        return tuple(np.argsort(self.sources).tolist())
+
+    @functools.cached_property
+    def sources(self) -> np.ndarray:
+        """For a permutation, the qubit that arrives at each position."""
         sources = np.arange(self.n)
         for op in self.operations:
             sources = sources[source_order(op, self.n)]
-        return tuple(np.argsort(sources).tolist())
+        return sources
 
     @property
     def on_site(self) -> bool:
@@ -100,32 +108,44 @@ class Element:
         check_matrix_size(self.n)
         return self._on_states(np.eye(2**self.n)).T
 
+    def inverse(self) -> "Element":
+        """V†."""
+        operations = tuple(map(_inverse, reversed(self.operations)))
+        return Element(self.n, operations, f"the inverse of {self.name}")
+
     def act(self, data: Any, kind: str | None = None) -> Any:
         """Transforms a batch of data. Complex data keeps its precision.
 
+        Arrays give arrays. Tensors give tensors, with gradients, also in `tf.data.Dataset.map` and
+        in a functional Keras model.
+
         Args:
-            data: An array; a graph dictionary with "adjacency", "nodes" and "mask"; a dictionary
-                with "dicke"; or a list or tuple of such inputs.
+            data: An array or tensor; a graph dictionary with "adjacency", "nodes" and "mask"; a
+                dictionary with "dicke"; or a list or tuple of such inputs.
             kind: What an array is. By default it is read from the shape, in this order:
                 "states" [batch, 2^n], to V psi;
                 "density" [batch, 2^n, 2^n], to V rho V†;
                 "graphs" [batch, n, n, ...], whose nodes are permuted;
                 "features" [batch, n, ...], whose rows are permuted.
                 "vectors" [batch, n, 3] are rotated and permuted like the qubits' Bloch vectors.
+                Real data are read as quantum only if they are valid states, in a NumPy array.
         """
         if isinstance(data, Mapping):
             return {key: self._on_entry(key, value) for key, value in data.items()}
         if isinstance(data, list | tuple) and all(map(_is_input, data)):
             return type(data)(self.act(part, kind) for part in data)
+        if type(data).__module__.partition(".")[0] in _TENSOR_PACKAGES:
+            from tfq_ginv.layers.action import Action  # Groups load without TensorFlow.
+
+            return Action(self, kind)(data)
         array = np.asarray(data)
-        kind = self._checked_kind(array, kind)
+        kind = self.kind_of(array, kind)
         if kind == "vectors":
             return self._on_vectors(array)
-        if kind in ("graphs", "features"):
-            if self.permutation is None:
-                raise ValueError(f"Only permutations of qubits act on {kind}, not {self.name}.")
-            order = np.argsort(self.permutation)
-            return array[:, order][:, :, order] if kind == "graphs" else array[:, order]
+        if kind in NODE_AXES:
+            for axis in NODE_AXES[kind]:
+                array = array.take(self.sources, axis)
+            return array
         if kind == "states":
             result = self._on_states(array)
         else:
@@ -133,11 +153,10 @@ class Element:
             result = self._on_states(times_adjoint.swapaxes(1, 2)).swapaxes(1, 2)
         return result.astype(np.result_type(array.dtype, np.complex64))
 
-    def _checked_kind(self, array: np.ndarray, kind: str | None) -> str:
-        if kind is not None and kind not in _KINDS:
-            raise ValueError(f"kind must be one of {_KINDS}, got {kind!r}.")
-        n, shape = self.n, array.shape[1:]
-        classical = not np.iscomplexobj(array)
+    def kind_of(self, batch: Any, kind: str | None) -> str:
+        """The `kind` of `act` for an array or a tensor. Raises unless this element acts on it."""
+        n, shape = self.n, tuple(batch.shape)[1:]
+        classical = not batch.dtype.name.startswith("complex")
         fits = {
             "states": shape == (2**n,),
             "density": shape == (2**n, 2**n),
@@ -145,30 +164,45 @@ class Element:
             "features": classical and shape[:1] == (n,),
             "vectors": classical and shape == (n, 3),
         }
-        for candidate in [kind] if kind else _KINDS:
-            if fits[candidate]:
-                return candidate
-        raise ValueError(
-            f"The group acts on {n} qubits, so it needs states [batch, {2**n}], density matrices "
-            f"[batch, {2**n}, {2**n}], real graphs [batch, {n}, {n}] or real features "
-            f"[batch, {n}, ...]. Got {kind or array.dtype} of shape {array.shape}."
-        )
+        if kind is not None and kind not in fits:
+            raise ValueError(f"kind must be one of {tuple(fits)}, got {kind!r}.")
+        found = next((one for one in fits if fits[one] and kind in (None, one)), None)
+        if found is None:
+            raise ValueError(
+                f"The group acts on {n} qubits, so it needs states [batch, 2^{n}], density "
+                f"matrices [batch, 2^{n}, 2^{n}], real graphs [batch, {n}, {n}] or real features "
+                f"[batch, {n}, ...]. Got {kind or batch.dtype.name} of shape {tuple(batch.shape)}."
+            )
+        if found in NODE_AXES and self.permutation is None:
+            raise ValueError(f"Only permutations of qubits act on {found}, not {self.name}.")
+        if found == "vectors" and not self.on_site:
+            raise ValueError(f"{self.name} entangles qubits, so it does not act on vectors.")
+        if found in ("states", "density") and classical and not kind and not _are_states(batch):
+            raise ValueError(
+                f"Real data of shape {tuple(batch.shape)} are not known to be normalised states, "
+                f"and features of {n} qubits have the shape [batch, {n}, ...]. Reshape them, or "
+                f"pass the kind {found!r} to treat them as amplitudes."
+            )
+        return found
 
-    def _on_entry(self, key: str, value: Any) -> np.ndarray:
+    def _json_dict_(self) -> dict[str, object]:
+        return {"n": self.n, "operations": self.operations, "name": self.name}
+
+    def _on_entry(self, key: str, value: Any) -> Any:
         if key in _GRAPH_KEYS:
-            return self.act(np.asarray(value), _GRAPH_KEYS[key])
+            return self.act(value if _is_input(value) else np.asarray(value), _GRAPH_KEYS[key])
         if key != "dicke":
             raise ValueError(f"Expected the keys {list(_GRAPH_KEYS)} or 'dicke', got {key!r}.")
-        if self.permutation is None or np.shape(value)[1:] != (self.n + 1,):
+        if self.permutation is None or tuple(np.shape(value))[1:] != (self.n + 1,):
             raise ValueError(
                 f"Only permutations act on 'dicke' states, of shape [batch, {self.n + 1}]. "
                 f"Got {self.name} and shape {np.shape(value)}."
             )
-        return np.asarray(value)
+        return value
 
-    def _on_states(self, states: np.ndarray) -> np.ndarray:
+    def _on_states(self, amplitudes: np.ndarray) -> np.ndarray:
         """Applies V along the last axis."""
-        tensor = states.astype(complex).reshape(-1, *[2] * self.n)
+        tensor = amplitudes.astype(complex).reshape(-1, *[2] * self.n)
         for op in self.operations:
             if is_permutation(op):
                 tensor = tensor.transpose(0, *(1 + source_order(op, self.n)))
@@ -176,11 +210,9 @@ class Element:
                 axes = [1 + target for target in targets(op)]
                 args = cirq.ApplyUnitaryArgs(tensor, np.empty_like(tensor), axes)
                 tensor = cirq.apply_unitary(op, args)
-        return tensor.reshape(states.shape)
+        return tensor.reshape(amplitudes.shape)
 
     def _on_vectors(self, vectors: np.ndarray) -> np.ndarray:
-        if not self.on_site:
-            raise ValueError(f"{self.name} entangles qubits, so it does not act on vectors.")
         result = vectors.astype(np.result_type(vectors.dtype, np.float32))
         for op in self.operations:
             if is_permutation(op):
@@ -200,7 +232,25 @@ def _describe(op: cirq.Operation) -> str:
     return f"{op.gate or op} on {', '.join(map(str, qubits))}" if qubits else "a global phase"
 
 
-def _is_input(part: Any) -> bool:
+def _inverse(op: cirq.Operation) -> cirq.Operation:
+    if isinstance(op.gate, cirq.QubitPermutationGate):
+        return cirq.QubitPermutationGate(np.argsort(op.gate.permutation).tolist()).on(*op.qubits)
+    # Cirq would invert a matrix through its eigenvectors.
+    known = None if isinstance(op.gate, cirq.MatrixGate) else cirq.inverse(op, None)
+    return matrix_gate(cirq.unitary(op).conj().T).on(*op.qubits) if known is None else known
+
+
+def _are_states(batch: object) -> bool:
+    if not isinstance(batch, np.ndarray):
+        return False
+    try:
+        states.of(batch).check()
+    except ValueError:
+        return False
+    return True
+
+
+def _is_input(part: object) -> bool:
     """Tells one of a model's several inputs from one row of a nested list."""
     return isinstance(part, Mapping) or len(getattr(part, "shape", ())) > 1
 

@@ -15,8 +15,8 @@ _EXPORTED = {
     """,
     "gates": "CompositeGate PauliEvolution ProductFormula",
     "groups": """
-        Automorphisms Cyclic Dihedral DirectProduct Generated Group LocalUnitary Orthogonal Parity
-        ParticleNumber PauliSymmetry Product SU2 Symmetric Unitary
+        Automorphisms Cyclic Dihedral DirectProduct Element Generated Group LocalUnitary Orthogonal
+        Parity ParticleNumber PauliSymmetry Product SU2 Symmetric Unitary
     """,
     "hamiltonians": "Family",
     "observables": """
