@@ -1,8 +1,8 @@
-"""Checks of arguments that every package takes. Each returns the value in its plain form."""
+"""Checks of arguments that every package takes."""
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import cirq
@@ -31,6 +31,32 @@ def positive_number(value: object, name: str) -> float:
     if not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a positive, finite number, but is {value!r}.")
     return float(value)
+
+
+def non_negative(value: float, name: str) -> None:
+    if not value >= 0:
+        raise ValueError(f"{name} must be zero or positive, got {value!r}.")
+
+
+def between(value: float, name: str, low: float, high: float) -> None:
+    if not low < value < high:
+        raise ValueError(f"{name} must lie strictly between {low} and {high}, got {value!r}.")
+
+
+def one_of(value: object, name: str, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}.")
+
+
+def finite(array: np.ndarray, name: str) -> None:
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, but holds NaN or infinity.")
+
+
+def finite_reals(array: np.ndarray, name: str) -> None:
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be real and finite, but has dtype {array.dtype}.")
+    finite(array, name)
 
 
 def as_qubits(qubits: int | Iterable[cirq.Qid], name: str = "qubits") -> tuple[cirq.Qid, ...]:

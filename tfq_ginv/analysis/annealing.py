@@ -7,7 +7,7 @@ import scipy.optimize
 import scipy.signal
 from numpy.typing import ArrayLike
 
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import between, positive_integer
 from tfq_ginv.feature_maps import Adiabatic, FeatureMap, GroundState
 from tfq_ginv.feature_maps.base import as_features
 from tfq_ginv.feature_maps.preparation import start_state
@@ -81,8 +81,7 @@ def choose_anneal(
     The number of steps doubles until one of a ladder of step lengths is good enough. Read the
     result's `time` and `steps`. `options` go to `Adiabatic`.
     """
-    if not 0 < fidelity < 1:
-        raise ValueError(f"fidelity must lie between 0 and 1, but is {fidelity!r}.")
+    between(fidelity, "fidelity", 0, 1)
     shortest = Adiabatic(hamiltonian, 1, 1, **options)
     x = shortest.check(x)
     unchecked: dict[str, Any] = options | {"strict": False}

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from tfq_ginv.checks import finite_reals, non_negative
 from tfq_ginv.display import Plotted
 
 
@@ -109,12 +110,10 @@ def _by_class(
             f"outputs must hold one number for each of the {len(labels)} labels, got shape "
             f"{list(outputs.shape)}."
         )
-    if np.iscomplexobj(outputs) or not np.isfinite(outputs).all():
-        raise ValueError("outputs must be real and finite.")
+    finite_reals(outputs, "outputs")
     if set(labels.tolist()) != {0, 1}:
         raise ValueError(f"labels must hold both 0 and 1 and no more, got {np.unique(labels)}.")
-    if not resolution >= 0:
-        raise ValueError(f"resolution must not be negative, got {resolution}.")
+    non_negative(resolution, "resolution")
     flat = outputs.ravel().astype(float)
     return flat[labels == 0], flat[labels == 1]
 

@@ -22,7 +22,7 @@ from matplotlib.axes import Axes
 
 from tfq_ginv import limits
 from tfq_ginv.analysis.ensembles import haar_states, haar_unitaries
-from tfq_ginv.checks import integer, positive_integer
+from tfq_ginv.checks import between, integer, one_of, positive_integer
 from tfq_ginv.display import Plotted
 from tfq_ginv.observables import BellDynamics, BellProjector
 from tfq_ginv.progress import mapped, pulse, task
@@ -39,8 +39,7 @@ def haar_moments(model: str, n: int, purity: float = 1.0) -> tuple[float, float]
     >>> haar_moments("pauli", 2)
     (0.0, 0.2)
     """
-    if model not in MODELS:
-        raise ValueError(f"model must be one of {MODELS}, got {model!r}.")
+    one_of(model, "model", MODELS)
     d = 2 ** positive_integer(n, "n")
     if not (1 / d if model == "pauli" else 1) <= purity <= 1:
         raise ValueError(f'purity must be 1, or from 1/{d} to 1 for "pauli", got {purity}.')
@@ -140,8 +139,7 @@ def shots_needed(
     >>> shots_needed("dynamics", [4, 8, 16]).shots.tolist()
     [1, 1, 1]
     """
-    if not 0.5 < accuracy < 1:
-        raise ValueError(f"accuracy must lie strictly between 0.5 and 1, got {accuracy}.")
+    between(accuracy, "accuracy", 0.5, 1)
     sizes = _sizes(n, limits.TIME_REVERSAL_QUBITS)
     shots = mapped(lambda size: _fewest_shots(model, size, accuracy), sizes, "Shots", progress)
     return ShotsNeeded(model, accuracy, np.array(sizes), np.array(shots))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cirq
 
 from tfq_ginv import limits
+from tfq_ginv.checks import non_negative
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.gates.base import ValueGate
 from tfq_ginv.progress import pulse, task
@@ -41,8 +42,7 @@ def to_gates(
         tolerance: The largest error allowed in the whole circuit.
         order: The order of the product formula: 1, 2, 4, 6 or 8.
     """
-    if not tolerance >= 0:
-        raise ValueError(f"tolerance must be zero or positive, got {tolerance!r}.")
+    non_negative(tolerance, "tolerance")
     operations = list(cirq.resolve_parameters(circuit, values or {}).all_operations())
     inexact: list[PauliEvolution] = []
     errors: list[float] = []

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv.checks import one_of
+
 
 @dataclasses.dataclass(frozen=True)
 class GraphTable:
@@ -21,8 +23,7 @@ class GraphTable:
 
     def to_dataset(self, max_nodes: int | None, pad: bool | int, dtype: str) -> tf.data.Dataset:
         """Dense samples, each built when it is read. See `from_networkx` for the arguments."""
-        if dtype not in ("float32", "float64"):
-            raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}.")
+        one_of(dtype, "dtype", ["float32", "float64"])
         kept = np.flatnonzero(self.node_counts <= (np.inf if max_nodes is None else max_nodes))
         if not kept.size:
             raise ValueError(

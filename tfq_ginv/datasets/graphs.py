@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from tfq_ginv.checks import finite_reals
 from tfq_ginv.datasets.graph_table import GraphTable, one_hot
 
 Label: TypeAlias = ArrayLike | str
@@ -161,8 +162,7 @@ def _finite(values: list[Any], role: str) -> np.ndarray:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{role} must have the same shape everywhere.") from error
-    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
-        raise ValueError(f"{role} must hold only finite real numbers.")
+    finite_reals(array, role)
     return array
 
 

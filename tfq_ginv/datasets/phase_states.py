@@ -5,6 +5,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfq_ginv import hamiltonians, limits
+from tfq_ginv.checks import one_of
 from tfq_ginv.datasets.own_data import from_arrays
 from tfq_ginv.datasets.streams import check_request, complex_dtype
 from tfq_ginv.feature_maps import FeatureMap, GroundState
@@ -49,8 +50,7 @@ def phases(
         form: "states", "density", or "features" for x itself, to feed a `FeatureMap` layer.
     """
     check_request(n, size, form, ("states", "density", "features"))
-    if model not in _TRANSITIONS:
-        raise ValueError(f"model must be one of {list(_TRANSITIONS)}, got {model!r}.")
+    one_of(model, "model", _TRANSITIONS)
     build, critical = _TRANSITIONS[model]
     if not 0 <= margin < critical:
         raise ValueError(f"margin must be at least 0 and below {critical}, got {margin!r}.")

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfq_ginv import limits
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import one_of, positive_integer
 from tfq_ginv.serialization import circuit_to_bytes
 from tfq_ginv.states import Densities, Vectors
 
@@ -30,8 +30,7 @@ def check_request(n: int, size: int, form: str, forms: Sequence[str] = FORMS) ->
     """Raises unless `size` samples of `n` qubits can be made in this form."""
     positive_integer(n, "n")
     positive_integer(size, "size")
-    if form not in forms:
-        raise ValueError(f"form must be one of {list(forms)}, got {form!r}.")
+    one_of(form, "form", forms)
     limit = _MOST_QUBITS.get(form, n)
     if n > limit:
         advice = ' Use "circuits".' if "circuits" in forms else ""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import cirq
 import numpy as np
 
+from tfq_ginv.checks import non_negative
 from tfq_ginv.devices.blocks import ATOL, Block, light_cone, merged
 from tfq_ginv.devices.lowering import lower
 from tfq_ginv.devices.processor import Processor
@@ -79,8 +80,7 @@ def _finished(
 def _check(circuit: cirq.AbstractCircuit, tolerance: float) -> None:
     if not isinstance(circuit, cirq.AbstractCircuit):
         raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
-    if not tolerance >= 0:
-        raise ValueError(f"`tolerance` must be zero or positive, but is {tolerance!r}.")
+    non_negative(tolerance, "tolerance")
     if names := cirq.parameter_names(circuit):
         raise ValueError(f"The circuit has the symbols {sorted(names)}: resolve them first.")
     if qudits := sorted(qubit for qubit in circuit.all_qubits() if qubit.dimension != 2):

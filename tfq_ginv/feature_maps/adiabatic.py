@@ -12,7 +12,7 @@ import sympy
 from numpy.typing import ArrayLike
 
 from tfq_ginv import limits
-from tfq_ginv.checks import positive_integer, positive_number
+from tfq_ginv.checks import one_of, positive_integer, positive_number
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.base import (
     CircuitMap,
@@ -82,10 +82,8 @@ class Adiabatic(CircuitMap):
     ) -> None:
         self.hamiltonian = as_family(hamiltonian)
         self.time, self.steps = positive_number(time, "time"), positive_integer(steps, "steps")
-        if splitting not in ("gates", "exact"):
-            raise ValueError(f"splitting must be 'gates' or 'exact', but is {splitting!r}.")
-        if order not in (1, 2):
-            raise ValueError(f"order must be 1 or 2, but is {order!r}.")
+        one_of(splitting, "splitting", ["gates", "exact"])
+        one_of(order, "order", [1, 2])
         self.splitting, self.order = splitting, order
         qubits = hamiltonian.qubits
         self.driver_terms = (

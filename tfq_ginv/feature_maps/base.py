@@ -12,6 +12,7 @@ import sympy
 from numpy.typing import ArrayLike
 
 from tfq_ginv import display, engine, limits
+from tfq_ginv.checks import finite_reals
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.progress import task
 
@@ -173,14 +174,11 @@ def feature_symbols(count: int) -> tuple[sympy.Symbol, ...]:
 
 def as_features(x: ArrayLike, width: int) -> np.ndarray:
     array = np.asarray(x)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"x must be real, but has dtype {array.dtype}.")
+    finite_reals(array, "x")
     if array.ndim == 1 and width == 1:
         array = array[:, None]
     if array.shape[1:] != (width,):
         raise ValueError(f"x must have shape [batch, {width}], but has {list(array.shape)}.")
-    if not np.isfinite(array).all():
-        raise ValueError("x must be finite, but holds NaN or infinity.")
     return array.astype(float)
 
 

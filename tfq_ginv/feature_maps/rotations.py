@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cirq
 import numpy as np
 
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import one_of, positive_integer
 from tfq_ginv.circuits import hardware_efficient
 from tfq_ginv.feature_maps.base import CircuitMap, feature_symbols
 
@@ -31,8 +31,7 @@ class Rotation(CircuitMap):
         num_features: int = 1,
     ) -> None:
         qubits = cirq.LineQubit.range(positive_integer(n, "n"))
-        if axis not in _ROTATIONS:
-            raise ValueError(f"axis must be 'X', 'Y' or 'Z', but is {axis!r}.")
+        one_of(axis, "axis", _ROTATIONS)
         if np.shape(scale) not in ((), (n,)) or not np.isfinite(scale).all():
             raise ValueError(f"scale must be 1 or {n} finite numbers, but is {scale!r}.")
         if positive_integer(num_features, "num_features") > n:

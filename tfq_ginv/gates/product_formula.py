@@ -10,6 +10,7 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfq_ginv.checks import finite_reals
 from tfq_ginv.paulis.strings import Real, as_real, as_words
 
 from .base import ValueGate
@@ -135,8 +136,7 @@ def _as_number(weight: Any, word: str) -> float:
 
 def _as_schedule(schedule: ArrayLike, generators: int, parameters: int) -> np.ndarray:
     array = np.asarray(schedule)
-    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
-        raise ValueError("schedule must hold finite real numbers.")
+    finite_reals(array, "schedule")
     if array.shape == (0,):
         array = array.reshape(0, generators, parameters)
     if array.shape[1:] != (generators, parameters):

@@ -6,7 +6,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv import paulis
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import one_of, positive_integer
 from tfq_ginv.paulis.strings import Real, Spelled, to_pauli_sum
 
 _ORDERS = (1, 2, 4, 6, 8)
@@ -67,8 +67,7 @@ def error_bound(terms: Spelled, time: float, steps: int, order: int) -> float:
 def _stage_fractions(steps: int, order: int) -> np.ndarray:
     """The share of one step that each first- or second-order stage takes (Suzuki's recursion)."""
     steps = positive_integer(steps, "steps")
-    if order not in _ORDERS:
-        raise ValueError(f"order must be one of {_ORDERS}, got {order!r}.")
+    one_of(order, "order", _ORDERS)
     fractions = np.ones(1)
     for reached in range(4, order + 1, 2):
         outer = 1 / (4 - 4 ** (1 / (reached - 1)))

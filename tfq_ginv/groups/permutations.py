@@ -9,7 +9,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from tfq_ginv.checks import sorted_nodes
+from tfq_ginv.checks import finite, sorted_nodes
 from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.elements import Element
 from tfq_ginv.progress import pulse, task
@@ -69,8 +69,7 @@ class Automorphisms(Group):
         adjacency = np.array(np.real(graph), float)
         if adjacency.ndim != 2 or len(set(adjacency.shape)) != 1:
             raise ValueError(f"An adjacency matrix must be square, got shape {adjacency.shape}.")
-        if not np.isfinite(adjacency).all():
-            raise ValueError("An adjacency matrix must be finite, but holds NaN or infinity.")
+        finite(adjacency, "An adjacency matrix")
         super().__init__(len(adjacency))
         adjacency.setflags(write=False)
         self.adjacency = adjacency

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tfq_ginv.checks import one_of
 from tfq_ginv.observables import kernels, subsystems
 from tfq_ginv.observables.base import LocalPart, Setting, bell_setting
 from tfq_ginv.observables.batches import SubsetObservable
@@ -44,8 +45,7 @@ class Entanglement(SubsetObservable):
     def __init__(
         self, measure: str, subset: Iterable[int] | None = None, allow_mixed: bool = False
     ) -> None:
-        if measure not in _MEASURES:
-            raise ValueError(f"measure must be one of {list(_MEASURES)}, got {measure!r}.")
+        one_of(measure, "measure", _MEASURES)
         self._offset, self._slope, self._kind = _MEASURES[measure]
         if subset is None and self._kind is SwapTest:
             raise ValueError(f"{measure!r} needs a subset: the qubits on one side of the cut.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tfq_ginv.checks import integer
+from tfq_ginv.checks import integer, one_of
 from tfq_ginv.circuits.measurements import hadamard_test, toffoli_swap_test
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import (
@@ -74,8 +74,7 @@ class SwapTest(Moment):
     method: str
 
     def __init__(self, subset: Iterable[int] | None = None, method: str = "bell") -> None:
-        if method not in SWAP_TESTS:
-            raise ValueError(f"method must be one of {SWAP_TESTS}, got {method!r}.")
+        one_of(method, "method", SWAP_TESTS)
         super().__init__(2, subset)
         self.method = method
 

@@ -5,6 +5,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfq_ginv import limits
+from tfq_ginv.checks import finite
 
 GATES: tuple = (cirq.I, cirq.X, cirq.Y, cirq.Z)
 LETTERS = np.array([cirq.unitary(gate) for gate in GATES])
@@ -25,8 +26,7 @@ def as_matrix(value: npt.ArrayLike, name: str) -> np.ndarray:
         raise ValueError(f"{name} must have shape [2^n, 2^n], got [{rows}, {columns}].")
     check_matrix_size(rows.bit_length() - 1)
     matrix = np.asarray(value, complex)
-    if not np.isfinite(matrix).all():
-        raise ValueError(f"{name} must be finite, but holds NaN or infinity.")
+    finite(matrix, name)
     return matrix
 
 

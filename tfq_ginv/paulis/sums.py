@@ -16,6 +16,7 @@ import scipy.sparse
 import sympy
 
 from tfq_ginv import limits
+from tfq_ginv.checks import finite
 from tfq_ginv.paulis import dense
 from tfq_ginv.paulis.dense import GATES
 
@@ -56,8 +57,7 @@ class Terms(NamedTuple):
                     )
                 word[columns[qubit]] = GATES.index(gate)
         coefficients = np.array([complex(string.coefficient) for string in strings], complex)
-        if not np.isfinite(coefficients).all():
-            raise ValueError("Expected finite coefficients, got NaN or infinity.")
+        finite(coefficients, "Coefficients")
         return cls(words, coefficients)
 
     @classmethod
