@@ -50,12 +50,12 @@ def one_of(value: object, name: str, choices: Collection[object]) -> None:
 
 def finite(array: np.ndarray, name: str) -> None:
     if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, but holds NaN or infinity.")
+        raise ValueError(f"{name} must hold finite numbers, not NaN or infinity.")
 
 
 def finite_reals(array: np.ndarray, name: str) -> None:
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be real and finite, but has dtype {array.dtype}.")
+        raise ValueError(f"{name} must hold finite real numbers, but has dtype {array.dtype}.")
     finite(array, name)
 
 

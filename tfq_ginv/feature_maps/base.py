@@ -85,8 +85,7 @@ class FeatureMap(abc.ABC):
         self, function: Callable, result: np.ndarray, progress: bool, *arrays: np.ndarray
     ) -> np.ndarray:
         with task(type(self).__name__, len(result), progress) as advance:
-            for first in range(0, len(result), self.chunk_size):
-                rows = slice(first, first + self.chunk_size)
+            for rows in limits.chunks(len(result), budget=self.chunk_size):
                 result[rows] = np.reshape(function(*(a[rows] for a in arrays)), result[rows].shape)
                 advance(len(result[rows]))
         return result

@@ -17,11 +17,11 @@ from tfq_ginv.groups.spaces import Basis
 from tfq_ginv.observables.base import Observable, Setting
 from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.collective import CollectiveMoments
-from tfq_ginv.observables.network import Network
+from tfq_ginv.observables.network import CopyNetwork
 from tfq_ginv.observables.pauli_products import PauliProducts
 from tfq_ginv.observables.permutations import LocalPermutations
 from tfq_ginv.observables.time_reversal import BellProjector
-from tfq_ginv.states import Dense, Vectors, arrays
+from tfq_ginv.states import Dense, Vectors
 
 _MAX_TERMS_IN_PLAN = 2048
 
@@ -89,17 +89,12 @@ class Brauer(ChunkedObservable):
         self.copies = len(self.diagram) // 2
 
     def _value(self, states: Dense) -> np.ndarray:
-        network, tensors = self._contraction(states)
-        return (self._phase * network.value(tensors)).real[:, None]
+        network = _network(self.diagram, states.n, type(states))
+        return (self._phase * network.value(states.array)).real[:, None]
 
     def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
-        k, (network, tensors) = self.copies, self._contraction(states)
         factor = self._phase * upstream[:, 0].astype(states.array.dtype)
-        slopes = network.derivatives(tensors, factor)
-        slope = np.conj(sum(slopes[:k]))
-        if isinstance(states, Vectors):
-            return slope + sum(slopes[k:])
-        return (slope + arrays.dagger(slope)) / 2
+        return _network(self.diagram, states.n, type(states)).gradient(states.array, factor)
 
     def measurement(self, n: int) -> list[Setting]:
         if self.diagram != (1, 0, 3, 2) or self.imaginary:
@@ -112,24 +107,9 @@ class Brauer(ChunkedObservable):
     def _phase(self) -> complex:
         return -1j if self.imaginary else 1
 
-    def _contraction(self, states: Dense) -> tuple[Network, list[np.ndarray]]:
-        k, d, array = self.copies, 2**states.n, states.array
-        if isinstance(states, Vectors):
-            return _network(self.diagram, d, True), [array] * k + [array.conj()] * k
-        traces = sum(self.diagram[copy] == 2 * k - 1 - copy for copy in range(k))
-        identity = np.eye(d, dtype=array.dtype)[None]
-        return _network(self.diagram, d, False), [array] * k + [identity] * traces
-
 
 @functools.lru_cache(maxsize=2048)
-def _network(diagram: Diagram, d: int, pure: bool) -> Network:
+def _network(diagram: Diagram, n: int, kind: type[Dense]) -> CopyNetwork:
     k = len(diagram) // 2
-    bonds = [min(leg, partner) for leg, partner in enumerate(diagram)]
-    ends = list(zip(bonds[::-1][:k], bonds[:k], strict=True))
-    legs: list[Any]
-    if pure:
-        legs = [(ket,) for ket, _ in ends] + [(bra,) for _, bra in ends]
-    else:  # A leg may not join a tensor to itself, so a trace runs through an identity matrix.
-        legs = [(ket, ~bra if ket == bra else bra) for ket, bra in ends]
-        legs += [(ket, ~bra) for ket, bra in ends if ket == bra]
-    return Network(legs, {leg: d for tensor in legs for leg in tensor})
+    bonds = [(min(leg, partner),) for leg, partner in enumerate(diagram)]
+    return CopyNetwork(bonds[::-1][:k], bonds[:k], [2**n], vectors=kind is Vectors)

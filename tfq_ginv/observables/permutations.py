@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 import cirq
@@ -25,9 +25,10 @@ from tfq_ginv.observables.base import (
     register,
 )
 from tfq_ginv.observables.batches import ChunkedObservable
-from tfq_ginv.observables.network import Legs, Network
+from tfq_ginv.observables.network import CopyNetwork
 from tfq_ginv.observables.subsystem_purities import SubsystemPurities
-from tfq_ginv.states import Dense, Vectors, arrays, of
+from tfq_ginv.states import Dense, Vectors, of
+from tfq_ginv.states.base import PullBack
 
 Permutation = tuple[int, ...]
 LocalPermutation = tuple[Permutation, ...]
@@ -210,35 +211,26 @@ class _Contraction:
     """One term as a network, in which qubits with the same permutation share a leg."""
 
     def __init__(self, term: LocalPermutation, kind: type[Dense]) -> None:
-        self.copies, moved = len(term[0]), _moved(term)
+        moved = _moved(term)
         # The network holds the reduced density matrix, unless the vectors are smaller than that.
-        self.vectors = kind is Vectors and 2 * len(moved) > len(term)
-        self.qubits = sorted(range(len(term)) if self.vectors else moved, key=term.__getitem__)
-        permutations = tuple(sorted({term[j] for j in self.qubits}))
-        self.shape = tuple(2 ** term.count(permutation) for permutation in permutations)
-        self.network, self.traces = _network(permutations, self.shape, self.copies, self.vectors)
+        self._vectors = kind is Vectors and 2 * len(moved) > len(term)
+        self._qubits = sorted(range(len(term)) if self._vectors else moved, key=term.__getitem__)
+        groups = tuple(sorted({term[j] for j in self._qubits}))
+        shape = tuple(2 ** term.count(permutation) for permutation in groups)
+        self.network = _network(groups, shape, len(term[0]), vectors=self._vectors)
 
     def value(self, states: Dense) -> np.ndarray:
-        return self.network.value(self._tensors(states))
+        return self.network.value(self._operand(states)[0])
 
     def gradient(self, states: Dense, factor: np.ndarray) -> np.ndarray:
-        """The gradient of Re(factor * value)."""
-        derivatives = self.network.derivatives(self._tensors(states), factor)
-        k, size = self.copies, math.prod(self.shape)
-        slope = np.conj(sum(derivatives[:k]))
-        if self.vectors:
-            slope = (slope + sum(derivatives[k:])).reshape(-1, size, 1)
-            return states.unsplit(slope, self.qubits)
-        slope = slope.reshape(-1, size, size)
-        hermitian = (slope + arrays.dagger(slope)) / 2
-        return states.reduction_gradient(self.qubits, hermitian)
+        operand, pull_back = self._operand(states)
+        return pull_back(self.network.gradient(operand, factor))
 
-    def _tensors(self, states: Dense) -> list[np.ndarray]:
-        if self.vectors:
-            psi = states.split(self.qubits).reshape(-1, *self.shape)
-            return [psi] * self.copies + [psi.conj()] * self.copies
-        rho = states.reduced(self.qubits)[0].array.reshape(-1, *self.shape, *self.shape)
-        return [rho] * self.copies + [np.eye(d, dtype=rho.dtype)[None] for d in self.traces]
+    def _operand(self, states: Dense) -> tuple[np.ndarray, PullBack]:
+        if self._vectors:
+            return states.split(self._qubits), lambda slope: states.unsplit(slope, self._qubits)
+        rho, pull_back = states.reduced(self._qubits)
+        return rho.array, pull_back
 
 
 _contraction = functools.lru_cache(maxsize=8192)(_Contraction)
@@ -246,21 +238,8 @@ _contraction = functools.lru_cache(maxsize=8192)(_Contraction)
 
 @functools.lru_cache(maxsize=8192)
 def _network(
-    permutations: Sequence[Permutation], shape: Sequence[int], copies: int, vectors: bool
-) -> tuple[Network, list[int]]:
-    """The network, and the sizes of the identity matrices that end its list of tensors."""
-    groups = range(len(permutations))
-    rows: list[Legs] = [tuple((g, copy) for g in groups) for copy in range(copies)]
-    columns = [[(g, permutations[g].index(copy)) for g in groups] for copy in range(copies)]
-    sizes: dict[Hashable, int] = {(g, copy): shape[g] for g in groups for copy in range(copies)}
-    if vectors:
-        return Network(rows + [tuple(legs) for legs in columns], sizes), []
-    # A leg may not join a tensor to itself, so a partial trace runs through an identity matrix.
-    identities: list[Legs] = []
-    for g, copy in itertools.product(groups, range(copies)):
-        if permutations[g][copy] == copy:
-            columns[copy][g] = spare = (g, copies + copy)
-            sizes[spare] = shape[g]
-            identities.append(((g, copy), spare))
-    matrices = [(*row, *column) for row, column in zip(rows, columns, strict=True)]
-    return Network(matrices + identities, sizes), [sizes[legs[0]] for legs in identities]
+    groups: Sequence[Permutation], shape: Sequence[int], copies: int, *, vectors: bool
+) -> CopyNetwork:
+    kets = [tuple((moves, copy) for moves in groups) for copy in range(copies)]
+    bras = [tuple((moves, moves.index(copy)) for moves in groups) for copy in range(copies)]
+    return CopyNetwork(kets, bras, shape, vectors=vectors)
