@@ -37,7 +37,7 @@ class ChunkedObservable(Observable):
         values = np.empty((len(batch), self.outputs(batch.n)), batch.array.real.dtype)
         if self.needs_pure_states:
             subsystems.require_pure(batch)
-        return self._filled(values, batch, lambda rows: self._value(batch[rows]))
+        return self._filled(values, batch, self._value)
 
     def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         batch = of(states)
@@ -47,8 +47,7 @@ class ChunkedObservable(Observable):
                 f"`upstream` must have the values' shape {list(shape)}, but has "
                 f"{list(upstream.shape)}."
             )
-        slopes = np.empty_like(batch.array)
-        return self._filled(slopes, batch, lambda rows: self._gradient(batch[rows], upstream[rows]))
+        return self._filled(np.empty_like(batch.array), batch, self._gradient, upstream)
 
     @abc.abstractmethod
     def _value(self, states: Dense) -> np.ndarray: ...
@@ -61,22 +60,27 @@ class ChunkedObservable(Observable):
         return states.array[0].size
 
     def _filled(
-        self, result: np.ndarray, states: Dense, compute: Callable[[slice], np.ndarray]
+        self,
+        result: np.ndarray,
+        states: Dense,
+        compute: Callable[..., np.ndarray],
+        *more: np.ndarray,
     ) -> np.ndarray:
         if not len(states):
             return result
         footprint = self._footprint(states)
         half = max(-(-len(states) // 2) * footprint, _ELEMENTS_FOR_A_THREAD)
-        chunks = limits.chunks(len(states), footprint, budget=min(half, self._chunk_elements))
-        if len(chunks) == 1:
-            return compute(chunks[0]).astype(result.dtype, copy=False)
+        budget = min(half, self._chunk_elements)
+        if len(states) * footprint <= max(budget, footprint):
+            return compute(states, *more).astype(result.dtype, copy=False)
+        chunks = limits.chunks(len(states), footprint, budget=budget)
         # The threads share this iterator, so emptying it after an error or Ctrl-C stops them all.
         pending = iter(chunks)
 
         def work(thread: int) -> None:
             try:
                 for rows in pending:
-                    result[rows] = compute(rows)
+                    result[rows] = compute(states[rows], *(array[rows] for array in more))
             finally:
                 list(pending)
 

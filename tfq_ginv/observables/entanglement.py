@@ -54,20 +54,24 @@ class Entanglement(SubsetObservable):
         self.allow_mixed = allow_mixed
         self.needs_pure_states = not allow_mixed
 
+    @property
+    def _simpler(self) -> SubsetObservable:
+        return _built(self._kind, self.subset)
+
     def outputs(self, n: int) -> int:
-        return self._kind(self.subset).outputs(n)
+        return self._simpler.outputs(n)
 
     def _value(self, states: Dense) -> np.ndarray:
-        return self._offset + self._slope * self._kind(self.subset)._value(states)
+        return self._offset + self._slope * self._simpler._value(states)
 
     def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
-        return self._kind(self.subset)._gradient(states, self._slope * upstream)
+        return self._simpler._gradient(states, self._slope * upstream)
 
     def _footprint(self, states: Dense) -> int:
-        return self._kind(self.subset)._footprint(states)
+        return self._simpler._footprint(states)
 
     def measurement(self, n: int) -> list[Setting]:
-        (setting,) = self._kind(self.subset).measurement(n)
+        (setting,) = self._simpler.measurement(n)
 
         def outcomes(bits: np.ndarray) -> np.ndarray:
             return self._offset + self._slope * setting.outcomes(bits)
@@ -85,22 +89,28 @@ class Entanglement(SubsetObservable):
         return [LocalPart(qubits, own, np.ones((1, 1)))]
 
 
+@functools.lru_cache(maxsize=4096)
+def _built(kind: type[SubsetObservable], subset: subsystems.Subset | None) -> SubsetObservable:
+    return kind(subset)
+
+
 class _MeanQubitPurity(SubsetObservable):
     """A qubit with the Bloch vector r, <I> included, has the purity |r|^2 / 2."""
 
     def _value(self, states: Dense) -> np.ndarray:
         qubits = self._qubits(states.n)
         if not isinstance(states, Vectors):
-            return np.mean([SwapTest([j])._value(states) for j in qubits], axis=0)
-        vectors = kernels.bloch_vectors(states.array, self._strides(states.n))
+            return np.mean([_built(SwapTest, (j,))._value(states) for j in qubits], axis=0)
+        vectors = kernels.bloch_vectors(states.array, _strides(qubits, states.n))
         return arrays.inner(vectors, vectors) / (2 * len(qubits))
 
     def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
-        qubits, strides = self._qubits(states.n), self._strides(states.n)
+        qubits = self._qubits(states.n)
         share = upstream / len(qubits)
         if not isinstance(states, Vectors):
-            slopes = (SwapTest([j])._gradient(states, share) for j in qubits)
+            slopes = (_built(SwapTest, (j,))._gradient(states, share) for j in qubits)
             return functools.reduce(np.add, slopes)
+        strides = _strides(qubits, states.n)
         vectors = arrays.scale(2 * share, kernels.bloch_vectors(states.array, strides))
         return kernels.apply_bloch_sum(states.array, strides, vectors)
 
@@ -108,8 +118,9 @@ class _MeanQubitPurity(SubsetObservable):
         qubits = self._qubits(n)
         return [bell_setting(n, lambda singlets: 1 - 2 * singlets[:, qubits].mean(axis=1))]
 
-    def _strides(self, n: int) -> np.ndarray:
-        return 2 ** (n - 1 - np.array(self._qubits(n)))
+
+def _strides(qubits: subsystems.Subset, n: int) -> np.ndarray:
+    return np.array([1 << (n - 1 - j) for j in qubits])
 
 
 class _MeanPurity(SubsetObservable):
