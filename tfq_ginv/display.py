@@ -47,7 +47,9 @@ def text(content: str) -> str:
 
 def table(title: str, detail: str, rows: Iterable[Sequence[object]] = (), left_out: int = 0) -> str:
     """A line of heading over rows of plain text, of which `left_out` more exist."""
-    listed = [*rows, *([["...", f"{number(left_out)} more"]] if left_out > 0 else [])]
+    listed = list(rows)
+    if left_out > 0:
+        listed.append(["...", f"{number(left_out)} more"])
     body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in listed)
     heading = f"<b>{html.escape(shortened(title))}</b> {html.escape(detail)}"
     return f"<div>{heading}{f'<table>{body}</table>' if body else ''}</div>"
@@ -102,8 +104,9 @@ def formula(terms: _Terms, qubits: Sequence[cirq.Qid]) -> str:
     parts = []
     for letters, value in zip(terms.words[:_MAX_WORDS], terms.coefficients.real, strict=False):
         name = " ".join(f"{'IXYZ'[letters[j]]}{_index(qubits[j])}" for j in np.flatnonzero(letters))
-        size = f"{abs(value):.3g} "
-        parts.append(f"{'-' if value < 0 else '+'} {size * (size != '1 ')}{name or 'I'}")
+        sign, size = "-" if value < 0 else "+", f"{abs(value):.3g}"
+        factor = "" if size == "1" else f"{size} "
+        parts.append(f"{sign} {factor}{name or 'I'}")
     if len(terms.words) > _MAX_WORDS:
         parts.append(f"+ ... ({len(terms.words):,} terms)")
     return " ".join(parts).removeprefix("+ ") or "0"

@@ -44,24 +44,16 @@ def draw_errors(processor: Processor, ax: Axes) -> None:
     places = {index: by_qubit[qubit] for index, qubit in enumerate(processor.qubits)}
     ax.set(aspect="equal")
     ax.set_axis_off()
-    parts = {
-        "two-qubit error": (
-            nx.draw_networkx_edges(graph, places, width=3, edge_color="0.7", ax=ax),
-            np.array([processor.gate_errors[edge] for edge in graph.edges]),
-        ),
-        "readout error": (
-            nx.draw_networkx_nodes(
-                graph, places, list(places), node_size=60, node_color="0.4", ax=ax
-            ),
-            processor.readout_errors,
-        ),
-    }
-    for (label, (artist, errors)), colours in zip(
-        parts.items(), ("autumn_r", "winter_r"), strict=True
-    ):
+    couplers = nx.draw_networkx_edges(graph, places, width=3, edge_color="0.7", ax=ax)
+    qubits = nx.draw_networkx_nodes(graph, places, [*places], node_size=60, node_color="0.4", ax=ax)
+    gate_errors = np.array([processor.gate_errors[edge] for edge in graph.edges])
+    for label, artist, errors, colours, outline in [
+        ("two-qubit error", couplers, gate_errors, "autumn_r", None),
+        ("readout error", qubits, processor.readout_errors, "winter_r", "face"),
+    ]:
         if len(np.unique(errors)) > 1:
             artist.set(array=100 * errors, cmap=colours)
-            artist.set_edgecolor(None if "two" in label else "face")
+            artist.set_edgecolor(outline)
             ax.figure.colorbar(artist, ax=ax, label=f"{label} (%)", shrink=0.8)
 
 
