@@ -138,6 +138,17 @@ def test_the_gradient_holds_in_a_flat_valley(family, x):
     np.testing.assert_allclose(deep.gradient(x, upstream)[:, 0], expected, rtol=1e-4, atol=1e-4)
 
 
+def test_qaoa_refuses_a_ground_state_of_another_symmetry():
+    for family, x in (transverse_ising(5), -1.5), (xxz(6), 0.5):
+        with pytest.raises(ValueError, match="orthogonal to the ground state"):
+            Variational(family, depth=2).states([x])
+    odd = transverse_ising(5)
+    minus = cirq.Circuit(cirq.X.on_each(odd.qubits), cirq.H.on_each(odd.qubits))
+    assert Variational(odd, depth=2, start=minus).energy_error([-1.5]) < 1e-8
+    # No anneal changes the total spin, but XX, YY and ZZ one after the other do.
+    assert Variational(xxz(4), depth=6).energy_error([1.0]) < 1
+
+
 def test_a_variational_state_passes_a_level_crossing_at_the_right_x():
     q = cirq.LineQubit(0)
     flip = Variational(Family(cirq.Z(q), -cirq.Z(q)), "vqe", depth=1)

@@ -12,6 +12,7 @@ from tfq_ginv import engine
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits import hardware_efficient, real
 from tfq_ginv.feature_maps import preparation
+from tfq_ginv.feature_maps.adiabatic import Adiabatic
 from tfq_ginv.feature_maps.base import FeatureMap, as_family, feature_symbols, remembered
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import PauliEvolution
@@ -27,6 +28,7 @@ _SPRING = 1e-6
 # Differences of the fourth order, since their error has to be small beside the spring.
 _SHIFTS, _SHIFT_WEIGHTS = 2e-4 * np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12 / 2e-4
 _NEWTON_STEPS = 3
+_ORTHOGONAL = 1e-6
 # How much H changes across a cell of the grid, relative to its fixed part. The number and the
 # grid's offset keep round values of x, where H has extra symmetry, off the corners.
 _CELL = np.pi / 30
@@ -51,6 +53,7 @@ class Variational(FeatureMap):
             `circuits.hardware_efficient`. Or a circuit with symbols.
         depth: The number of layers of a named ansatz.
         start: A circuit or vector. By default the plus state for "qaoa", otherwise |0...0>.
+            Without it, "qaoa" refuses an x where symmetry keeps it from the ground state.
         restarts: How many starting angles a search tries. The lowest energy wins.
         iterations: The most energy evaluations for each.
         seed: For the starting angles.
@@ -192,7 +195,23 @@ class Variational(FeatureMap):
         for _ in range(_NEWTON_STEPS):
             angles -= is_near * np.einsum("bij,bi->bj", inverses, slopes)
             _, slopes = self._energy(x, angles, rest)
+        if self.start is None and self.ansatz == "qaoa":
+            self._require_reachable(x, angles)
         return np.stack([angles, slopes], axis=1)
+
+    @functools.cached_property
+    def _anneal(self) -> Adiabatic:
+        return Adiabatic(self.hamiltonian, steps=1, splitting="exact")
+
+    def _require_reachable(self, x: np.ndarray, angles: np.ndarray) -> None:
+        # QAOA keeps at most an anneal's symmetries. Splitting H(x) into groups can break some.
+        for row in np.flatnonzero(~self._anneal.can_reach(x, progress=False)):
+            state = self._state_program.run(features=np.hstack([x, angles])[[row]])
+            if abs(np.vdot(GroundState(self.hamiltonian).states(x[[row]]), state)) < _ORTHOGONAL:
+                raise ValueError(
+                    f"Symmetry keeps QAOA orthogonal to the ground state at x = {x[row].tolist()}. "
+                    'Pass a start= with the ground state\'s symmetry, or ansatz="vqe".'
+                )
 
     def _approach(self, near: np.ndarray) -> np.ndarray:
         """The best angles at points of the finer grid, given in its own units."""
