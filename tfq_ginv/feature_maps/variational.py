@@ -23,11 +23,11 @@ from tfq_ginv.progress import pulse
 
 # Slopes and curvatures of the energy, in units of the sum of H's coefficients.
 _CONVERGED = 1e-11
+_POLISHED = 1e-13  # In a flat valley, a small slope still leaves the angles loose.
 _STATIONARY = 1e-8
 _SPRING = 1e-6
 # Differences of the fourth order, since their error has to be small beside the spring.
 _SHIFTS, _SHIFT_WEIGHTS = 2e-4 * np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12 / 2e-4
-_NEWTON_STEPS = 3
 _ORTHOGONAL = 1e-6
 # How much H changes across a cell of the grid, relative to its fixed part. The number and the
 # grid's offset keep round values of x, where H has extra symmetry, off the corners.
@@ -154,15 +154,17 @@ class Variational(FeatureMap):
         self, x: np.ndarray, angles: np.ndarray, rest: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The scaled energy, with springs towards the angles `rest`, and its slope along angles."""
-        weights = np.insert(x, 0, 1, axis=1)
+        weights = np.hstack([np.ones((len(x), 1)), x])
         weights /= np.maximum(abs(weights) @ self._norms, np.finfo(float).tiny)[:, None]
         rows = np.hstack([x, angles])
         parts, kept = self._energy_program.forward(features=rows)
         slope = self._energy_program.gradient(weights, features=rows, kept=kept).features
         pulse()
-        stretch = np.zeros_like(angles) if rest is None else angles - rest
-        energy = (parts * weights).sum(axis=1) + _SPRING / 2 * (stretch**2).sum(axis=1)
-        return energy, slope[:, self.num_features :] + _SPRING * stretch
+        energy, slope = (parts * weights).sum(axis=1), slope[:, self.num_features :]
+        if rest is None:
+            return energy, slope
+        stretch = angles - rest
+        return energy + _SPRING / 2 * (stretch**2).sum(axis=1), slope + _SPRING * stretch
 
     def _curvatures(self, x: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How the slope changes with x, [batch, features, angles], and with the sprung angles."""
@@ -186,15 +188,12 @@ class Variational(FeatureMap):
         rest = remembered(self._approached, self._approach, near)
         angles = rest.copy()
         _minimize_in_place(
-            lambda rows, trial: self._energy(x[rows], trial, rest[rows]), angles, self.iterations
+            lambda rows, trial: self._energy(x[rows], trial, rest[rows]),
+            angles,
+            self.iterations,
+            _POLISHED,
         )
-        # In a flat valley a small slope still leaves the angles loose. Newton's method fixes them.
         _, slopes = self._energy(x, angles, rest)
-        is_near = abs(slopes).max(axis=1, keepdims=True) < _STATIONARY
-        inverses = np.linalg.inv(self._curvatures(x, angles)[1])
-        for _ in range(_NEWTON_STEPS):
-            angles -= is_near * np.einsum("bij,bi->bj", inverses, slopes)
-            _, slopes = self._energy(x, angles, rest)
         if self.start is None and self.ansatz == "qaoa":
             self._require_reachable(x, angles)
         return np.stack([angles, slopes], axis=1)
@@ -267,6 +266,7 @@ def _minimize_in_place(
     objective: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]],
     rows: np.ndarray,
     iterations: int,
+    tolerance: float = _CONVERGED,
 ) -> np.ndarray:
     """BFGS on every row, with one call of objective(row numbers, trial rows) an iteration."""
     values, slopes = objective(np.arange(len(rows)), rows)
@@ -274,7 +274,7 @@ def _minimize_in_place(
     inverses = np.tile(np.eye(count), (len(rows), 1, 1))
     lengths = np.ones(len(rows))
     for _ in range(iterations):
-        active = np.flatnonzero((abs(slopes).max(axis=1) > _CONVERGED) & (lengths > 1e-12))
+        active = np.flatnonzero((abs(slopes).max(axis=1) > tolerance) & (lengths > 1e-12))
         if not len(active):
             break
         steps = -np.einsum("bij,bj->bi", inverses[active], slopes[active])
