@@ -5,7 +5,7 @@ import pytest
 from symmetry_cases import GROUPS
 
 from tfq_ginv import groups
-from tfq_ginv.groups.spaces import Basis
+from tfq_ginv.groups.bases import Basis
 
 a, b = cirq.LineQubit.range(2)
 

@@ -7,11 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfq_ginv import serialization
+from tfq_ginv.feature_maps import Adiabatic
 from tfq_ginv.groups import Automorphisms, twirl
 from tfq_ginv.hamiltonians import Family, cluster, ising, transverse_ising, xxz
 from tfq_ginv.hamiltonians.ground import plus_state
 from tfq_ginv.hamiltonians.sector import Sector
-from tfq_ginv.paulis.strings import commuting_groups, to_pauli_sum
+from tfq_ginv.hamiltonians.splitting import commuting_groups
+from tfq_ginv.paulis.strings import to_pauli_sum
 
 X, Y, Z = cirq.X, cirq.Y, cirq.Z
 a, b, c = cirq.LineQubit.range(3)
@@ -113,8 +115,14 @@ def test_the_sector_is_invariant_and_bounds_the_energy(seeds):
     assert bound <= np.linalg.eigvalsh(dense)[0] + 1e-12
 
 
-def test_commuting_groups_keep_like_terms_together_or_warn():
+def test_commuting_groups_keep_like_terms_together():
     groups = commuting_groups(xxz(5).operators)
     assert [{word.replace("I", "") for word in g} for g in groups] == [{"XX"}, {"YY"}, {"ZZ"}]
-    with pytest.warns(UserWarning, match="may break a symmetry"):
-        assert len(commuting_groups(Family(X(a) * Y(b) + X(b) * Y(c), Z(a)).operators)) == 2
+    assert len(commuting_groups(Family(X(a) * Y(b) + X(b) * Y(c), Z(a)).operators)) == 2
+
+
+def test_an_anneal_in_gates_keeps_the_symmetry_of_terms_that_do_not_commute():
+    ring = X(a) * Y(b) + X(b) * Y(c) + X(c) * Y(a)
+    family = Family(ring, Z(a) + Z(b) + Z(c))
+    (state,) = Adiabatic(family, time=3, steps=6, strict=False).states([[0.7]])
+    np.testing.assert_allclose(state.reshape(4, 2).T.ravel(), state, atol=1e-10)

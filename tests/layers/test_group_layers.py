@@ -163,8 +163,9 @@ def test_equivariant_on_copies_is_its_circuit_on_the_tensor_power():
 
     readout = groups.twirl(cirq.Z(Q[0]) * cirq.Z(Q[2]), joint)
     assert_invariant(Equivariant(group, 1, readout, copies=2), group, mixed(2), samples=2)
-    with pytest.warns(UserWarning, match="breaks the symmetry"):
-        broken = Equivariant(group, 1, cirq.Z(Q[2]), copies=2)
+    with pytest.raises(ValueError, match="breaks the symmetry"):
+        Equivariant(group, 1, cirq.Z(Q[2]), copies=2)
+    broken = Equivariant(group, 1, cirq.Z(Q[2]), copies=2, strict=False)
     with pytest.raises(AssertionError, match="not invariant"):
         assert_invariant(broken, group, mixed(2), samples=2)
 
@@ -204,13 +205,12 @@ def test_a_kernel_takes_the_regularizer_and_the_constraint(build):
     assert layer.kernel.constraint is layer.constraint is not None
 
 
-def test_readouts_that_break_the_symmetry_are_reported(recwarn):
+def test_readouts_that_break_the_symmetry_are_refused():
     group = groups.Cyclic(4)
     assert_invariant(Equivariant(group, 1, groups.twirl(cirq.Z(Q[0]), group)), group, pure(4))
     assert_equivariant(Equivariant(group, 1, [cirq.Z(q) for q in Q]), group, pure(4))
-    assert not [warning for warning in recwarn if "symmetry" in str(warning.message)]
     for broken in group, DENSE, groups.SU2(3):
-        with pytest.warns(UserWarning, match="breaks the symmetry"):
+        with pytest.raises(ValueError, match="breaks the symmetry"):
             Equivariant(broken, 1, cirq.Z(Q[0]))
 
 

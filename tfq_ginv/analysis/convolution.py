@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from tfq_ginv import limits
 from tfq_ginv.display import Plotted
 from tfq_ginv.jit import jit
-from tfq_ginv.paulis.spectra import distinct
+from tfq_ginv.paulis.spectra import distinct_levels
 from tfq_ginv.progress import task
 
 _QUICK_WORK = 10**8
@@ -52,7 +52,7 @@ def differences(values: np.ndarray) -> Step:
         counts = np.rint(scipy.signal.fftconvolve(present, present[::-1])).astype(int)
         return Step(unit * (np.flatnonzero(counts) - (len(present) - 1)), counts[counts > 0])
     limits.require_at_most(pairs, limits.FREQUENCIES, "pairs of eigenvalues on no grid")
-    gaps, _, firsts = distinct(np.subtract.outer(offsets, offsets).ravel())
+    gaps, _, firsts = distinct_levels(np.subtract.outer(offsets, offsets).ravel())
     return Step(gaps, np.diff(firsts, append=pairs))
 
 
@@ -191,7 +191,7 @@ class Spectrum(Plotted):
                     f"them passes {limits.IRREGULAR_SUMS:,} sums. Its degree is still available."
                 )
             sums = np.add.outer(step.frequencies, frequencies).ravel()
-            frequencies, order, firsts = distinct(sums)
+            frequencies, order, firsts = distinct_levels(sums)
             ways = np.multiply.outer(step.counts.astype(object), counts).ravel()
             counts = np.add.reduceat(ways[order], firsts)
         return frequencies, counts

@@ -11,12 +11,11 @@ import sympy
 from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups.base import Group, check_group
-from tfq_ginv.groups.commutants import independent_twirls
 from tfq_ginv.groups.elements import evolution
-from tfq_ginv.groups.permutations import Symmetric
+from tfq_ginv.groups.twirling import independent_twirls
 from tfq_ginv.paulis import sums
 from tfq_ginv.paulis.strings import words_commute
-from tfq_ginv.paulis.sums import Terms
+from tfq_ginv.paulis.sums import OperatorLike, Terms
 from tfq_ginv.progress import task
 
 
@@ -26,7 +25,7 @@ def equivariant(
     copies: int = 1,
     *,
     locality: int = 2,
-    generators: Iterable[Any] | None = None,
+    generators: Iterable[OperatorLike] | None = None,
     commuting_only: bool = False,
     prefix: str = "theta",
     progress: bool = True,
@@ -46,8 +45,14 @@ def equivariant(
     """
     positive_integer(depth, "depth")
     with task("Equivariant generators", None, progress):
-        chosen = _generators(group, copies, locality, generators, commuting_only)
-    qubits = group.on_copies(copies).qubits
+        chosen = generator_terms(group, copies, locality, generators, commuting_only)
+    return layered(chosen, group.on_copies(copies).qubits, depth, prefix)
+
+
+def layered(
+    chosen: Sequence[Terms], qubits: Sequence[cirq.Qid], depth: int, prefix: str = "theta"
+) -> cirq.Circuit:
+    """`depth` layers of exp(-i theta H / 2), one for each H of `chosen`."""
     evolutions: list[Any] = [evolution(terms, qubits, 1.0) for terms in chosen]
     circuit = cirq.Circuit(
         op.gate.with_time(sympy.Symbol(f"{prefix}_{layer}_{index}") / 2).on(*op.qubits)
@@ -63,7 +68,7 @@ def equivariant_generators(
     copies: int = 1,
     *,
     locality: int = 2,
-    generators: Iterable[Any] | None = None,
+    generators: Iterable[OperatorLike] | None = None,
     commuting_only: bool = False,
     progress: bool = True,
 ) -> list[cirq.PauliSum]:
@@ -81,28 +86,33 @@ def equivariant_generators(
             decomposes exactly. It may then have more symmetry than asked for.
     """
     with task("Equivariant generators", None, progress):
-        chosen = _generators(group, copies, locality, generators, commuting_only)
+        chosen = generator_terms(group, copies, locality, generators, commuting_only)
     return [terms.pauli_sum(group.on_copies(copies).qubits) for terms in chosen]
 
 
-def _generators(
-    group: Group, copies: int, locality: int, own: Iterable[Any] | None, commuting_only: bool
+def generator_terms(
+    group: Group,
+    copies: int,
+    locality: int,
+    own: Iterable[OperatorLike] | None,
+    commuting_only: bool,
 ) -> list[Terms]:
+    """`equivariant_generators` as arrays."""
     joint = check_group(group).on_copies(copies)
     if own is None:
         seeds = list(_local_words(joint, positive_integer(locality, "locality")))
     else:
         seeds = [
-            _traceless(sums.as_terms(seed, joint.qubits, "A generator").hermitian("A generator"))
+            sums.as_terms(seed, joint.qubits, "A generator").hermitian("A generator").traceless()
             for seed in own
         ]
     limit = limits.ANSATZ_TERMS
-    if isinstance(group, Symmetric) and copies == 1 and (own is not None or locality <= 2):
+    if group.permutes_freely and copies == 1 and (own is not None or locality <= 2):
         limit = limits.PAULI_WORDS  # The engine runs these in the symmetric subspace.
         if own is None and group.n > 2:  # XY and the like would be found redundant, slowly.
             seeds = [seed for seed in seeds if len(set(seed.words.tobytes()) - {0}) == 1]
-    twirls = [_traceless(terms) for terms in independent_twirls(seeds, group, copies, limit)]
-    chosen = [terms.scaled(1 / abs(terms.coefficients).max()) for terms in twirls]
+    twirls = [terms.traceless() for terms in independent_twirls(seeds, group, copies, limit)]
+    chosen = [terms.scaled(1 / terms.strength()) for terms in twirls]
     commuting = [words_commute(terms.strings()) for terms in chosen]
     if commuting_only:
         chosen = list(itertools.compress(chosen, commuting))
@@ -135,11 +145,6 @@ def _local_words(group: Group, locality: int) -> Iterator[Terms]:
                 if (a in support) != (b in support)
             }
         )
-
-
-def _traceless(terms: Terms) -> Terms:
-    kept = terms.words.any(axis=1)
-    return Terms(terms.words[kept], terms.coefficients[kept])
 
 
 def _without_redundant(generators: Sequence[Terms], commuting: Sequence[bool]) -> list[Terms]:

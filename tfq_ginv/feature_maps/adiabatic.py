@@ -26,7 +26,8 @@ from tfq_ginv.gates import ProductFormula
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import GroundSolver
 from tfq_ginv.hamiltonians.reach import SignRules
-from tfq_ginv.paulis.strings import Spelled, commuting_groups, to_pauli_sum, to_terms
+from tfq_ginv.hamiltonians.splitting import commuting_groups
+from tfq_ginv.paulis.strings import Spelled, to_pauli_sum, to_terms
 from tfq_ginv.progress import mapped
 
 Schedule: TypeAlias = Callable[[float], float] | ArrayLike | None

@@ -18,7 +18,7 @@ from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import generic_state
-from tfq_ginv.paulis.strings import commuting_groups
+from tfq_ginv.hamiltonians.splitting import commuting_groups
 from tfq_ginv.progress import pulse
 
 # Slopes and curvatures of the energy, in units of the sum of H's coefficients.

@@ -6,7 +6,7 @@ import itertools
 import math
 import random
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import cirq
 import numpy as np
@@ -14,9 +14,10 @@ from sympy.combinatorics import Permutation, PermutationGroup
 
 from tfq_ginv import display, limits
 from tfq_ginv.checks import as_qubits, positive_integer
+from tfq_ginv.groups import finite
+from tfq_ginv.groups.bases import Basis
 from tfq_ginv.groups.elements import Element, evolution
 from tfq_ginv.paulis.sums import Terms, add
-from tfq_ginv.progress import pulse
 
 Seed: TypeAlias = int | np.random.Generator | None
 Qubits: TypeAlias = int | Sequence[cirq.Qid]
@@ -29,14 +30,18 @@ _GENERIC_TIME = (math.sqrt(5) - 1) / 2
 class Group:
     """A compact group of unitaries on n qubits. Groups are immutable and hashable.
 
-    A subclass gives `unitaries`, `lie_terms` or both, and its constructor's arguments.
+    A subclass gives `unitaries`, `lie_terms` or both, and its constructor's arguments. It may
+    add shortcuts, the `known_` methods.
 
     Args:
         n: The number of qubits, which stands for `cirq.LineQubit.range(n)`, or the qubits.
 
     Attributes:
         qubits: The qubits in sorted order. Integers index this order.
+        permutes_freely: Whether the group is that of all permutations of its qubits.
     """
+
+    permutes_freely: ClassVar[bool] = False
 
     def __init__(self, n: Qubits) -> None:
         self._qubits = tuple(sorted(as_qubits(n)))
@@ -126,6 +131,30 @@ class Group:
         """The group of V x ... x V. Qubit j of copy c is `cirq.LineQubit(c * n + j)`."""
         return self if positive_integer(copies, "copies") == 1 else Copies(self, copies)
 
+    def unrolled(self, copies: int) -> tuple["Group", int]:
+        """The group, and the number of its copies, that `on_copies(copies)` comes down to."""
+        return self, copies
+
+    def known_commutant(self, copies: int, locality: int | None) -> Basis | None:
+        """`commutant`, where the group has a shortcut to it."""
+        return None
+
+    def known_twirl(self, terms: Terms, copies: int) -> Terms | None:
+        """`twirl`, where the group has a shortcut to it."""
+        return None
+
+    def known_lie_part(self, terms: Terms) -> Terms | None:
+        """The projection onto the Lie algebra, if it has a shortcut and `lie_terms` generate it."""
+        return None
+
+    def known_commutant_dimension(self, copies: int) -> int | None:
+        """The dimension, where characters give it without listing a basis."""
+        permutations = self._permutation_group
+        if permutations is None or self.order > limits.LISTED_PERMUTATIONS:
+            return None
+        fixed_words = (4 ** (copies * element.cycles) for element in permutations.generate())
+        return sum(fixed_words) // int(self.order)
+
     def _sample(self, rng: np.random.Generator) -> Element:
         if (permutations := self._permutation_group) is not None:
             if permutations.is_trivial:
@@ -140,19 +169,12 @@ class Group:
             steps += [self._flow(i, rng.uniform(-4, 4)) for i in range(len(self.lie_terms))]
         return Element.chain(self.n, steps, f"a random product of {len(steps)} generators")
 
-    def _commutant_dimension(self, copies: int) -> int | None:
-        """The dimension, where characters give it without listing a basis."""
-        permutations = self._permutation_group
-        if permutations is None or self.order > limits.LISTED_PERMUTATIONS:
-            return None
-        fixed_words = (4 ** (copies * element.cycles) for element in permutations.generate())
-        return sum(fixed_words) // int(self.order)
-
     def _flow(self, index: int, time: float) -> Element:
         terms = self.lie_terms[index]
-        time /= abs(terms.coefficients[terms.words.any(axis=1)]).max(initial=0) or 1
+        time /= terms.strength()
         line = cirq.LineQubit.range(self.n)
-        rotations = cirq.decompose_once(gate := evolution(terms, line, time), default=[gate])
+        gate = evolution(terms, line, time)
+        rotations = cirq.decompose_once(gate, default=[gate])
         name = f"exp(-i {time:.3g} H) for Lie generator {index}"
         return Element(self.n, tuple(op for op in rotations if op.qubits), name)
 
@@ -165,28 +187,11 @@ class Group:
 
     @functools.cached_property
     def _listed_elements(self) -> list[Element] | None:
-        """All elements up to phase, told apart by what they do to a generic state."""
         if self.lie_terms or self.n > limits.LISTED_QUBITS:
             return None
-        start, probe = np.random.default_rng(0).normal(size=(2, 2**self.n, 2)) @ [1, 1j]
-        found: list[tuple[tuple[int, ...], np.ndarray]] = [((), start[None])]
-        marks = [abs(probe @ start)]
-        for path, state in found:
-            pulse()
-            for index, element in enumerate(self.unitaries):
-                image = element.act(state)
-                mark = abs(probe @ image[0])
-                if abs(np.array(marks) - mark).min() > 1e-9:
-                    marks.append(mark)
-                    found.append(((*path, index), image))
-            if len(found) > limits.LISTED_ELEMENTS:
-                return None
-        return [
-            Element.chain(self.n, [self.unitaries[i] for i in path], f"generators {list(path)}")
-            for path, _ in found
-        ]
+        return finite.elements(self.unitaries, self.n)
 
-    def _json_dict_(self) -> dict[str, Any]:
+    def _json_dict_(self) -> dict[str, object]:
         return {"n": self._qubits_argument}
 
     @property
@@ -198,7 +203,7 @@ class Group:
         lie = tuple(array.tobytes() for terms in self.lie_terms for array in terms)
         return type(self), self.qubits, self.edges, self.unitaries, lie
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         # A copy of one of sympy's permutation groups lacks most of its attributes.
         return {name: value for name, value in vars(self).items() if name != "_permutation_group"}
 
@@ -258,17 +263,20 @@ class Copies(Group):
     def order(self) -> int | float:
         return self.group.order
 
+    def unrolled(self, copies: int) -> tuple[Group, int]:
+        return self.group.unrolled(self.copies * copies)
+
     def _sample(self, rng: np.random.Generator) -> Element:
         return self.group.sample(rng).on_copies(self.copies)
 
-    def _json_dict_(self) -> dict[str, Any]:
+    def _json_dict_(self) -> dict[str, object]:
         return {"group": self.group, "copies": self.copies}
 
     def __repr__(self) -> str:
         return f"{self.group!r}.on_copies({self.copies})"
 
 
-def check_group(group: Any) -> Group:
+def check_group(group: object) -> Group:
     if not isinstance(group, Group):
         raise TypeError(f"Expected a group such as tg.groups.Symmetric(4), got {group!r:.80}.")
     return group

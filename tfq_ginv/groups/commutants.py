@@ -3,24 +3,23 @@
 import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy.sparse
 
 from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
-from tfq_ginv.groups import counting, orbits, sectors
-from tfq_ginv.groups.base import Copies, Group, check_group
-from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, DiagramBasis
-from tfq_ginv.groups.permutations import Symmetric
-from tfq_ginv.groups.spaces import Basis, Operator, listed
-from tfq_ginv.groups.twirling import twirl_terms
+from tfq_ginv.groups import orbits, sectors
+from tfq_ginv.groups.base import Group, check_group
+from tfq_ginv.groups.bases import Basis, Operator, listed
+from tfq_ginv.groups.twirling import independent_twirls, twirl_terms
 from tfq_ginv.paulis import sums
 from tfq_ginv.paulis.sums import Terms
-from tfq_ginv.progress import pulse, task
+from tfq_ginv.progress import task
 
 _ALWAYS_BY_WORDS = 6
+_CENTRE_QUBITS = 8
 
 
 def commutant(
@@ -63,67 +62,63 @@ def commutant(
 
 
 def _by_structure(group: Group, copies: int, locality: int | None, progress: bool) -> Basis:
-    if isinstance(group, Copies) and locality is None:
-        return _by_structure(group.group, group.copies * copies, None, progress)
-    if isinstance(group, DIAGRAM_GROUPS):
-        return DiagramBasis(group, copies, locality)
-    if isinstance(group, Symmetric):
-        return _multisets(group, copies, locality or group.n)
+    if locality is None:
+        group, copies = group.unrolled(copies)
+    if (known := group.known_commutant(copies, locality)) is not None:
+        return known
     if not group.on_site:
         return _twirled(group, copies, locality) if locality else SectorBasis(group, copies)
     if locality:
         return _by_shells(group, copies, locality, None, progress)
-    dimension, qubits = group._commutant_dimension(copies), group.n * copies
+    dimension, qubits = group.known_commutant_dimension(copies), group.n * copies
     by_orbits = orbits.is_clifford(group) and (dimension or 4**qubits <= limits.PAULI_WORDS)
-    if (
-        by_orbits
-        or qubits <= _ALWAYS_BY_WORDS
-        or (dimension and qubits > limits.NUMERICAL_COMMUTANT_QUBITS)
-    ):
+    only_by_words = dimension and qubits > limits.NUMERICAL_COMMUTANT_QUBITS
+    if by_orbits or only_by_words or qubits <= _ALWAYS_BY_WORDS:
         return _by_shells(group, copies, group.n, dimension, progress)
     return SectorBasis(group, copies)
 
 
-def independent_twirls(
-    seeds: Sequence[Terms], group: Group, copies: int, max_terms: int
-) -> list[Terms]:
-    """The twirls of Hermitian `seeds`, without those that earlier ones already span."""
-    advice = "Use a smaller locality."
-    limits.require_at_most(len(seeds), limits.TWIRLED_OPERATORS, "operators to twirl", advice)
-    nonzero, covered, clifford = [], set(), orbits.is_clifford(group)
-    for seed in seeds:
-        if len(seed.words) == 1 and seed.words.tobytes() in covered:
-            continue
-        pulse()
-        terms = twirl_terms(seed, group, copies).hermitian("A generator")
-        advice = "Use fewer qubits or copies."
-        limits.require_at_most(len(terms.words), max_terms, "Pauli terms of a twirl", advice)
-        nonzero += [terms] if len(terms.words) else []
-        if len(seed.words) == 1 and clifford:  # One twirl serves a whole orbit.
-            covered.update(sums.keys(terms.words).tolist())
-    return [nonzero[index] for index in sums.independent(nonzero)] if nonzero else []
+def are_central(operators: Sequence[Terms], group: Group) -> bool:
+    """Whether Hermitian elements of the commutant are known to commute with all of it.
+
+    Those are the combinations of the group's own elements. Past a few qubits, only combinations of
+    swaps, and of Lie generators and their squares, are recognised.
+    """
+    own = [Terms.parse(["I" * group.n]), *(twirl_terms(h, group) for h in _own_operators(group))]
+    if max(sums.independent([*own, *operators])) < len(own):
+        return True
+    if group.n > _CENTRE_QUBITS or not sums.all_commute(operators, operators):
+        return False
+    anything = np.random.default_rng(0).normal(size=(2**group.n, 2**group.n))
+    generic = sectors.project(anything, sectors.sectors(group, 1))
+    matrices = (terms.matrix() for terms in operators)
+    return all(np.allclose(one @ generic, generic @ one, rtol=0, atol=1e-6) for one in matrices)
+
+
+def _own_operators(group: Group) -> Iterator[Terms]:
+    """The swaps among the generators, and the fields on single qubits with their squares."""
+    for element in group.unitaries:
+        moved = [i for i, image in enumerate(element.permutation or ()) if i != image]
+        if len(moved) == 2:
+            words = np.zeros((3, group.n), np.uint8)
+            words[:, moved] = [[1], [2], [3]]
+            yield Terms(words, np.ones(3))
+    for field in (terms.traceless() for terms in group.lie_terms):
+        if (
+            len(field.words)
+            == np.count_nonzero(field.words)
+            == np.count_nonzero(field.words.any(0))
+        ):
+            first, second = np.triu_indices(len(field.words), 1)
+            products = field.coefficients[first] * field.coefficients[second]
+            yield from (field, Terms(field.words[first] ^ field.words[second], products))
 
 
 def _twirled(group: Group, copies: int, locality: int) -> Basis:
     shells = [sums.words_on(sites, group.n, copies) for sites in range(locality + 1)]
-    seeds = [Terms(word[None], np.ones(1)) for word in np.concatenate(shells)]
+    seeds = [Terms.single(word) for word in np.concatenate(shells)]
     twirls = independent_twirls(seeds, group, copies, limits.TWIRLED_TERMS // len(seeds))
     return Basis.of(group.on_copies(copies).qubits, twirls)
-
-
-def _multisets(group: Group, copies: int, locality: int) -> Basis:
-    """For S_n an orbit is a multiset of letters, which can be indexed directly."""
-    letters, qubits = 4**copies - 1, group.on_copies(copies).qubits
-
-    def element(index: int) -> Operator:
-        chosen = counting.multiset_at(letters, index)
-        sites = chosen + [0] * (group.n - len(chosen))
-        word = [[letter >> 2 * copy & 3 for letter in sites] for copy in range(copies)]
-        seed = Terms(np.array(word, np.uint8).reshape(1, -1), np.ones(1))
-        label = f"mean of the orbit of {seed.strings()[0]}"
-        return Operator(qubits, label, lambda: twirl_terms(seed, group, copies))
-
-    return Basis(qubits, counting.count_multisets(letters, locality), element)
 
 
 def _by_shells(

@@ -2,35 +2,58 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import cirq
 import numpy as np
 import scipy.stats
 
+from tfq_ginv import limits
+from tfq_ginv.groups import orbits
 from tfq_ginv.groups.base import Group
+from tfq_ginv.groups.diagrams import DiagramBasis
 from tfq_ginv.groups.elements import Element, matrix_gate
-from tfq_ginv.paulis.dense import check_matrix_size
+from tfq_ginv.paulis import sums
+from tfq_ginv.paulis.dense import check_matrix_size, pauli_traces
 from tfq_ginv.paulis.sums import Terms, add
 
 
-class Unitary(Group):
+class _DiagramGroup(Group):
+    """A group whose commutant is spanned by permutations of copies, or by Brauer diagrams."""
+
+    _real = False
+
+    def known_commutant(self, copies: int, locality: int | None) -> DiagramBasis:
+        return DiagramBasis(self.on_copies(copies).qubits, copies, real=self._real, locality=None)
+
+    def known_twirl(self, terms: Terms, copies: int) -> Terms | None:
+        if copies > 3 and self.n * copies <= limits.NUMERICAL_COMMUTANT_QUBITS:
+            return None  # A matrix is cheaper.
+        return _onto_diagrams(self, copies)(terms)
+
+
+class Unitary(_DiagramGroup):
     """U(2^n), all unitaries on n qubits. A sample is a dense matrix, on at most 12 qubits."""
 
     @functools.cached_property
     def lie_terms(self) -> tuple[Terms, ...]:
         return _along_chain(["X", "Z", "ZZ"], self.n) + _phase(self.n)
 
+    def known_lie_part(self, terms: Terms) -> Terms:
+        return terms
+
     def _sample(self, rng: np.random.Generator) -> Element:
         return _haar(scipy.stats.unitary_group, self.n, rng, "a Haar-random unitary")
 
 
-class Orthogonal(Group):
+class Orthogonal(_DiagramGroup):
     """O(2^n), the real unitaries on n qubits. A sample is a dense matrix, on at most 12 qubits.
 
     It is not connected, so unlike in Section IV.2 of Larocca et al. its generators include a
     reflection.
     """
+
+    _real = True
 
     @functools.cached_property
     def unitaries(self) -> tuple[Element, ...]:
@@ -41,16 +64,34 @@ class Orthogonal(Group):
     def lie_terms(self) -> tuple[Terms, ...]:
         return _along_chain(["Y", "XY", "YX", "YZ", "ZY"], self.n)
 
+    def known_lie_part(self, terms: Terms) -> Terms:
+        is_imaginary = np.count_nonzero(terms.words == 2, axis=1) % 2
+        return Terms(terms.words, terms.coefficients * is_imaginary)
+
     def _sample(self, rng: np.random.Generator) -> Element:
         return _haar(scipy.stats.ortho_group, self.n, rng, "a Haar-random orthogonal matrix")
 
 
-class LocalUnitary(Group):
+class LocalUnitary(_DiagramGroup):
     """U(2) x ... x U(2), an independent unitary on each of n qubits."""
 
     @functools.cached_property
     def lie_terms(self) -> tuple[Terms, ...]:
         return _along_chain(["X", "Z"], self.n) + _phase(self.n)
+
+    def known_commutant(self, copies: int, locality: int | None) -> DiagramBasis:
+        qubits = self.on_copies(copies).qubits
+        return DiagramBasis(qubits, copies, real=False, locality=locality or self.n)
+
+    def known_twirl(self, terms: Terms, copies: int) -> Terms | None:
+        """Twirls one site after another."""
+        if copies > 5:
+            return super().known_twirl(terms, copies)
+        images = np.zeros(len(terms.words), int), terms
+        for site in range(self.n):
+            columns = range(site, self.n * copies, self.n)
+            images = orbits.transform(images, columns, _site_twirl(copies))
+        return images[1].without_zeros(terms.norm())
 
     def _sample(self, rng: np.random.Generator) -> Element:
         gates = [matrix_gate(_special_unitary(rng)) for _ in range(self.n)]
@@ -70,7 +111,7 @@ class SU2(Group):
         rotations = matrix_gate(_special_unitary(rng)).on_each(cirq.LineQubit.range(self.n))
         return Element(self.n, tuple(rotations), "a Haar-random global rotation")
 
-    def _commutant_dimension(self, copies: int) -> int:
+    def known_commutant_dimension(self, copies: int) -> int:
         spins = self.n * copies
         return math.comb(2 * spins, spins) // (spins + 1)
 
@@ -88,8 +129,23 @@ class ParticleNumber(Group):
         phases = (cirq.Z**half_turns).on_each(cirq.LineQubit.range(self.n))
         return Element(self.n, tuple(phases), f"a phase of {half_turns:.3g} pi for each particle")
 
-    def _commutant_dimension(self, copies: int) -> int:
+    def known_commutant_dimension(self, copies: int) -> int:
         return math.comb(2 * self.n * copies, self.n * copies)
+
+
+@functools.lru_cache(maxsize=8)
+def _onto_diagrams(group: _DiagramGroup, copies: int) -> Callable[[Terms], Terms]:
+    basis = group.known_commutant(copies, None)
+    sums.check_word_count(len(basis) * len(basis[-1].terms.words) // 16)
+    return sums.projection(*sums.stack([element.terms for element in basis]))
+
+
+@functools.cache
+def _site_twirl(copies: int) -> np.ndarray:
+    """The twirl over U(2) as a matrix, on the words of one qubit's copies."""
+    basis = LocalUnitary(1).known_commutant(copies, None)
+    rows = pauli_traces(np.array([element.matrix() for element in basis])).real
+    return np.linalg.pinv(rows) @ rows
 
 
 def _along_chain(patterns: Iterable[str], n: int) -> tuple[Terms, ...]:

@@ -10,19 +10,16 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+import cirq
 import numpy as np
 
 from tfq_ginv import limits
-from tfq_ginv.groups.base import Group
-from tfq_ginv.groups.continuous import LocalUnitary, Orthogonal, Unitary
+from tfq_ginv.groups.bases import Basis, Operator
 from tfq_ginv.groups.counting import count_by_support, support_at
-from tfq_ginv.groups.spaces import Basis, Operator
 from tfq_ginv.paulis import sums
 from tfq_ginv.paulis.sums import Terms
 
 Diagram = tuple[int, ...]
-
-DIAGRAM_GROUPS = (Unitary, Orthogonal, LocalUnitary)
 
 
 class DiagramBasis(Basis):
@@ -32,14 +29,16 @@ class DiagramBasis(Basis):
     unitaries have Catalan(k)^n invariants, not the (k!)^n of Eq. 39 of Larocca et al.
     """
 
-    def __init__(self, group: Group, copies: int, locality: int | None) -> None:
-        self._n, self._local = group.n, isinstance(group, LocalUnitary)
-        d = 2 if self._local else 2**group.n
-        self._diagrams = independent_diagrams(copies, d, isinstance(group, Orthogonal))
+    def __init__(
+        self, qubits: Sequence[cirq.Qid], copies: int, *, real: bool, locality: int | None
+    ) -> None:
+        """With a `locality` the unitaries are local, and at most so many qubits are permuted."""
+        self.copies, self._n, self._local = copies, len(qubits) // copies, locality is not None
+        self._diagrams = independent_diagrams(copies, 2 if self._local else 2**self._n, real)
         dimension = len(self._diagrams)
-        if self._local:
-            dimension = count_by_support(group.n, dimension - 1, locality or group.n)
-        super().__init__(group.on_copies(copies).qubits, dimension, self._operator)
+        if locality is not None:
+            dimension = count_by_support(self._n, dimension - 1, locality)
+        super().__init__(qubits, dimension, self._operator)
 
     def diagrams(self, index: int) -> tuple[tuple[Diagram, ...], bool]:
         """Each qubit's diagram, and whether element `index` is (D - D†) / 2i or (D + D†) / 2."""

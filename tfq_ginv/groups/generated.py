@@ -8,15 +8,16 @@ from typing import Any
 
 import cirq
 import numpy as np
-import scipy.linalg
 
 from tfq_ginv import display
 from tfq_ginv.checks import as_qubits, one_of
+from tfq_ginv.groups import finite
 from tfq_ginv.groups.base import Group, Qubits, check_group, check_same_size
 from tfq_ginv.groups.elements import Element, matrix_gate
 from tfq_ginv.paulis import masks
 from tfq_ginv.paulis.dense import as_matrix, matrix_on
-from tfq_ginv.paulis.sums import Terms, as_terms
+from tfq_ginv.paulis.spectra import distinct_levels
+from tfq_ginv.paulis.sums import OperatorLike, Terms, as_terms
 
 _UNITARITY_TOLERANCE = 1e-6
 _PRODUCT_ROUNDS = 8
@@ -33,6 +34,9 @@ class Generated(Group):
         qubits: The qubits, or their number. By default those of the generators. A matrix, gate
             or permutation acts on all of them.
 
+    Generators in single precision, or typed to seven decimals, are replaced by the exact generators
+    of the finite group that lies within their rounding, if there is one.
+
     >>> flip_and_mirror = Generated([cirq.DensePauliString("XXX"), [2, 1, 0]])
     >>> flip_and_mirror.n
     3
@@ -41,23 +45,21 @@ class Generated(Group):
     def __init__(
         self,
         unitaries: Iterable[Any] = (),
-        lie_generators: Iterable[Any] = (),
+        lie_generators: Iterable[OperatorLike] = (),
         qubits: Qubits | None = None,
     ) -> None:
         unitaries = _as_list(unitaries, "unitaries")
         lie_generators = _as_list(lie_generators, "lie_generators")
         super().__init__(_qubits_of(unitaries + lie_generators) if qubits is None else qubits)
-        self.unitaries = tuple(
-            _as_element(unitary, self.qubits, f"unitaries[{index}]")
-            for index, unitary in enumerate(unitaries)
-        )
+        given = [_as_element(v, self.qubits, f"unitaries[{i}]") for i, v in enumerate(unitaries)]
+        self.unitaries = tuple(finite.made_exact(given, self.n))
         hermitian = (
-            as_hermitian(generator, self.qubits, f"lie_generators[{index}]")
+            _as_hermitian(generator, self.qubits, f"lie_generators[{index}]")
             for index, generator in enumerate(lie_generators)
         )
         self.lie_terms = tuple(terms for terms in hermitian if len(terms.words))
 
-    def _json_dict_(self) -> dict[str, Any]:
+    def _json_dict_(self) -> dict[str, object]:
         return {
             "unitaries": [
                 element.permutation or element.circuit(self.qubits) for element in self.unitaries
@@ -124,11 +126,11 @@ class PauliSymmetry(Group):
             basis += [bits] if bits else []
         return 2 ** len(basis)
 
-    def _commutant_dimension(self, copies: int) -> int:
+    def known_commutant_dimension(self, copies: int) -> int:
         # Each independent word anticommutes with half of what is left.
         return 4 ** (self.n * copies) // self.order
 
-    def _json_dict_(self) -> dict[str, Any]:
+    def _json_dict_(self) -> dict[str, object]:
         return {"words": list(self.words), "qubits": self._qubits_argument}
 
 
@@ -140,14 +142,14 @@ class Parity(PauliSymmetry):
         super().__init__([axis * len(as_qubits(n))], n)
         self.axis = axis
 
-    def _json_dict_(self) -> dict[str, Any]:
+    def _json_dict_(self) -> dict[str, object]:
         return {"n": self._qubits_argument, "axis": self.axis}
 
 
 class _Combination(Group):
     groups: tuple[Group, ...]
 
-    def _json_dict_(self) -> dict[str, Any]:
+    def _json_dict_(self) -> dict[str, object]:
         return {"groups": list(self.groups)}
 
     @classmethod
@@ -216,12 +218,22 @@ class DirectProduct(_Combination):
         return Element.chain(self.n, parts, " beside ".join(part.name for part in parts))
 
 
-def as_hermitian(generator: Any, qubits: Sequence[cirq.Qid], name: str) -> Terms:
+def _as_hermitian(generator: OperatorLike, qubits: Sequence[cirq.Qid], name: str) -> Terms:
     """The Hermitian form of a Lie generator that is Hermitian or skew-Hermitian."""
     terms = as_terms(generator, qubits, name)
+    if getattr(generator, "dtype", None) in (np.float32, np.complex64):
+        terms = Terms(terms.words, _without_rounding(terms.coefficients))
     if np.linalg.norm(terms.coefficients.real) <= 1e-7 * terms.norm():
         terms = terms.scaled(1j)
     return terms.hermitian(name).without_zeros(scale=0)
+
+
+def _without_rounding(coefficients: np.ndarray) -> np.ndarray:
+    """Makes equal the sizes that differ only by single precision's rounding, 0 among them."""
+    parts = np.append(0, coefficients.view(float))
+    levels, order, firsts = distinct_levels(abs(parts), tolerance=3e-7)
+    parts[order] = np.sign(parts[order]) * np.repeat(levels, np.diff(firsts, append=len(parts)))
+    return parts[1:].view(complex)
 
 
 def _as_list(generators: Any, name: str) -> list:
@@ -287,7 +299,7 @@ def _as_gate(unitary: Any, n: int, name: str) -> cirq.Gate:
         error = abs(matrix.conj().T @ matrix - np.eye(2**n)).max()
         if error > _UNITARITY_TOLERANCE:
             raise ValueError(f"{name} is not unitary: V†V differs from 1 by {error:.2g}.")
-        gate = matrix_gate(matrix if error < 1e-13 else scipy.linalg.polar(matrix)[0])
+        gate = matrix_gate(matrix)
     if cirq.num_qubits(gate) != n:
         raise ValueError(f"{name} has size {cirq.num_qubits(gate)}, but there are {n} qubits.")
     return gate

@@ -2,7 +2,6 @@
 
 import bisect
 from collections.abc import Iterable
-from typing import Any
 
 import cirq
 import numpy as np
@@ -10,12 +9,11 @@ import numpy as np
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import orbits
 from tfq_ginv.groups.base import Group, Qubits
-from tfq_ginv.groups.continuous import Orthogonal
+from tfq_ginv.groups.bases import Basis
 from tfq_ginv.groups.generated import Generated
-from tfq_ginv.groups.spaces import Basis
 from tfq_ginv.paulis import sums
 from tfq_ginv.paulis.closure import MAX_DIMENSION, closure
-from tfq_ginv.paulis.sums import Terms
+from tfq_ginv.paulis.sums import OperatorLike, Terms
 from tfq_ginv.progress import task
 
 
@@ -59,7 +57,7 @@ class LieAlgebra(Basis):
 
 
 def lie_closure(
-    pauli_sums: Iterable[Any] | Group,
+    pauli_sums: Iterable[OperatorLike] | Group,
     *,
     qubits: Qubits | None = None,
     max_dimension: int = MAX_DIMENSION,
@@ -91,7 +89,7 @@ def lie_closure(
 
 
 def orthogonal_complement(
-    algebra: LieAlgebra | Group | Iterable[Any],
+    algebra: LieAlgebra | Group | Iterable[OperatorLike],
     *,
     qubits: Qubits | None = None,
     progress: bool = True,
@@ -116,7 +114,7 @@ def orthogonal_complement(
 def _with_conjugates(group: Group) -> list[Terms]:
     """The Lie generators, and all that the discrete generators turn them into."""
     found = list(group.lie_terms)
-    if isinstance(group, Orthogonal):  # Its reflection is a wide gate that keeps the algebra.
+    if not found or group.known_lie_part(found[0]) is not None:
         return found
     fresh = found
     while fresh and group.unitaries:

@@ -136,8 +136,7 @@ def _actions(group: Group, words: np.ndarray) -> Iterator[tuple[bool, Images]]:
         yield True, _conjugates(element, words)
     for terms in group.lie_terms:
         pulse()
-        scale = abs(terms.coefficients[terms.words.any(axis=1)]).max(initial=0) or 1
-        yield False, sums.commutators(terms.scaled(1 / scale), words)
+        yield False, sums.commutators(terms.scaled(1 / terms.strength()), words)
 
 
 def _closure(group: Group, words: np.ndarray) -> np.ndarray:

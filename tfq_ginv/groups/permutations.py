@@ -1,18 +1,16 @@
 """Groups that permute qubits."""
 
-import collections
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
 
-import networkx as nx
 import numpy as np
 
-from tfq_ginv.checks import finite, sorted_nodes
+from tfq_ginv.groups import counting
 from tfq_ginv.groups.base import Group
+from tfq_ginv.groups.bases import Basis, Operator
 from tfq_ginv.groups.elements import Element
-from tfq_ginv.progress import pulse, task
+from tfq_ginv.paulis import sums
+from tfq_ginv.paulis.sums import Terms
 
 
 class Cyclic(Group):
@@ -38,6 +36,8 @@ class Symmetric(Group):
     array([[30, 10, 20]])
     """
 
+    permutes_freely = True
+
     @functools.cached_property
     def unitaries(self) -> tuple[Element, ...]:
         if self.n <= 2:
@@ -48,88 +48,41 @@ class Symmetric(Group):
     def order(self) -> int:
         return math.factorial(self.n)
 
+    def known_commutant(self, copies: int, locality: int | None) -> Basis:
+        """An orbit of words is a multiset of letters, which can be indexed directly."""
+        letters, qubits = 4**copies - 1, self.on_copies(copies).qubits
+
+        def element(index: int) -> Operator:
+            chosen = counting.multiset_at(letters, index)
+            sites = chosen + [0] * (self.n - len(chosen))
+            word = [[letter >> 2 * copy & 3 for letter in sites] for copy in range(copies)]
+            seed = Terms.single(np.array(word, np.uint8))
+            label = f"mean of the orbit of {seed.strings()[0]}"
+            return Operator(qubits, label, lambda: self.known_twirl(seed, copies))
+
+        return Basis(qubits, counting.count_multisets(letters, locality or self.n), element)
+
+    def known_twirl(self, terms: Terms, copies: int) -> Terms:
+        """Shares each coefficient among all orders of its word's sites."""
+        letters = terms.words.reshape(-1, copies, self.n).swapaxes(1, 2)
+        kinds, sites = np.arange(4, dtype=np.uint8)[:, None], terms.words
+        if copies > 1:  # Numbers the kinds of site that occur, with the identity as 0.
+            listed = np.vstack([np.zeros(copies, np.uint8), letters.reshape(-1, copies)])
+            kinds, labels = sums.distinct(listed)
+            sites = labels[1:].reshape(-1, self.n).astype(np.min_scalar_type(len(kinds)))
+        multisets, members = sums.distinct(np.sort(sites, axis=1))
+        totals = np.zeros(len(multisets), terms.coefficients.dtype)
+        np.add.at(totals, members, terms.coefficients)
+        multisets, totals = Terms(multisets, totals).without_zeros(terms.norm())
+        sizes = [*map(counting.count_arrangements, multisets.tolist())]
+        sums.check_word_count(sum(sizes))
+        sites = np.concatenate([multisets[:0], *map(counting.arrangements, multisets)])
+        words = kinds[sites].swapaxes(1, 2).reshape(-1, copies * self.n)
+        return Terms(words, np.repeat(totals / sizes, np.array(sizes, int)))
+
     def _sample(self, rng: np.random.Generator) -> Element:
         return Element.from_permutation(rng.permutation(self.n).tolist())
 
 
-class Automorphisms(Group):
-    """The permutations of a graph's nodes that keep its edges, their weights and directions.
-
-    Args:
-        graph: A networkx graph, whose sorted nodes are the qubits and whose edges may carry a
-            "weight"; or an adjacency matrix. Different weights on the diagonal (self-loops) tell
-            kinds of node apart.
-    """
-
-    def __init__(self, graph: nx.Graph | np.ndarray) -> None:
-        if isinstance(graph, np.ndarray) and graph.imag.any():
-            raise ValueError("An adjacency matrix must be real.")
-        if isinstance(graph, nx.Graph):
-            graph = nx.to_numpy_array(graph, nodelist=sorted_nodes(graph))
-        adjacency = np.array(np.real(graph), float)
-        if adjacency.ndim != 2 or len(set(adjacency.shape)) != 1:
-            raise ValueError(f"An adjacency matrix must be square, got shape {adjacency.shape}.")
-        finite(adjacency, "An adjacency matrix")
-        super().__init__(len(adjacency))
-        adjacency.setflags(write=False)
-        self.adjacency = adjacency
-
-    @functools.cached_property
-    def unitaries(self) -> tuple[Element, ...]:
-        with task("Automorphisms", None):
-            return tuple(map(Element.from_permutation, _strong_generators(self.adjacency)))
-
-    @property
-    def edges(self) -> tuple[tuple[int, int], ...]:
-        linked = np.triu(abs(self.adjacency) + abs(self.adjacency.T), 1)
-        return tuple((a, b) for a, b in np.argwhere(linked).tolist())
-
-    def _json_dict_(self) -> dict[str, Any]:
-        return {"graph": self.adjacency}
-
-    def __repr__(self) -> str:
-        return f"Automorphisms(<graph of {self.n} nodes and {len(self.edges)} edges>)"
-
-
 def _rotation(n: int) -> Element:
     return Element.from_permutation([*range(1, n), 0])
-
-
-def _strong_generators(adjacency: np.ndarray) -> list[list[int]]:
-    """For each node, automorphisms that fix all earlier nodes and reach the rest of its orbit.
-
-    That takes at most n^2 / 2 isomorphism tests, however large the group is.
-    """
-    n = len(adjacency)
-    graph = nx.from_numpy_array(adjacency, create_using=nx.DiGraph)
-    distances = nx.floyd_warshall_numpy(graph, weight=None)
-    orbits = nx.utils.UnionFind(range(n))
-    generators = []
-    for node in reversed(range(n)):
-        source = _labels(distances, [*range(node), node])
-        for image in range(node + 1, n):
-            if orbits[image] == orbits[node]:
-                continue
-            pulse()
-            mapping = _isomorphism(graph, source, _labels(distances, [*range(node), image]))
-            if mapping is not None:
-                generators.append([mapping[qubit] for qubit in range(n)])
-                for pair in mapping.items():
-                    orbits.union(*pair)
-    return generators
-
-
-def _labels(distances: np.ndarray, pinned: Sequence[int]) -> list[bytes]:
-    """Each node's distances from the pinned nodes, which pins them and prunes the search."""
-    return [column.tobytes() for column in distances[pinned].T]
-
-
-def _isomorphism(graph: nx.DiGraph, source: list[bytes], target: list[bytes]) -> dict | None:
-    if collections.Counter(source) != collections.Counter(target):
-        return None
-    labelled = graph.copy(), graph.copy()
-    for copy, labels in zip(labelled, (source, target), strict=True):
-        for node, label in enumerate(labels):
-            copy.nodes[node]["label"] = label
-    matcher = nx.isomorphism.DiGraphMatcher(*labelled, dict.__eq__, dict.__eq__)
-    return next(matcher.isomorphisms_iter(), None)

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -13,14 +12,13 @@ import scipy.sparse.linalg
 from tfq_ginv import display, limits
 from tfq_ginv.groups import orbits
 from tfq_ginv.groups.base import Group, check_group, check_same_size
+from tfq_ginv.groups.bases import Basis, Operator, listed
 from tfq_ginv.groups.commutants import commutant
-from tfq_ginv.groups.continuous import Orthogonal, Unitary
 from tfq_ginv.groups.generated import Generated
 from tfq_ginv.groups.lie import LieAlgebra, orthogonal_complement
-from tfq_ginv.groups.spaces import Basis, Operator, listed
-from tfq_ginv.groups.twirling import asymmetric_part, project_onto, register, twirl_terms
+from tfq_ginv.groups.twirling import asymmetric_part, operator_qubits, twirl_terms
 from tfq_ginv.paulis import sums
-from tfq_ginv.paulis.sums import Terms
+from tfq_ginv.paulis.sums import OperatorLike, Terms
 from tfq_ginv.progress import mapped, task
 
 _TOLERANCE = 1e-7
@@ -63,6 +61,7 @@ def invariant_observables(
             groups, so that no combination of the result is.
         locality: As in `commutant`.
 
+    >>> from tfq_ginv.groups import Orthogonal, Unitary
     >>> len(invariant_observables([Orthogonal(2), Unitary(2)], copies=2))
     2
     >>> len(invariant_observables(Orthogonal(2), copies=2, excluding=Unitary(2)))
@@ -88,6 +87,7 @@ def vanishing_observables(
     Args:
         excluding: As in `invariant_observables`.
 
+    >>> from tfq_ginv.groups import Orthogonal, Unitary
     >>> [str(a.pauli_sum()) for a in vanishing_observables(Orthogonal(1), excluding=Unitary(1))]
     ['1.000*Y(q(0))']
     """
@@ -96,17 +96,17 @@ def vanishing_observables(
 
 
 def explain_invariance(
-    observable: Any, group: Group, copies: int = 1, *, progress: bool = True
+    observable: OperatorLike | Operator, group: Group, copies: int = 1, *, progress: bool = True
 ) -> Invariance:
     """Tests a Pauli sum, matrix or basis element against Propositions 1 and 2.
 
-    >>> import cirq
+    >>> from tfq_ginv.groups import Orthogonal
     >>> explain_invariance(cirq.Y(cirq.LineQubit(0)), Orthogonal(1)).proposition
     2
     """
     if isinstance(observable, Operator):
         observable = observable.pauli_sum()
-    qubits = register(observable, check_group(group).on_copies(copies))
+    qubits = operator_qubits(observable, check_group(group).on_copies(copies))
     terms = sums.as_terms(observable, qubits, "The observable").hermitian("The observable")
     with task("Invariance", None, progress):
         return _explained(terms, group, copies)
@@ -180,17 +180,12 @@ def _select(
 @functools.lru_cache(maxsize=8)
 def _algebra(group: Group) -> tuple[Callable[[Terms], Terms], bool | None]:
     """The projection onto the Lie algebra; and whether the identity is in, out or neither."""
-    if isinstance(group, Unitary):
-        return lambda terms: terms, True
-    if isinstance(group, Orthogonal):
-        return lambda t: Terms(t.words, t.coefficients * ((t.words == 2).sum(axis=1) % 2)), False
-    algebra = LieAlgebra(group)
-    solve = scipy.sparse.linalg.factorized((algebra.rows @ algebra.rows.T).tocsc())
-
-    def inside(terms: Terms) -> Terms:
-        return project_onto(terms, algebra.words, algebra.rows, solve)
-
-    overlap = inside(Terms.parse(["I" * group.n])).norm()
+    identity = Terms.parse(["I" * group.n])
+    inside: Callable = group.known_lie_part
+    if inside(identity) is None:
+        algebra = LieAlgebra(group)
+        inside = sums.projection(algebra.words, algebra.rows)
+    overlap = inside(identity).norm()
     holds_identity = overlap > 0.5 if min(overlap, abs(1 - overlap)) < _TOLERANCE else None
     return inside, holds_identity
 
@@ -206,12 +201,12 @@ def _holds_identity(group: Group) -> bool:
 
 
 def _vanishing(group: Group) -> Basis:
-    sums = orthogonal_complement(group) if _holds_identity(group) else LieAlgebra(group)
+    basis = orthogonal_complement(group) if _holds_identity(group) else LieAlgebra(group)
 
     def element(index: int) -> Operator:
-        return listed(group.qubits, Terms.from_pauli_sum(sums[index], group.qubits).hermitian("A"))
+        return listed(group.qubits, Terms.from_pauli_sum(basis[index], group.qubits).hermitian("A"))
 
-    return Basis(group.qubits, sums.dimension, element)
+    return Basis(group.qubits, basis.dimension, element)
 
 
 def _on_states(terms: Terms, group: Group) -> Terms:

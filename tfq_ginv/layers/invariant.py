@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import Group, Unitary, commutant
 from tfq_ginv.groups.base import check_group
-from tfq_ginv.groups.spaces import Basis
+from tfq_ginv.groups.bases import Basis
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import is_dicke
 from tfq_ginv.layers.keras_glue import keras

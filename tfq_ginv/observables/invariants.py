@@ -9,11 +9,11 @@ import cirq
 import numpy as np
 
 from tfq_ginv import limits
-from tfq_ginv.groups import Group, Symmetric, commutant
+from tfq_ginv.groups import Group, commutant
+from tfq_ginv.groups.bases import Basis
 from tfq_ginv.groups.commutants import SectorBasis
 from tfq_ginv.groups.counting import count_by_support
-from tfq_ginv.groups.diagrams import DIAGRAM_GROUPS, Diagram, DiagramBasis, as_permutation, expand
-from tfq_ginv.groups.spaces import Basis
+from tfq_ginv.groups.diagrams import Diagram, DiagramBasis, as_permutation, expand
 from tfq_ginv.observables.base import Observable, Setting
 from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.collective import CollectiveMoments
@@ -35,9 +35,9 @@ def commutant_readout(
     limits.require_at_most(
         basis.dimension, limits.TRAINED_INVARIANTS, "invariants to train", advice
     )
-    if isinstance(basis, DiagramBasis) and isinstance(group, DIAGRAM_GROUPS):
+    if isinstance(basis, DiagramBasis) and basis.copies == copies:
         return basis, _diagram_readout(basis)
-    if isinstance(group, Symmetric) and copies == 1:
+    if group.permutes_freely and copies == 1:
         sites = min(locality or group.n, group.n)
         if count_by_support(group.n, 3, sites) > _MAX_TERMS_IN_PLAN:
             return basis, [CollectiveMoments(sites)]

@@ -37,7 +37,7 @@ class PauliProducts(ChunkedObservable):
             self._parts = _AllWords(parts)
         else:
             qubits = cirq.LineQubit.range(n)
-            singles = [Terms(word[None], np.ones(1)).pauli_sum(qubits) for word in parts]
+            singles = [Terms.single(word).pauli_sum(qubits) for word in parts]
             self._parts = PauliSums(singles, qubits)
 
     def outputs(self, n: int) -> int:

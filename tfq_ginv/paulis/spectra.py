@@ -69,9 +69,11 @@ def eigenvalues(terms: Sum) -> np.ndarray:
     values = np.zeros(1)
     for part in parts.values():
         commuting = bitmasks.commute([term[:2] for term in part])
-        own = distinct(_commuting_eigenvalues(part) if commuting else _dense_eigenvalues(part))[0]
+        own = distinct_levels(
+            _commuting_eigenvalues(part) if commuting else _dense_eigenvalues(part)
+        )[0]
         limits.require_at_most(len(values) * len(own), 2**limits.COMMUTING_RANK, "eigenvalues")
-        values = distinct(np.add.outer(own, values).ravel())[0]
+        values = distinct_levels(np.add.outer(own, values).ravel())[0]
     return values
 
 
@@ -106,9 +108,11 @@ def _dense_eigenvalues(terms: list[Term]) -> np.ndarray:
     return np.linalg.eigvalsh(matrix)
 
 
-def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def distinct_levels(
+    values: np.ndarray, tolerance: float = 1e-12
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sorts values and merges those equal up to rounding: (distinct, order, first of each)."""
     order = np.argsort(values, kind="stable")
     ordered = values[order]
-    firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > 1e-12 * abs(ordered).max())
+    firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > tolerance * abs(ordered).max())
     return ordered[firsts], order, firsts

@@ -3,7 +3,6 @@
 import cmath
 import functools
 import numbers
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -106,27 +105,3 @@ def as_pauli_sum(operator: cirq.PauliSumLike, name: str) -> cirq.PauliSum:
     if not isinstance(operator, cirq.PauliSum | cirq.PauliString | int | float | complex):
         raise TypeError(f"{name} must be a cirq.PauliSum, but is a {type(operator).__name__}.")
     return cirq.PauliSum.wrap(operator)
-
-
-def commuting_groups(operators: Sequence[Spelled]) -> list[list[str]]:
-    """Splits the words of `operators` into groups that commute within themselves.
-
-    Words with the same letters (all XX, all ZXZ) stay together, so that a group keeps every
-    permutation and Pauli symmetry of the operators. Warns where that is impossible.
-    """
-    kinds: dict[str, list[str]] = {}
-    for word in dict.fromkeys(word for terms in operators for word, _ in terms):
-        kinds.setdefault("".join(sorted(word.replace("I", ""))), []).append(word)
-    pieces = []
-    for letters, words in kinds.items():
-        if words_commute(tuple(words)):
-            pieces.append(words)
-        else:
-            warnings.warn(
-                f"The {letters} terms do not commute with each other, so splitting them into gates "
-                "may break a symmetry of the Hamiltonian. Exact evolution keeps it.",
-                stacklevel=3,
-            )
-            pieces += [[word] for word in words]
-    parts = bitmasks.commuting_parts([[*map(bitmasks.masks, piece)] for piece in pieces])
-    return [[word for index in part for word in pieces[index]] for part in parts]

@@ -6,13 +6,14 @@ a phase. Arrays suit sums of many thousands of words; `bitmasks` handles one wor
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import cirq
 import numpy as np
 import numpy.typing as npt
 import scipy.sparse
+import scipy.sparse.linalg
 import sympy
 
 from tfq_ginv import limits
@@ -40,6 +41,10 @@ class Terms(NamedTuple):
         """The plain sum of words such as "XIZ"."""
         letters = np.array([["IXYZ".index(letter) for letter in word] for word in words], np.uint8)
         return cls(letters, np.ones(len(letters)))
+
+    @classmethod
+    def single(cls, word: np.ndarray) -> "Terms":
+        return cls(word.reshape(1, -1), np.ones(1))
 
     @classmethod
     def from_pauli_sum(cls, operator: cirq.PauliSumLike, qubits: Sequence[cirq.Qid]) -> "Terms":
@@ -89,6 +94,14 @@ class Terms(NamedTuple):
     def norm(self) -> float:
         """The Hilbert-Schmidt norm, scaled so that a word has norm 1."""
         return float(np.linalg.norm(self.coefficients))
+
+    def strength(self) -> float:
+        """The largest size of a coefficient that is not the identity's, or else 1."""
+        return abs(self.traceless().coefficients).max(initial=0) or 1.0
+
+    def traceless(self) -> "Terms":
+        kept = self.words.any(axis=1)
+        return Terms(self.words[kept], self.coefficients[kept])
 
     def scaled(self, factor: complex) -> "Terms":
         return Terms(self.words, self.coefficients * factor)
@@ -170,6 +183,12 @@ def commutator(left: Terms, right: Terms) -> Terms:
     return combine(commutators(left, right.words), right.coefficients)
 
 
+def all_commute(first: Sequence[Terms], second: Sequence[Terms]) -> bool:
+    """Whether each Hermitian operator of `first` commutes with each of `second`."""
+    pairs = itertools.product(first, second)
+    return all(commutator(a, b).norm() <= 1e-9 * a.norm() * b.norm() for a, b in pairs)
+
+
 def combine(images: tuple[np.ndarray, Terms], weights: np.ndarray) -> Terms:
     """Adds up the images of words under a linear map, given each word's weight."""
     sources, (words, coefficients) = images
@@ -189,6 +208,21 @@ def independent(operators: Sequence[Terms]) -> list[int]:
             row = residual[index, linked]
             residual[np.ix_(linked, linked)] -= np.outer(row, row) / residual[index, index]
     return kept
+
+
+def projection(words: np.ndarray, rows: scipy.sparse.csr_array) -> Callable[[Terms], Terms]:
+    """The orthogonal projection onto the span of independent real `rows` over `words`."""
+    solve = scipy.sparse.linalg.factorized((rows @ rows.T).tocsc())
+
+    def project(terms: Terms) -> Terms:
+        _, stacked = stack([Terms(words, np.zeros(len(words))), terms])
+        overlaps = rows @ stacked[[1], : len(words)].toarray()[0]
+        weights = solve(overlaps.real)
+        if np.iscomplexobj(overlaps):
+            weights = weights + 1j * solve(overlaps.imag)
+        return Terms(words, rows.T @ weights).without_zeros(terms.norm())
+
+    return project
 
 
 def words_on(sites: int, n: int, copies: int) -> np.ndarray:

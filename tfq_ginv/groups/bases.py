@@ -115,6 +115,6 @@ class Basis(Sequence):
 
 def listed(qubits: Sequence[cirq.Qid], terms: Terms) -> Operator:
     """The operator of `terms`, scaled so that the sizes of its coefficients add up to 1."""
-    first, others = Terms(terms.words[:1], np.ones(1)).strings()[0], len(terms.words) - 1
+    first, others = Terms.single(terms.words[0]).strings()[0], len(terms.words) - 1
     label = f"{first} and {display.counted(others, 'other word')}" if others else first
     return Operator(qubits, label, lambda: terms.scaled(1 / abs(terms.coefficients).sum()))
