@@ -34,8 +34,8 @@ def test_an_observable_that_breaks_the_symmetry_is_refused(group, readout):
     with pytest.raises(ValueError, match="breaks the symmetry"):
         Equivariant(group, 1, readout)
     if group.n <= 4:
+        layer = Equivariant(group, 1, readout, strict=False)
         with pytest.raises(AssertionError, match="not invariant"):
-            layer = Equivariant(group, 1, readout, strict=False)
             tg.testing.assert_invariant(layer, group, states(group.n))
 
 

@@ -129,8 +129,8 @@ def test_many_copies_of_many_qubits_cost_one_copy():
 )
 def test_equivariant_layers_then_an_invariant_one_are_invariant(group):
     layers = [
-        Equivariant(group, 1, seed=0),
-        Equivariant(group, 2, seed=1),
+        Equivariant(group, 1, strict=False, seed=0),  # Some of the commutants are abelian.
+        Equivariant(group, 2, strict=False, seed=1),
         Invariant(group, seed=2),
     ]
     states = pure(group.n).astype(np.complex64)
@@ -146,7 +146,7 @@ def test_equivariant_layers_then_an_invariant_one_are_invariant(group):
 def test_equivariant_on_copies_is_its_circuit_on_the_tensor_power():
     group = groups.LocalUnitary(2)
     joint = group.on_copies(2)
-    layer = Equivariant(group, 1, copies=2, dtype="float64", seed=0)
+    layer = Equivariant(group, 1, copies=2, strict=False, dtype="float64", seed=0)
     unitary = cirq.resolve_parameters(layer.circuit, layer.symbol_values()).unitary()
     states = tf.constant(pure(2))
     with tf.GradientTape(persistent=True) as tape:
@@ -162,7 +162,9 @@ def test_equivariant_on_copies_is_its_circuit_on_the_tensor_power():
     np.testing.assert_allclose(layer(mixed(2)), expected, atol=1e-9)
 
     readout = groups.twirl(cirq.Z(Q[0]) * cirq.Z(Q[2]), joint)
-    assert_invariant(Equivariant(group, 1, readout, copies=2), group, mixed(2), samples=2)
+    assert_invariant(
+        Equivariant(group, 1, readout, copies=2, strict=False), group, mixed(2), samples=2
+    )
     with pytest.raises(ValueError, match="breaks the symmetry"):
         Equivariant(group, 1, cirq.Z(Q[2]), copies=2)
     broken = Equivariant(group, 1, cirq.Z(Q[2]), copies=2, strict=False)
@@ -232,7 +234,7 @@ def test_circuits_as_data_on_other_qubits():
 def test_training_and_saving(group, tmp_path):
     states = pure(2, 16).astype(np.complex64)
     targets = Invariant(group, 2, seed=5)(states)
-    layers = [Equivariant(group, 1, seed=0), Invariant(group, 2, seed=0)]
+    layers = [Equivariant(group, 1, strict=False, seed=0), Invariant(group, 2, seed=0)]
     model = keras.Sequential([keras.Input((4,), dtype="complex64"), *layers])
     model.compile(keras.optimizers.Adam(0.05), "mse")
     before = np.mean(np.square(model(states) - targets))

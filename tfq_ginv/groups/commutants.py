@@ -44,6 +44,7 @@ def commutant(
             where site j is qubit j of every copy. U(d) and O(d) have no sites and ignore it.
         numerical: Ignores all structure.
 
+    >>> from tfq_ginv.groups import Symmetric
     >>> len(commutant(Symmetric(30)))
     5456
     >>> print(commutant(Symmetric(2))[1].pauli_sum())

@@ -109,6 +109,8 @@ class Equivariant(GroupLayer):
         if operators and not keeps_span(operators, joint):
             raise self._broken_symmetry()
         self._check_observables(mixed=self.noise is not None)
+        if self.noise is not None:  # It need not commute with what the generators do.
+            return
         if self.readout is None and are_central(generators, joint):
             raise ValueError(
                 f"The generators commute with every invariant of {joint!r}, so the weights can "
