@@ -86,4 +86,6 @@ def test_bad_studies_are_refused():
     with pytest.raises(ValueError, match="one or more"):
         study(cirq.depolarize, [])
     with pytest.raises(ValueError, match="give it a readout"):
-        symmetry_breaking(lambda _: tg.layers.Equivariant(GROUP, 1), GROUP, STATES, [0])
+        symmetry_breaking(
+            lambda _: tg.layers.Equivariant(GROUP, 1, strict=False), GROUP, STATES, [0]
+        )
