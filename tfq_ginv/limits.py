@@ -79,6 +79,10 @@ EXPORTED_DICKE_STEPS = 2500  # qubits times the most ones
 NESTING_DEPTH = 150
 STORED_MATRIX_SIDE = 1024
 STORED_PRECISION_BITS = 4096
+STORED_OPERATIONS = 10**7  # in a circuit whose repeated parts are written out
+STORED_SIZE = 10**7  # the product of an object's qubits, copies, depth, steps and units
+STORED_IDS = 10_000  # that a repeated circuit makes up for its repetitions
+STORED_ORDER = 10_000  # of a power, factorial or polynomial in an expression
 
 # joblib counts the cores that a container's quota and the process's affinity leave.
 THREADS = int(os.environ.get("NUMBA_NUM_THREADS") or joblib.cpu_count())

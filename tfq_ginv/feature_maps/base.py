@@ -4,7 +4,7 @@ import abc
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import cirq
 import numpy as np
@@ -15,6 +15,7 @@ from tfq_ginv import display, engine, limits
 from tfq_ginv.checks import finite_reals
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.progress import task
+from tfq_ginv.values import Copied, Storable
 
 SymbolValues: TypeAlias = Mapping[str, float] | Mapping[sympy.Symbol, float]
 
@@ -22,7 +23,7 @@ _MOST_REMEMBERED = 2**14
 _MOST_DRAWN = 200  # operations
 
 
-class FeatureMap(abc.ABC):
+class FeatureMap(Storable, abc.ABC):
     """x -> |psi(x)>, in double precision.
 
     x is real [batch, num_features], or [batch] for one feature. `circuit` is None unless one
@@ -93,9 +94,6 @@ class FeatureMap(abc.ABC):
     def _point(self, x: ArrayLike) -> np.ndarray:
         return self.check(np.reshape(x, (1, -1)))[0]
 
-    def _json_dict_(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
     def __repr__(self) -> str:
         features = display.counted(self.num_features, "feature")
         return f"<{type(self).__name__}: {features} on {display.counted(self.n, 'qubit')}>"
@@ -128,7 +126,8 @@ class CircuitMap(FeatureMap):
     array([[0.707, 0.707]])
     """
 
-    circuit: cirq.Circuit
+    circuit = Copied[cirq.Circuit]()
+    weights = Copied[dict[str, float]]()
 
     def __init__(
         self,

@@ -1,11 +1,12 @@
 """The Cirq protocols that our gates share."""
 
-import abc
 from functools import cached_property
 from typing import Any
 
 import cirq
 from cirq._compat import proper_repr
+
+from tfq_ginv.values import argument_names, arguments_of
 
 _MAX_LABEL = 60
 
@@ -13,9 +14,9 @@ _MAX_LABEL = 60
 class ValueGate(cirq.Gate):
     """An immutable gate whose equality, hash and repr follow from its constructor's arguments."""
 
-    @abc.abstractmethod
     def _json_dict_(self) -> dict[str, Any]:
         """The constructor's keyword arguments."""
+        return arguments_of(self, argument_names(type(self)))
 
     @classmethod
     def _json_namespace_(cls) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 import cirq
 
+from tfq_ginv.values import detached
+
 from .base import ValueGate
 
 
@@ -17,15 +19,12 @@ class CompositeGate(ValueGate):
     def __init__(
         self, circuit: cirq.AbstractCircuit, qid_shape: Sequence[int], name: str = "Composite"
     ) -> None:
-        self.circuit = circuit.freeze()
+        self.circuit = detached(circuit)
         self.qid_shape = tuple(qid_shape)
         self.name = str(name)
         self._wires = cirq.LineQid.for_qid_shape(self.qid_shape)
         if stray := self.circuit.all_qubits() - set(self._wires):
             raise ValueError(f"The circuit acts on {sorted(stray)}, outside {self._wires}.")
-
-    def _json_dict_(self) -> dict[str, Any]:
-        return {"circuit": self.circuit, "qid_shape": self.qid_shape, "name": self.name}
 
     def _qid_shape_(self) -> tuple[int, ...]:
         return self.qid_shape

@@ -92,9 +92,6 @@ class PauliEvolution(ValueGate):
         terms = list(zip(self.words, self.coefficients, strict=True))
         return [term for term in terms if term[1] != 0] or terms[:1]
 
-    def _json_dict_(self) -> dict[str, Any]:
-        return {"words": self.words, "coefficients": self.coefficients, "time": self.time}
-
     def _num_qubits_(self) -> int:
         return len(self.words[0])
 

@@ -63,14 +63,6 @@ class ProductFormula(ValueGate):
         self.parameters = tuple(as_real(parameter, "A parameter") for parameter in parameters)
         self.schedule = _as_schedule(schedule, len(self.generators), len(self.parameters))
 
-    def _json_dict_(self) -> dict[str, Any]:
-        return {
-            "generators": self.generators,
-            "factors": self.factors,
-            "schedule": self.schedule,
-            "parameters": self.parameters,
-        }
-
     @cached_property
     def _value(self) -> tuple:
         return self.generators, self.factors, self.schedule.tobytes(), self.parameters

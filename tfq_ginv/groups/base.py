@@ -18,6 +18,7 @@ from tfq_ginv.groups import finite
 from tfq_ginv.groups.bases import Basis
 from tfq_ginv.groups.elements import Element, evolution
 from tfq_ginv.paulis.sums import Terms, add
+from tfq_ginv.values import Storable
 
 Seed: TypeAlias = int | np.random.Generator | None
 Qubits: TypeAlias = int | Sequence[cirq.Qid]
@@ -27,7 +28,7 @@ _WALK_ROUNDS = 32
 _GENERIC_TIME = (math.sqrt(5) - 1) / 2
 
 
-class Group:
+class Group(Storable):
     """A compact group of unitaries on n qubits. Groups are immutable and hashable.
 
     A subclass gives `unitaries`, `lie_terms` or both, and its constructor's arguments. It may
@@ -202,10 +203,6 @@ class Group:
     def _key(self) -> tuple:
         lie = tuple(array.tobytes() for terms in self.lie_terms for array in terms)
         return type(self), self.qubits, self.edges, self.unitaries, lie
-
-    def __getstate__(self) -> dict[str, object]:
-        # A copy of one of sympy's permutation groups lacks most of its attributes.
-        return {name: value for name, value in vars(self).items() if name != "_permutation_group"}
 
     def __eq__(self, other: object) -> bool:
         return self._key == other._key if isinstance(other, Group) else NotImplemented

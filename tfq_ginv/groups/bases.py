@@ -14,6 +14,7 @@ import numpy as np
 
 from tfq_ginv import display, limits
 from tfq_ginv.paulis.sums import Terms
+from tfq_ginv.values import state_with_closures
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -28,6 +29,8 @@ class Operator:
     qubits: Sequence[cirq.Qid]
     label: str
     build: Callable[[], Terms]
+
+    __getstate__ = state_with_closures
 
     @functools.cached_property
     def terms(self) -> Terms:
@@ -73,6 +76,8 @@ class Basis(Sequence):
     @staticmethod
     def of(qubits: Sequence[cirq.Qid], operators: Sequence[Terms]) -> "Basis":
         return Basis(qubits, len(operators), lambda index: listed(qubits, operators[index]))
+
+    __getstate__ = state_with_closures
 
     def __len__(self) -> int:
         if self.dimension > sys.maxsize:

@@ -18,6 +18,7 @@ from tfq_ginv.paulis import masks
 from tfq_ginv.paulis.dense import as_matrix, matrix_on
 from tfq_ginv.paulis.spectra import distinct_levels
 from tfq_ginv.paulis.sums import OperatorLike, Terms, as_terms
+from tfq_ginv.values import detached
 
 _UNITARITY_TOLERANCE = 1e-6
 _PRODUCT_ROUNDS = 8
@@ -48,7 +49,7 @@ class Generated(Group):
         lie_generators: Iterable[OperatorLike] = (),
         qubits: Qubits | None = None,
     ) -> None:
-        unitaries = _as_list(unitaries, "unitaries")
+        unitaries = detached(_as_list(unitaries, "unitaries"), frozen=False)
         lie_generators = _as_list(lie_generators, "lie_generators")
         super().__init__(_qubits_of(unitaries + lie_generators) if qubits is None else qubits)
         given = [_as_element(v, self.qubits, f"unitaries[{i}]") for i, v in enumerate(unitaries)]
@@ -57,7 +58,9 @@ class Generated(Group):
             _as_hermitian(generator, self.qubits, f"lie_generators[{index}]")
             for index, generator in enumerate(lie_generators)
         )
-        self.lie_terms = tuple(terms for terms in hermitian if len(terms.words))
+        self.lie_terms = tuple(
+            Terms(*map(detached, terms)) for terms in hermitian if len(terms.words)
+        )
 
     def _json_dict_(self) -> dict[str, object]:
         return {

@@ -16,42 +16,14 @@ from tfq_ginv.backends.options import Estimated, Options
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.engine.methods.base import Cost
 from tfq_ginv.engine.noisy import EXACT_QUBITS
-from tfq_ginv.engine.readouts import pauli_sums
+from tfq_ginv.layers import guards, registers
+from tfq_ginv.layers.arguments import as_qubits
 from tfq_ginv.layers.bridges.tensorflow import evaluate
 from tfq_ginv.layers.display import blueprint_html
 from tfq_ginv.layers.estimation import Randomness, estimate
 from tfq_ginv.layers.feeds import Feed
-from tfq_ginv.layers.keras_glue import KerasLayer, keras, refuse_other_keras
+from tfq_ginv.layers.keras_glue import KerasLayer, keras
 from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
-from tfq_ginv.measurement.quantum_data import REAL_DATA
-from tfq_ginv.observables.base import Observable
-
-
-def as_readout(readout: Any) -> tuple[cirq.PauliSum | Observable, ...]:
-    """One Pauli sum or observable, or a list of them, checked."""
-    items = readout if isinstance(readout, list | tuple) and readout else [readout]
-    return tuple(item if isinstance(item, Observable) else pauli_sums(item)[0] for item in items)
-
-
-def as_qubits(qubits: Any, name: str = "qubits") -> tuple[cirq.Qid, ...] | None:
-    """Distinct Cirq qubits, from them or from a number of line qubits."""
-    if qubits is None:
-        return None
-    listed = cirq.LineQubit.range(qubits) if isinstance(qubits, int | np.integer) else qubits
-    found: tuple[Any, ...] = tuple(listed) if np.iterable(listed) else (None,)
-    if not all(isinstance(qubit, cirq.Qid) for qubit in found):
-        raise TypeError(f"`{name}` must be a number or Cirq's qubits, but is {qubits!r}.")
-    if not found or len(set(found)) < len(found):
-        raise ValueError(f"`{name}` must be one or more distinct qubits, but is {qubits!r}.")
-    return found
-
-
-def used_qubits(circuit: Any, readout: Sequence[Any] | None) -> list[cirq.Qid]:
-    """The sorted qubits of a user's circuit and of the Pauli sums among the readouts."""
-    if not isinstance(circuit, cirq.AbstractCircuit):
-        raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
-    read = [item.qubits for item in readout or () if isinstance(item, cirq.PauliSum)]
-    return sorted(circuit.all_qubits().union(*read))
 
 
 class QuantumLayer(KerasLayer):
@@ -244,13 +216,10 @@ class QuantumLayer(KerasLayer):
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        refuse_other_keras()
-        data = self.feed.split(inputs)[0]
-        if "KerasTensor" in type(data).__name__:
-            dtype = tf.as_dtype(data.dtype)
-            if not (dtype == tf.string if len(data.shape) == 1 else dtype.is_complex):
-                raise TypeError(REAL_DATA.format(dtype=dtype.name))
-        return super().__call__(inputs, *args, **kwargs)
+        guards.check_call(self.feed.split(inputs)[0])
+        outputs = super().__call__(inputs, *args, **kwargs)
+        guards.refuse_cast_to_real(outputs, self.name)
+        return registers.carry_names(self, inputs, outputs)
 
     @tf.autograph.experimental.do_not_convert
     def call(self, inputs: Any, training: bool | None = None) -> Any:

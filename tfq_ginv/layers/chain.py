@@ -9,6 +9,8 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv.layers import registers
+from tfq_ginv.layers.arguments import Backend
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import Feed, GraphFeed
 from tfq_ginv.layers.keras_glue import WEIGHT_OPTIONS, keras
@@ -19,7 +21,8 @@ class Chain(QuantumLayer):
     """Quantum layers joined into one circuit and one plan, with no state stored in between.
 
     It computes what stacking the layers does, and shares their weights. Qubits are matched by
-    position. The features are those of all the layers, by name, in order of first appearance.
+    position, so layers that name a qubit in common must list the same qubits in the same order.
+    The features are those of all the layers, by name, in order of first appearance.
     Where two layers use one name for their weights, the chain calls them "layer_name/name".
 
     Args:
@@ -32,9 +35,9 @@ class Chain(QuantumLayer):
     def __init__(
         self,
         layers: Sequence[QuantumLayer],
-        backend: Any = "native",
+        backend: Backend = "native",
         repetitions: int | None = None,
-        noise: Any = None,
+        noise: cirq.NOISE_MODEL_LIKE = None,
         **kwargs: Any,
     ) -> None:
         layers = list(layers)
@@ -69,7 +72,7 @@ class Chain(QuantumLayer):
         if sized and not graph:
             self.set_size(len(self.qubits or sized[0].source or sized[0].qubits))
 
-    def _parts(self, n: Any) -> list[Blueprint]:
+    def _parts(self, n: int | None) -> list[Blueprint]:
         """Each layer's blueprint, at the size of the state that reaches it."""
         parts: list[Blueprint] = []
         for layer in self.layers:
@@ -88,8 +91,9 @@ class Chain(QuantumLayer):
             n = len(part.qubits)
         return parts
 
-    def blueprint_for(self, n: Any) -> Blueprint:
+    def blueprint_for(self, n: int | None) -> Blueprint:
         parts = self._parts(n)
+        registers.follow(self, ())
         qubits = tuple(self.qubits or parts[0].source or parts[0].qubits)
         joined = Blueprint(qubits)
         for part, names in zip(parts, self._names(), strict=True):
@@ -151,17 +155,25 @@ class Chain(QuantumLayer):
             return outputs
         return tf.cast(last.finish(tf.cast(outputs, last.dtype), operands), self.dtype)
 
+    def _live_arguments(self) -> dict[str, Any]:
+        return super()._live_arguments() | {"layers": list(self.layers)}
+
     def get_config(self) -> dict[str, Any]:
         distinct = list(dict.fromkeys(self.layers))
-        return super().get_config() | {
-            "layers": [keras.utils.serialize_keras_object(layer) for layer in distinct],
-            "order": [distinct.index(layer) for layer in self.layers],
-        }
+        # Keras marks a shared layer only on meeting it again, too late for a nested first use.
+        stored = [
+            {"shared_object_id": id(layer), **keras.utils.serialize_keras_object(layer)}
+            for layer in distinct
+        ]
+        order = [distinct.index(layer) for layer in self.layers]
+        return super().get_config() | {"layers": stored, "order": order}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> QuantumLayer:
         rest = dict(config)
-        distinct = [keras.utils.deserialize_keras_object(layer) for layer in rest.pop("layers")]
+        # The chain builds its layers: alone, one that takes its size from the chain could not be.
+        unbuilt = [{k: v for k, v in one.items() if k != "build_config"} for one in rest["layers"]]
+        distinct = [keras.utils.deserialize_keras_object(layer) for layer in unbuilt]
         layers = [distinct[index] for index in rest.pop("order")]
         return super().from_config(rest | {"layers": layers})
 

@@ -7,9 +7,11 @@ import cirq
 import sympy
 
 from tfq_ginv.engine.program import symbol_names
-from tfq_ginv.layers.base import QuantumLayer, as_readout, used_qubits
+from tfq_ginv.layers.arguments import Backend, Readout, as_readout, used_qubits
+from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import Feed
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.values import detached
 
 Features: TypeAlias = Sequence[sympy.Symbol | str] | sympy.Symbol | str
 
@@ -18,12 +20,16 @@ class CircuitLayer(QuantumLayer):
     """A layer whose circuit is known at once. Without a readout it outputs the state."""
 
     def __init__(
-        self, circuit: cirq.AbstractCircuit, readout: Any, features: Features, **kwargs: Any
+        self,
+        circuit: cirq.AbstractCircuit,
+        readout: Readout | None,
+        features: Features,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.readout = None if readout is None else as_readout(readout)
         used = used_qubits(circuit, self.readout)
-        self._circuit = circuit.freeze()
+        self._circuit = detached(circuit)
         self.features = symbol_names(features)
         if unknown := sorted(set(self.features) - cirq.parameter_names(self._circuit)):
             raise ValueError(f"Unknown symbols {unknown} in `features`: the circuit has none such.")
@@ -58,11 +64,11 @@ class PQC(CircuitLayer):
     def __init__(
         self,
         circuit: cirq.AbstractCircuit,
-        readout: Any,
+        readout: Readout,
         features: Features = (),
-        backend: Any = "native",
+        backend: Backend = "native",
         repetitions: int | None = None,
-        noise: Any = None,
+        noise: cirq.NOISE_MODEL_LIKE = None,
         **kwargs: Any,
     ) -> None:
         options = {"backend": backend, "repetitions": repetitions, "noise": noise}

@@ -12,7 +12,7 @@ from tfq_ginv.groups import Group
 from tfq_ginv.groups.base import check_group
 from tfq_ginv.groups.commutants import are_central
 from tfq_ginv.groups.twirling import keeps_span, operator_qubits
-from tfq_ginv.layers.base import as_readout
+from tfq_ginv.layers.arguments import as_readout
 from tfq_ginv.layers.invariant import GroupLayer
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint

@@ -13,9 +13,11 @@ import numpy as np
 from tfq_ginv import engine
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.measurements import bell_basis
-from tfq_ginv.layers.base import QuantumLayer, as_qubits, as_readout, used_qubits
+from tfq_ginv.layers.arguments import Readout, as_qubits, as_readout, used_qubits
+from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.values import detached
 
 
 class JointLayer(QuantumLayer):
@@ -24,7 +26,7 @@ class JointLayer(QuantumLayer):
     def __init__(
         self,
         circuit: cirq.AbstractCircuit,
-        readout: Any,
+        readout: Readout,
         copies: int,
         ancillas: int,
         *,
@@ -34,7 +36,7 @@ class JointLayer(QuantumLayer):
         super().__init__(**kwargs)
         self.readout = as_readout(readout)
         used = used_qubits(circuit, self.readout)
-        self._circuit = circuit.freeze()
+        self._circuit = detached(circuit)
         self.copies = positive_integer(copies, "copies")
         self.ancillas = ancillas and positive_integer(ancillas, "ancillas")
         self.register = as_qubits(register, "register") or tuple(used)
@@ -76,7 +78,7 @@ class MultiCopy(JointLayer):
     def __init__(
         self,
         circuit: cirq.AbstractCircuit,
-        readout: Any,
+        readout: Readout,
         copies: int = 2,
         ancillas: int = 0,
         **kwargs: Any,
@@ -91,7 +93,9 @@ class AncillaTest(JointLayer):
     readout is Z on it by default.
     """
 
-    def __init__(self, circuit: cirq.AbstractCircuit, readout: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self, circuit: cirq.AbstractCircuit, readout: Readout | None = None, **kwargs: Any
+    ) -> None:
         if readout is None:
             readout = cirq.Z((kwargs.get("register") or used_qubits(circuit, None))[0])
         super().__init__(circuit, readout, 2, 1, **kwargs)
@@ -116,7 +120,7 @@ class Dynamics(JointLayer):
     def __init__(
         self,
         circuit: cirq.AbstractCircuit,
-        readout: Any,
+        readout: Readout,
         initial_state: cirq.AbstractCircuit | np.ndarray | None = None,
         **kwargs: Any,
     ) -> None:

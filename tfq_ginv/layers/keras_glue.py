@@ -1,8 +1,7 @@
 """What Keras asks of a layer, in Keras 3 and in tf_keras: its configuration and output shapes."""
 
-import inspect
+import functools
 import json
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,20 +9,37 @@ import tensorflow as tf
 
 from tfq_ginv import serialization
 from tfq_ginv.layers.feeds import map_shapes
+from tfq_ginv.serialization.declared import check_arguments
+from tfq_ginv.values import argument_names, arguments_of, detached, is_ours
 
 keras = tf.keras
 
 WEIGHT_OPTIONS = ("initializer", "regularizer", "constraint")
-_OTHER_KERAS = "tf_keras" if keras.layers.Layer.__module__.startswith("keras.") else "keras"
 
 
 class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
-    """A layer that is saved from the attributes named like its constructor's arguments."""
+    """A layer that is saved from the attributes named like its constructor's arguments.
+
+    Those attributes are copies of what was assigned. A subclass needs no registration.
+    """
+
+    # Whether the layer comes from a file that was written before qubits' names were compared.
+    ignores_names = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("tfq_ginv."):
-            keras.utils.register_keras_serializable("tfq_ginv")(cls)
+        package = "tfq_ginv" if is_ours(cls) else "Custom"
+        namesake = keras.utils.get_custom_objects().get(f"{package}>{cls.__name__}", cls)
+        if namesake.__module__ != cls.__module__:
+            package = cls.__module__
+        keras.utils.register_keras_serializable(package)(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        layer = super().__new__(cls, *args, **kwargs)
+        # An argument of a base class that was not passed is the default, or the subclass's choice.
+        names = {*argument_names(cls), *kwargs} & _reachable_arguments(cls)
+        vars(layer)["_argument_names"] = tuple(sorted(names))
+        return layer
 
     def __init__(
         self,
@@ -33,11 +49,18 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
         constraint: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{**kwargs, "autocast": False})
+        # Under a mixed policy, the layer computes in the precision of the weights.
+        dtype = keras.layers.Layer(dtype=kwargs.get("dtype"), name="policy").dtype
+        super().__init__(**kwargs | {"autocast": False, "dtype": dtype})
         self.initializer = initializer and keras.initializers.get(initializer)
         self.regularizer = keras.regularizers.get(regularizer)
         self.constraint = keras.constraints.get(constraint)
         self.supports_jit = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _reachable_arguments(type(self)):
+            value = detached(_plain(value), frozen=is_ours(type(self)))
+        super().__setattr__(name, value)
 
     def new_weight(self, name: str, shape: tuple[int, ...], default_initializer: Any) -> Any:
         return self.add_weight(
@@ -68,42 +91,76 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
         return function.get_concrete_function(specs).structured_outputs
 
     def _stored_arguments(self) -> dict[str, Any]:
-        return {name: _plain(getattr(self, name)) for name in _argument_names(type(self))}
+        return _plain(arguments_of(self, self._argument_names))
 
     @staticmethod
     def _restored_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
         return arguments
 
+    def _keras_options(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in WEIGHT_OPTIONS}
+        return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype, **own}
+
     def get_config(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "trainable": self.trainable,
-            "dtype": self.dtype,
-            **{
-                name: keras.utils.serialize_keras_object(getattr(self, name))
-                for name in WEIGHT_OPTIONS
-            },
-            # One string, so that Keras does not walk, or interpret, a circuit's many parts.
-            "arguments": json.dumps(serialization.encode(self._stored_arguments())),
-        }
+        options = self._keras_options()
+        for name in WEIGHT_OPTIONS:
+            options[name] = keras.utils.serialize_keras_object(options[name])
+        # One string, so that Keras does not walk, or interpret, a circuit's many parts.
+        arguments = json.dumps(serialization.encode(dict(sorted(self._stored_arguments().items()))))
+        return options | {"arguments": arguments, "ignores_names": self.ignores_names}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Any:
-        rest = {key: value for key, value in config.items() if key != "arguments"}
-        arguments = serialization.decode(json.loads(config["arguments"]))
+        rest = dict(config)
+        arguments = serialization.decode(json.loads(rest.pop("arguments")))
         if not isinstance(arguments, dict):
             raise ValueError(f"The saved {cls.__name__} is damaged: its arguments have no names.")
-        return cls(**cls._restored_arguments(arguments), **rest)
+        ignores_names = bool(rest.pop("ignores_names", True))
+        # The rest is plain JSON, which may name an argument too.
+        plain = {name: rest[name] for name in rest.keys() & _reachable_arguments(cls)}
+        check_arguments(cls, arguments | plain)
+        return cls._made(cls._restored_arguments(arguments) | rest, ignores_names=ignores_names)
+
+    @classmethod
+    def _made(cls, arguments: dict[str, Any], *, ignores_names: bool) -> Any:
+        layer = cls.__new__(cls, **arguments)
+        vars(layer)["ignores_names"] = ignores_names
+        layer.__init__(**arguments)
+        return layer
+
+    def _live_arguments(self) -> dict[str, Any]:
+        return _plain(self._stored_arguments()) | self._keras_options()
+
+    def __reduce__(self) -> tuple:
+        """Chains that are copied together still share their layers."""
+        built = _plain(self.get_build_config()) if self.built else None
+        state = self._size, built, self.get_weights()
+        return _rebuilt, (type(self), self._live_arguments(), self.ignores_names, *state)
 
 
-def _argument_names(cls: type) -> list[str]:
-    """The named arguments of the constructors that a call of `cls` can reach."""
+def _rebuilt(
+    cls: type[KerasLayer],
+    arguments: dict[str, Any],
+    ignores_names: bool,
+    size: int | None,
+    built: dict[str, Any] | None,
+    weights: list,
+) -> KerasLayer:
+    layer = cls._made(arguments, ignores_names=ignores_names)
+    if size is not None:
+        layer.set_size(size)
+    if built:
+        layer.build_from_config(built)
+    layer.set_weights(weights)
+    return layer
+
+
+@functools.cache
+def _reachable_arguments(cls: type) -> frozenset[str]:
+    """The arguments of all the constructors that a call of `cls` can reach, but Keras's own."""
     own = [base for base in cls.__mro__ if issubclass(base, KerasLayer)]
-    names = [*inspect.signature(own[0].__init__).parameters]
-    for base in own[1:]:
-        parameters = inspect.signature(base.__init__).parameters.values()
-        names += [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
-    return sorted(set(names) - {"self", "kwargs", "layers", *WEIGHT_OPTIONS})
+    names = {name for base in own for name in argument_names(base)}
+    return frozenset(names - {"layers", "name", "dtype", "trainable", *WEIGHT_OPTIONS})
 
 
 def _plain(value: Any) -> Any:
@@ -111,16 +168,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return (tuple if isinstance(value, tuple) else list)(map(_plain, value))
     return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
-
-
-def refuse_other_keras() -> None:
-    """A model of the other Keras would run this layer, but never see or train its weights."""
-    frame = inspect.currentframe() if _OTHER_KERAS in sys.modules else None
-    while frame := frame and frame.f_back:
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package == _OTHER_KERAS and frame.f_code.co_name == "__call__":
-            raise TypeError(
-                f"This layer belongs to tf.keras, but is called in a model of `{_OTHER_KERAS}`, "
-                "which would never train its weights. Build the model with tf.keras, or change "
-                "TF_USE_LEGACY_KERAS before importing TensorFlow."
-            )

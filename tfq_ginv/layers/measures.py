@@ -8,7 +8,8 @@ import cirq
 from tfq_ginv import observables
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.ansatzes import real
-from tfq_ginv.layers.base import QuantumLayer, as_qubits, as_readout
+from tfq_ginv.layers.arguments import Readout, as_qubits, as_readout
+from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.measurement.blueprint import Blueprint
 
 Subset: TypeAlias = Iterable[int] | Iterable[cirq.Qid] | None
@@ -105,7 +106,7 @@ class TimeReversal(QuantumLayer):
         **kwargs: See `QuantumLayer`.
     """
 
-    def __init__(self, depth: int, readout: Any = None, **kwargs: Any) -> None:
+    def __init__(self, depth: int, readout: Readout | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.depth = positive_integer(depth, "depth", or_zero=True)
         self.readout = None if readout is None else as_readout(readout)
@@ -129,7 +130,7 @@ def _is_imaginary(word: cirq.PauliString) -> bool:
     return list(word.values()).count(cirq.Y) % 2 == 1
 
 
-def _indices(subset: Any, options: Mapping[str, Any]) -> Any:
+def _indices(subset: Subset, options: Mapping[str, Any]) -> Any:
     """`subset`, with each Cirq qubit replaced by its place among the `qubits` in `options`."""
     if not isinstance(subset, Iterable):
         return subset

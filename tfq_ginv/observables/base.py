@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.states import of
+from tfq_ginv.values import Storable
 
 ANCILLA = cirq.LineQubit(-1)
 TO_Z_BASIS: dict[str, cirq.Gate] = {"X": cirq.H, "Y": cirq.X**0.5}
@@ -52,7 +52,7 @@ class LocalPart(NamedTuple):
     weights: np.ndarray
 
 
-class Observable(abc.ABC):
+class Observable(Storable, abc.ABC):
     """One or more real functions Tr[O rho^(x k)] of an n-qubit state.
 
     `states` is complex, [batch, 2^n] or [batch, 2^n, 2^n]. Results have its precision.
@@ -96,9 +96,6 @@ class Observable(abc.ABC):
     def on_subset(self, subset: Sequence[int]) -> "Observable":
         """The same observable in a larger register, where its qubit j is qubit `subset[j]`."""
         return OnSubset(self, tuple(subset))
-
-    def _json_dict_(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
 
 @dataclasses.dataclass(unsafe_hash=True)

@@ -2,8 +2,8 @@
 
 Decoding builds only whitelisted classes from numbers and names. It never evaluates text.
 
-A class of this package takes part by defining `_json_dict_()`, which returns its constructor's
-keyword arguments, or those of a classmethod `_from_json_dict_`. Other classes also need `register`.
+A class takes part by defining `_json_dict_()`, which returns its constructor's keyword arguments,
+or those of a classmethod `_from_json_dict_`. Ours are listed in `names`; others need `register`.
 """
 
 from .classes import register

@@ -1,5 +1,6 @@
 """Sympy expressions as whitelisted nodes, rebuilt without parsing or evaluation."""
 
+import sys
 from typing import Any
 
 import sympy
@@ -30,6 +31,12 @@ _OPERATOR_NAMES = """
 """
 _OPERATORS = {name: getattr(sympy, name) for name in _OPERATOR_NAMES.split()}
 _OPERATORS["ExprCondPair"] = ExprCondPair
+# Sympy works these out exactly for a rational argument, in a time that grows with it.
+_EXPANDING = """
+    factorial binomial gamma loggamma polygamma lowergamma uppergamma beta zeta polylog expint
+    jn yn chebyshevt chebyshevu legendre assoc_legendre hermite laguerre assoc_laguerre gegenbauer
+    jacobi
+""".split()  # noqa: SIM905
 
 
 def split(expression: sympy.Basic) -> tuple[str, list, tuple]:
@@ -65,6 +72,8 @@ def join(name: str, literals: list, arguments: list) -> sympy.Basic:
             return sympy.Symbol(symbol, **assumptions)
         case ["Dummy", str(symbol), dict(assumptions), int(index)]:
             return sympy.Dummy(symbol, dummy_index=index, **assumptions)
+        case ["Float", int(), int(exponent), _] if abs(exponent) > limits.STORED_ORDER:
+            raise ValueError(f"the binary exponent {exponent} of a number is out of range")
         case ["Float", int(mantissa), int(exponent), int(bits)] if (
             0 < bits <= limits.STORED_PRECISION_BITS
         ):
@@ -75,7 +84,21 @@ def join(name: str, literals: list, arguments: list) -> sympy.Basic:
         case ["ExprCondPair"]:
             return ExprCondPair(*arguments)
         case [_] if name in _OPERATORS:
+            _check_cost(name, arguments)
             return _OPERATORS[name](*arguments, evaluate=False)
         case [_] if name in _CONSTANTS:
             return _CONSTANTS[name]
     raise ValueError(f"{node!r:.80} is not a supported kind of expression")
+
+
+def _check_cost(name: str, arguments: list[sympy.Basic]) -> None:
+    """Refuses 10**10**10 and its like, which sympy would work out digit by digit."""
+    if name in ("Add", "Mul"):
+        return
+    orders = arguments[1:] if name == "Pow" else arguments if name in _EXPANDING else []
+    for argument in arguments:
+        if not isinstance(argument, sympy.Expr) or not argument.is_number or argument.is_infinite:
+            continue
+        is_order = argument in orders and not argument.is_Float
+        if abs(argument.evalf()) > (limits.STORED_ORDER if is_order else sys.float_info.max):
+            raise ValueError(f"an argument of {name} is out of range")

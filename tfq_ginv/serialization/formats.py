@@ -7,6 +7,7 @@ from typing import Any
 import cirq
 
 from . import tree
+from .reading import Reader
 
 FORMAT_VERSION = 1
 
@@ -42,7 +43,7 @@ def decode(data: Any) -> Any:
             f"{FORMAT_VERSION}. Upgrade tfq_ginv."
         )
     try:
-        return tree.read(data["data"])
+        return Reader().read(data["data"])
     # Cirq's and sympy's constructors report bad arguments with many kinds of exception.
     except Exception as error:
         raise ValueError(f"Cannot decode the data: {error} ({type(error).__name__})") from error

@@ -1,5 +1,7 @@
 """Reads the circuit tensors of TensorFlow Quantum."""
 
+from typing import Any
+
 import cirq
 
 NOT_INSTALLED = (
@@ -24,10 +26,22 @@ def read_circuit(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
             f"TFQ's. {NOT_INSTALLED}"
         ) from error
     try:
-        circuit = serializer.deserialize_circuit(program_pb2.Program.FromString(data))
+        program = program_pb2.Program.FromString(data)
+        _refuse_text(program)
+        circuit = serializer.deserialize_circuit(program)
     except (DecodeError, ValueError) as error:
         raise ValueError(
             "Expected a circuit from tfq_ginv.datasets.to_tensor or tfq.convert_to_tensor, got "
             f"{data[:40]!r}: {error}"
         ) from error
     return circuit, tuple(sorted(circuit.all_qubits()))
+
+
+def _refuse_text(program: Any) -> None:
+    """TFQ hands an argument to the gate whatever its type. Only controls are written as text."""
+    operations = (one for moment in program.circuit.moments for one in moment.operations)
+    for operation in operations:
+        for name, argument in operation.args.items():
+            is_text = argument.arg_value.WhichOneof("arg_value") == "string_value"
+            if argument.HasField("func") or (is_text and not name.startswith("control_")):
+                raise ValueError(f"the {name} of a gate must be a number or a symbol")

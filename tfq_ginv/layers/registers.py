@@ -1,0 +1,72 @@
+"""States pass from layer to layer by position, so the layers' names for the qubits must agree.
+
+A tensor of states carries the registers of the layers that made it, as Keras's own carry masks.
+Registers that share no qubit are two namings of the same wires, and cannot disagree.
+"""
+
+import itertools
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cirq
+import tensorflow as tf
+
+if TYPE_CHECKING:
+    from tfq_ginv.layers.base import QuantumLayer
+
+_ATTRIBUTE = "_tfq_ginv_registers"
+
+
+class Register(NamedTuple):
+    qubits: tuple[cirq.Qid, ...]
+    layer: str
+    ignores_names: bool
+
+
+def carry_names(layer: "QuantumLayer", inputs: Any, outputs: Any) -> Any:
+    """Checks the layer against those that made its inputs, and marks the states that it outputs."""
+    earlier = [one for tensor in tf.nest.flatten(inputs) for one in getattr(tensor, _ATTRIBUTE, ())]
+    later = follow(layer, tuple(earlier))
+    if layer.blueprint.readout is None:
+        for tensor in tf.nest.flatten(outputs):
+            setattr(tensor, _ATTRIBUTE, later)
+    return outputs
+
+
+def follow(layer: "QuantumLayer", earlier: tuple[Register, ...]) -> tuple[Register, ...]:
+    """The registers of the layer's output, given those of its input."""
+    named = earlier
+    if qubits := _named_input(layer):
+        named += (Register(qubits, layer.name, layer.ignores_names),)
+    # Only one of equal registers is kept, so that a deep stack takes linear time.
+    named = tuple({(one.qubits, one.ignores_names): one for one in named}.values())
+    for first, second in itertools.combinations(named, 2):
+        _compare(first, second)
+    if members := getattr(layer, "layers", ()):
+        for member in members:
+            named = follow(member, named)
+        return named
+    if layer.blueprint.source is None:
+        return named
+    return (Register(layer.blueprint.qubits, layer.name, layer.ignores_names),)
+
+
+def _named_input(layer: "QuantumLayer") -> tuple[cirq.Qid, ...] | None:
+    """None for a layer that takes any qubits, such as `SwapTest()`."""
+    if layer.qubits is not None:
+        return tuple(layer.qubits)
+    readout = getattr(layer, "readout", None) or ()
+    reads_by_name = any(isinstance(item, cirq.PauliSum) for item in readout)
+    return layer.blueprint.qubits if reads_by_name and layer.blueprint.source is None else None
+
+
+def _compare(first: Register, second: Register) -> None:
+    if first.qubits == second.qubits or set(first.qubits).isdisjoint(second.qubits):
+        return
+    if first.ignores_names and second.ignores_names:
+        return
+    pairs = itertools.zip_longest(first.qubits, second.qubits)
+    place, (one, other) = next((k, pair) for k, pair in enumerate(pairs) if pair[0] != pair[1])
+    raise ValueError(
+        f"Layers are joined by the position of their qubits, but at position {place} the layer "
+        f"{first.layer!r} has {one} and {second.layer!r} has {other}. Give both the same `qubits=`."
+    )

@@ -1,0 +1,109 @@
+"""The values of JSON trees, which may come from anyone."""
+
+import base64
+import math
+from typing import Any
+
+import cirq
+import numpy as np
+import sympy
+
+from tfq_ginv import limits
+
+from . import classes, expressions, stand_ins
+from .tree import COLLECTIONS, JSON_SCALARS, NUMERIC_KINDS, deeper
+
+
+class Reader:
+    """Reads one tree, and counts its operations, since a few bytes can repeat them endlessly."""
+
+    def __init__(self) -> None:
+        self._operations = 0
+
+    def read(self, node: Any, depth: int = 0) -> Any:
+        if type(node) in JSON_SCALARS or type(node) is float:
+            return node
+        depth = deeper(depth)
+        match node:
+            case ["object", str(name), dict(fields)]:
+                return self._object(name, fields, depth)
+            case ["sympy", str(name), [*literals], *arguments]:
+                return expressions.join(name, literals, self._each(arguments, depth))
+            case [str(tag), *items] if tag in COLLECTIONS:
+                return COLLECTIONS[tag](self._each(items, depth))
+            case ["dict", *pairs]:
+                return {self.read(key, depth): self.read(value, depth) for key, value in pairs}
+            case ["complex", real, imaginary]:
+                return complex(self.read(real, depth), self.read(imaginary, depth))
+            case ["float", "nan" | "inf" | "-inf" as text]:
+                return float(text)
+            case ["array", str(dtype), [*shape], str(text)]:
+                return _array(dtype, shape, text)
+            case ["qid", *parts]:
+                return stand_ins.StoredQid(*self._each(parts, depth))
+            case ["class", str(package), str(name)]:
+                return classes.gate_class(package, name)
+            case ["circuit", bool(frozen), tags, [*qubits], [*gates], [*moments]]:
+                circuit = self._circuit(qubits, gates, moments, depth)
+                restored: Any = circuit.freeze() if frozen else circuit
+                labels = self.read(tags, depth)
+                # Before Cirq 1.6 only frozen circuits have tags.
+                is_tagged = labels and hasattr(restored, "tags")
+                return restored.with_tags(*labels) if is_tagged else restored
+        raise ValueError(f"{node!r:.80} is not a known kind of entry")
+
+    def _each(self, nodes: list, depth: int) -> list:
+        return [self.read(node, depth) for node in nodes]
+
+    def _count(self, operations: float) -> None:
+        limits.require_at_most(
+            math.ceil(operations), limits.STORED_OPERATIONS, "operations with their repetitions"
+        )
+        self._operations = math.ceil(operations)
+
+    def _object(self, name: str, fields: dict[str, Any], depth: int) -> Any:
+        before = self._operations
+        arguments = {key: self.read(field, depth) for key, field in fields.items()}
+        repeats = arguments.get("repetitions", arguments.get("num_copies"))
+        # A symbol counts once, as what it stands for is not in the data.
+        if name.startswith("cirq.") and isinstance(repeats, int | float | sympy.Number):
+            inside = max(self._operations - before, 1)
+            self._count(before + inside * max(abs(float(repeats)), 1))
+        return classes.build(name, arguments)
+
+    def _circuit(
+        self, qubit_nodes: list, gate_nodes: list, moments: list, depth: int
+    ) -> cirq.Circuit:
+        qubits = dict(enumerate(self._each(qubit_nodes, depth)))
+        if not all(isinstance(qubit, cirq.Qid) for qubit in qubits.values()):
+            raise ValueError("the qubits of a circuit must be Cirq's")
+        before, gates, sizes = self._operations, {}, {}
+        for index, node in enumerate(gate_nodes):
+            self._operations = before
+            gates[index] = self.read(node, depth)
+            sizes[index] = max(self._operations - before, 1)
+        self._count(before + sum(sizes[entry[0]] for moment in moments for entry in moment))
+
+        def operation(gate_index: int, *qubit_indices: int) -> cirq.Operation:
+            gate, targets = gates[gate_index], [qubits[index] for index in qubit_indices]
+            if isinstance(gate, cirq.Operation) and not targets:
+                return gate
+            if not isinstance(gate, cirq.Gate):
+                raise ValueError(f"{gate!r:.80} is not a gate")
+            if isinstance(gate, cirq.Pauli):
+                return gate.on(*targets)
+            return cirq.GateOperation(gate, targets)
+
+        return cirq.Circuit.from_moments(
+            *(cirq.Moment.from_ops(*(operation(*entry) for entry in moment)) for moment in moments)
+        )
+
+
+def _array(dtype: str, shape: list, text: str) -> np.ndarray:
+    if np.dtype(dtype).kind not in NUMERIC_KINDS:
+        raise ValueError(f"an array must hold numbers, not {dtype:.20}")
+    array = np.frombuffer(base64.b64decode(text, validate=True), dtype).reshape(shape).copy()
+    # An empty array takes no bytes, however many rows it has.
+    if not array.size:
+        limits.require_at_most(math.prod(filter(None, array.shape)), limits.STORED_SIZE, "rows")
+    return array
