@@ -15,6 +15,7 @@ import sys
 from collections.abc import Callable
 
 import cirq
+import networkx as nx
 
 import tfq_ginv as tg
 from benchmarks.timing import median_seconds
@@ -97,6 +98,10 @@ def main() -> None:
     term = cirq.X(group.qubits[0]) * cirq.Z(group.qubits[1])
     seconds = median_seconds(lambda: tg.groups.twirl(term, group), 0.2)
     print(f"twirl of XZ over {group}: {len(tg.groups.twirl(term, group))} terms in {seconds:.3f} s")
+    graph = nx.complete_graph(4 if options.tiny else 50)
+    graph.edges[0, 1]["weight"] = 2
+    seconds = median_seconds(lambda: tg.groups.Automorphisms(graph).order, 0.2)
+    print(f"automorphisms of a {graph} with one heavier edge: {seconds:.3f} s")
 
     print("\nLie closure, in seconds. 'listed' also turns the whole basis into Cirq Pauli sums.")
     print("generators     n dimension      ours    listed  PennyLane     ratio    listed")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tfq_ginv import circuits, gates, groups
 from tfq_ginv.engine import Program
 from tfq_ginv.engine.states import Dicke
-from tfq_ginv.spin.dicke import word_matrix
+from tfq_ginv.spin.dicke import kind_matrix
 
 v, w, x = sympy.symbols("v w x")
 NAMES = {"weights": [v, w], "features": [x]}
@@ -225,7 +225,7 @@ def test_long_words_lose_no_digits():
     )
     bloch = np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)
     for kind in (0, 0, 200), (1, 2, 197), (100, 100, 100):
-        value = np.vdot(state, word_matrix(n, kind) @ state)
+        value = np.vdot(state, kind_matrix(n, kind) @ state)
         assert value == pytest.approx(np.prod(np.power(bloch, kind)), abs=1e-13)
 
 

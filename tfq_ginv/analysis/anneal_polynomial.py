@@ -11,7 +11,7 @@ from tfq_ginv.feature_maps.preparation import start_state
 from tfq_ginv.hamiltonians.sector import Sector
 from tfq_ginv.jit import jit
 from tfq_ginv.paulis import word_matrix
-from tfq_ginv.paulis.strings import to_terms
+from tfq_ginv.paulis.strings import spelled_out
 from tfq_ginv.progress import task
 
 _MAX_CARRIED_QUBITS = 10
@@ -72,7 +72,7 @@ def sample_period(
     frame = sector.expand(pending.T).T
     samples = np.zeros((states.shape[1], len(readout)))
     for k, observable in enumerate(readout):
-        terms = to_terms(observable, qubits, "model")
+        terms = spelled_out(observable, qubits, "model")
         moved = sum((c * (word_matrix(word) @ frame) for word, c in terms), 0 * frame)
         for state, row in zip(states, frame.conj().T @ moved, strict=True):
             samples[:, k] += (state.conj() * (row @ states)).real

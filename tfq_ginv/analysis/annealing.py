@@ -14,7 +14,7 @@ from tfq_ginv.feature_maps.preparation import start_state
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import lowest_levels, stirred
 from tfq_ginv.hamiltonians.sector import Sector
-from tfq_ginv.paulis.strings import to_terms
+from tfq_ginv.paulis.strings import spelled_out
 from tfq_ginv.progress import mapped, pulse, task
 
 _ROUNDING = 1e-8
@@ -60,7 +60,7 @@ def minimum_gap(anneal: Adiabatic | Family, x: ArrayLike, *, progress: bool = Tr
     start = start_state(anneal.start_circuit, anneal.qubits)
 
     def narrowest(point: np.ndarray) -> tuple[float, float]:
-        target = to_terms(anneal.hamiltonian(point), anneal.qubits, "H(x)")
+        target = spelled_out(anneal.hamiltonian(point), anneal.qubits, "H(x)")
         return _narrowest(Sector([anneal.driver_terms, target], start))
 
     found = mapped(narrowest, as_features(x, anneal.num_features), "Minimum gap", progress)

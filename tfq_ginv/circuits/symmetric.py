@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import cirq
 import numpy as np
@@ -53,7 +52,7 @@ def layered(
     chosen: Sequence[Terms], qubits: Sequence[cirq.Qid], depth: int, prefix: str = "theta"
 ) -> cirq.Circuit:
     """`depth` layers of exp(-i theta H / 2), one for each H of `chosen`."""
-    evolutions: list[Any] = [evolution(terms, qubits, 1.0) for terms in chosen]
+    evolutions: list = [evolution(terms, qubits, 1.0) for terms in chosen]
     circuit = cirq.Circuit(
         op.gate.with_time(sympy.Symbol(f"{prefix}_{layer}_{index}") / 2).on(*op.qubits)
         for layer in range(depth)
@@ -119,11 +118,14 @@ def generator_terms(
     elif own is None and not all(commuting):
         chosen = _without_redundant(chosen, commuting)
     if not chosen:
+        wanted = "commuting generator" if commuting_only else "generator"
+        where = "1 copy" if copies == 1 else f"{copies} copies"
+        remedy = "a larger locality" if own is None else "other generators"
+        if commuting_only:
+            remedy += ", commuting_only=False"
         raise ValueError(
-            f"No {'commuting ' * commuting_only}generator survives the twirl over {group!r} on "
-            f"{copies} cop{'y' if copies == 1 else 'ies'}, so the circuit would be the identity. "
-            f"Use {'a larger locality' if own is None else 'other generators'}"
-            f"{', commuting_only=False' * commuting_only} or copies={copies + 1}."
+            f"No {wanted} survives the twirl over {group!r} on {where}, so the circuit would be "
+            f"the identity. Use {remedy} or copies={copies + 1}."
         )
     return chosen
 

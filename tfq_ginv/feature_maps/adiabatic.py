@@ -27,7 +27,7 @@ from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import GroundSolver
 from tfq_ginv.hamiltonians.reach import SignRules
 from tfq_ginv.hamiltonians.splitting import commuting_groups
-from tfq_ginv.paulis.strings import Spelled, to_pauli_sum, to_terms
+from tfq_ginv.paulis.strings import Spelled, spelled_out, to_pauli_sum
 from tfq_ginv.progress import mapped
 
 Schedule: TypeAlias = Callable[[float], float] | ArrayLike | None
@@ -90,7 +90,7 @@ class Adiabatic(CircuitMap):
         self.driver_terms = (
             preparation.transverse_driver(len(qubits))
             if driver is None
-            else to_terms(driver, qubits, "driver")
+            else spelled_out(driver, qubits, "driver")
         )
         self.driver = to_pauli_sum(self.driver_terms, qubits)
         self.start = preparation.as_start(start, qubits)

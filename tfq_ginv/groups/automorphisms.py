@@ -85,7 +85,8 @@ class _Search:
         self.generators: list[list[int]] = []
         self.order, orbits = 1, nx.utils.UnionFind(range(n))
         for level, pin in reversed([*enumerate(self._pins)]):
-            colours, missed = self._colours[level], []
+            colours = self._colours[level]
+            missed: list[int] = []
             candidates = self._like_pin(level, colours).tolist()
             for image in candidates:
                 if any(orbits[image] == orbits[node] for node in (pin, *missed)):
@@ -120,7 +121,7 @@ class _Search:
             is_last = level == len(self._pins)
             if (is_last or rng is None) and self._keeps_graph(images):
                 return images.tolist()
-            nodes = [] if is_last else self._like_pin(level, other)
+            nodes = images[:0] if is_last else self._like_pin(level, other)
             for node in nodes if rng is None else rng.permutation(nodes):
                 pending.append((level + 1, functools.partial(self._pinned, other, node)))
         return None
@@ -136,9 +137,10 @@ class _Search:
 
     def _refined(self, colours: np.ndarray) -> np.ndarray:
         """Hashes each colour with all others and the links to them, until that splits none."""
-        count = 0
-        while count < (count := len(np.unique(colours))):
+        before, count = 0, len(np.unique(colours))
+        while count > before:
             colours = _hashed(colours + self._links @ _hashed(colours))
+            before, count = count, len(np.unique(colours))
         return colours
 
 

@@ -1,6 +1,7 @@
 """The k-th order symmetries of a group (Definition 5), by whichever structure it has."""
 
 import bisect
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -85,11 +86,13 @@ def are_central(operators: Sequence[Terms], group: Group) -> bool:
     Those are the combinations of the group's own elements. Past a few qubits, only combinations of
     swaps, and of Lie generators and their squares, are recognised.
     """
-    own = [Terms.parse(["I" * group.n]), *(twirl_terms(h, group) for h in _own_operators(group))]
-    if max(sums.independent([*own, *operators])) < len(own):
-        return True
-    if group.n > _CENTRE_QUBITS or not sums.all_commute(operators, operators):
+    if not sums.all_commute(itertools.combinations(operators, 2)):
         return False
+    if group.n > _CENTRE_QUBITS:
+        own = [Terms.parse(["I" * group.n])]
+        with contextlib.suppress(limits.TooLargeError):
+            own.extend(twirl_terms(terms, group) for terms in _own_operators(group))
+        return max(sums.independent([*own, *operators])) < len(own)
     anything = np.random.default_rng(0).normal(size=(2**group.n, 2**group.n))
     generic = sectors.project(anything, sectors.sectors(group, 1))
     matrices = (terms.matrix() for terms in operators)
@@ -105,12 +108,10 @@ def _own_operators(group: Group) -> Iterator[Terms]:
             words[:, moved] = [[1], [2], [3]]
             yield Terms(words, np.ones(3))
     for field in (terms.traceless() for terms in group.lie_terms):
-        if (
-            len(field.words)
-            == np.count_nonzero(field.words)
-            == np.count_nonzero(field.words.any(0))
-        ):
-            first, second = np.triu_indices(len(field.words), 1)
+        qubits = np.count_nonzero(field.words.any(axis=0))
+        if len(field.words) == np.count_nonzero(field.words) == qubits:  # A letter on each qubit.
+            sums.check_word_count(qubits**2 // 2)
+            first, second = np.triu_indices(qubits, 1)
             products = field.coefficients[first] * field.coefficients[second]
             yield from (field, Terms(field.words[first] ^ field.words[second], products))
 

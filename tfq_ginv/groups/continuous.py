@@ -14,7 +14,7 @@ from tfq_ginv.groups.base import Group
 from tfq_ginv.groups.diagrams import DiagramBasis
 from tfq_ginv.groups.elements import Element, matrix_gate
 from tfq_ginv.paulis import sums
-from tfq_ginv.paulis.dense import check_matrix_size, pauli_traces
+from tfq_ginv.paulis.dense import check_matrix_size
 from tfq_ginv.paulis.sums import Terms, add
 
 
@@ -144,8 +144,10 @@ def _onto_diagrams(group: _DiagramGroup, copies: int) -> Callable[[Terms], Terms
 def _site_twirl(copies: int) -> np.ndarray:
     """The twirl over U(2) as a matrix, on the words of one qubit's copies."""
     basis = LocalUnitary(1).known_commutant(copies, None)
-    rows = pauli_traces(np.array([element.matrix() for element in basis])).real
-    return np.linalg.pinv(rows) @ rows
+    words, coefficients = sums.stack([element.terms for element in basis])
+    rows = np.zeros((len(basis), 4**copies))
+    rows[:, sums.rank(words)] = coefficients.toarray()
+    return rows.T @ np.linalg.solve(rows @ rows.T, rows)
 
 
 def _along_chain(patterns: Iterable[str], n: int) -> tuple[Terms, ...]:

@@ -34,7 +34,7 @@ class DiagramBasis(Basis):
     ) -> None:
         """With a `locality` the unitaries are local, and at most so many qubits are permuted."""
         self.copies, self._n, self._local = copies, len(qubits) // copies, locality is not None
-        self._diagrams = independent_diagrams(copies, 2 if self._local else 2**self._n, real)
+        self._diagrams = independent_diagrams(copies, 2 if self._local else 2**self._n, brauer=real)
         dimension = len(self._diagrams)
         if locality is not None:
             dimension = count_by_support(self._n, dimension - 1, locality)
@@ -60,7 +60,7 @@ class DiagramBasis(Basis):
 
 
 @functools.lru_cache(maxsize=16)
-def independent_diagrams(copies: int, d: int, brauer: bool) -> list[Diagram]:
+def independent_diagrams(copies: int, d: int, *, brauer: bool) -> list[Diagram]:
     """A basis that is closed under adjoints, with the identity first.
 
     Those diagrams are kept whose partners have no increasing subsequence longer than d.

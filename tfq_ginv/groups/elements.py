@@ -106,12 +106,24 @@ class Element:
 
     def matrix(self) -> np.ndarray:
         check_matrix_size(self.n)
-        return self._on_states(np.eye(2**self.n)).T
+        return self.apply(np.eye(2**self.n)).T
 
     def inverse(self) -> "Element":
         """V†."""
         operations = tuple(map(_inverse, reversed(self.operations)))
         return Element(self.n, operations, f"the inverse of {self.name}")
+
+    def apply(self, amplitudes: np.ndarray) -> np.ndarray:
+        """V along the last axis of any array, unchecked and in double precision."""
+        tensor = amplitudes.astype(complex).reshape(-1, *[2] * self.n)
+        for op in self.operations:
+            if is_permutation(op):
+                tensor = tensor.transpose(0, *(1 + source_order(op, self.n)))
+            else:
+                axes = [1 + target for target in targets(op)]
+                args = cirq.ApplyUnitaryArgs(tensor, np.empty_like(tensor), axes)
+                tensor = cirq.apply_unitary(op, args)
+        return tensor.reshape(amplitudes.shape)
 
     def act(self, data: Any, kind: str | None = None) -> Any:
         """Transforms a batch of data. Complex data keeps its precision.
@@ -147,10 +159,10 @@ class Element:
                 array = array.take(self.sources, axis)
             return array
         if kind == "states":
-            result = self._on_states(array)
+            result = self.apply(array)
         else:
-            times_adjoint = self._on_states(array.conj()).conj()
-            result = self._on_states(times_adjoint.swapaxes(1, 2)).swapaxes(1, 2)
+            times_adjoint = self.apply(array.conj()).conj()
+            result = self.apply(times_adjoint.swapaxes(1, 2)).swapaxes(1, 2)
         return result.astype(np.result_type(array.dtype, np.complex64))
 
     def kind_of(self, batch: Any, kind: str | None) -> str:
@@ -199,18 +211,6 @@ class Element:
                 f"Got {self.name} and shape {np.shape(value)}."
             )
         return value
-
-    def _on_states(self, amplitudes: np.ndarray) -> np.ndarray:
-        """Applies V along the last axis."""
-        tensor = amplitudes.astype(complex).reshape(-1, *[2] * self.n)
-        for op in self.operations:
-            if is_permutation(op):
-                tensor = tensor.transpose(0, *(1 + source_order(op, self.n)))
-            else:
-                axes = [1 + target for target in targets(op)]
-                args = cirq.ApplyUnitaryArgs(tensor, np.empty_like(tensor), axes)
-                tensor = cirq.apply_unitary(op, args)
-        return tensor.reshape(amplitudes.shape)
 
     def _on_vectors(self, vectors: np.ndarray) -> np.ndarray:
         result = vectors.astype(np.result_type(vectors.dtype, np.float32))

@@ -48,7 +48,8 @@ def made_exact(generators: Sequence[Element], n: int) -> Sequence[Element]:
         return exact
     # Each element's matrix is off in its own way. The mean of V(g h) V(h)† over all h is off by one
     # change of basis for all g, up to second order, and that keeps every relation.
-    matrices, known = [v.matrix() for v in exact], {(): np.eye(2**n)}
+    matrices = [v.matrix() for v in exact]
+    known = {table.paths[0]: np.eye(2**n)}
     for path in table.paths[1:]:
         known[path] = matrices[path[-1]] @ known[path[:-1]]
     products, line = list(known.values()), cirq.LineQubit.range(n)
@@ -65,6 +66,8 @@ def made_exact(generators: Sequence[Element], n: int) -> Sequence[Element]:
 def _exact_gate(op: cirq.Operation) -> cirq.Operation:
     """For a rounded matrix or angle, the nearest unitary, with a finite order if one is near."""
     if not isinstance(op.gate, cirq.MatrixGate | cirq.EigenGate):
+        return op
+    if isinstance(op.gate, cirq.EigenGate) and op.gate.exponent % 0.125 == 0:
         return op
     matrix = cirq.unitary(op).astype(complex)
     probe = np.random.default_rng(0).random(len(matrix))
@@ -98,7 +101,7 @@ def _table(generators: Sequence[Element], n: int, most: int) -> _Table | None:
     for path, state in found:
         pulse()
         for index, generator in enumerate(generators):
-            image = generator.act(state[None])[0]
+            image = generator.apply(state)
             marks[len(found)] = mark = abs(readers @ image)
             distances = abs(marks[: len(found) + 1] - mark).max(axis=1)
             match = np.argmax(distances < _DISTINCT)

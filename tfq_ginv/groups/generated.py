@@ -4,10 +4,11 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import cirq
 import numpy as np
+import numpy.typing as npt
 
 from tfq_ginv import display
 from tfq_ginv.checks import as_qubits, one_of
@@ -19,6 +20,8 @@ from tfq_ginv.paulis.dense import as_matrix, matrix_on
 from tfq_ginv.paulis.spectra import distinct_levels
 from tfq_ginv.paulis.sums import OperatorLike, Terms, as_terms
 from tfq_ginv.values import detached
+
+UnitaryLike: TypeAlias = cirq.AbstractCircuit | cirq.Operation | cirq.Gate | npt.ArrayLike
 
 _UNITARITY_TOLERANCE = 1e-6
 _PRODUCT_ROUNDS = 8
@@ -45,7 +48,7 @@ class Generated(Group):
 
     def __init__(
         self,
-        unitaries: Iterable[Any] = (),
+        unitaries: Iterable[UnitaryLike] = (),
         lie_generators: Iterable[OperatorLike] = (),
         qubits: Qubits | None = None,
     ) -> None:
@@ -98,7 +101,7 @@ class PauliSymmetry(Group):
         if not all(isinstance(s, cirq.PauliString | cirq.DensePauliString) for s in strings):
             raise TypeError(f"words must be strings such as 'XXI' or Pauli strings, got {words!r}.")
         super().__init__(_qubits_of(strings) if qubits is None else qubits)
-        placed = (
+        placed: Iterable = (
             _as_gate(s, self.n, f"The word {s}").on(*self.qubits)
             if isinstance(s, cirq.DensePauliString)
             else s
@@ -156,7 +159,7 @@ class _Combination(Group):
         return {"groups": list(self.groups)}
 
     @classmethod
-    def _from_json_dict_(cls, groups: Sequence[Any]) -> Group:
+    def _from_json_dict_(cls, groups: Sequence[Group]) -> Group:
         return cls(*groups)
 
     def __repr__(self) -> str:
@@ -273,7 +276,7 @@ def _qubits_of(generators: Sequence[Any]) -> Qubits:
     return sorted(named) if len(named) >= max(sizes, default=0) else max(sizes)
 
 
-def _as_element(unitary: Any, qubits: Sequence[cirq.Qid], name: str) -> Element:
+def _as_element(unitary: UnitaryLike, qubits: Sequence[cirq.Qid], name: str) -> Element:
     n = len(qubits)
     if not isinstance(unitary, cirq.AbstractCircuit | cirq.Operation):
         unitary = _as_gate(unitary, n, name).on(*qubits)

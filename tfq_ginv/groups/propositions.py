@@ -148,7 +148,8 @@ def _select(
     violation: Callable[[Terms, Group], Terms],
 ) -> Basis:
     """The part of one group's `space` that has no `violation` of the others."""
-    groups, excluding = ([g] if isinstance(g, Group) else list(g) for g in (groups, excluding))
+    groups = [groups] if isinstance(groups, Group) else list(groups)
+    excluding = [excluding] if isinstance(excluding, Group) else list(excluding)
     check_same_size(groups)
     check_same_size(groups + excluding)
     smallest, basis = min(((g, space(g)) for g in groups), key=lambda pair: pair[1].dimension)

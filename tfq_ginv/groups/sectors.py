@@ -54,7 +54,8 @@ def project(matrix: np.ndarray, bases: Sequence[np.ndarray]) -> np.ndarray:
     rotated = change.conj().T @ matrix @ change
     blocks, start = [], 0
     for _, dimension, multiplicity in (basis.shape for basis in bases):
-        span = slice(start, start := start + dimension * multiplicity)
+        span = slice(start, start + dimension * multiplicity)
+        start = span.stop
         block = rotated[span, span].reshape(dimension, multiplicity, dimension, multiplicity)
         blocks.append(np.kron(np.eye(dimension), np.trace(block, axis1=0, axis2=2) / dimension))
     return change @ scipy.linalg.block_diag(*blocks) @ change.conj().T

@@ -6,7 +6,7 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfq_ginv.paulis.strings import Spelled, as_pauli_sum, to_pauli_sum, to_terms
+from tfq_ginv.paulis.strings import Spelled, as_pauli_sum, spelled_out, to_pauli_sum
 
 _SHOWN = 4
 
@@ -41,7 +41,7 @@ class Family:
         self.qubits = tuple(sorted(set(qubits)))
         if not self.qubits:
             raise ValueError("The Hamiltonian acts on no qubit.")
-        self.operators = tuple(to_terms(part, self.qubits, name) for name, part in named.items())
+        self.operators = tuple(spelled_out(part, self.qubits, name) for name, part in named.items())
 
     @property
     def n(self) -> int:

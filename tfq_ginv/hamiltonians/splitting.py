@@ -27,7 +27,8 @@ def commuting_groups(operators: Sequence[Spelled]) -> list[list[str]]:
 
 def _orbits(words: Sequence[str], operators: Sequence[Spelled]) -> list[list[str]]:
     """Sorts `words` by what the permutations of qubits that keep all `operators` make of them."""
-    graph, colours = nx.DiGraph(), {}
+    graph = nx.DiGraph()
+    colours: dict[tuple[int, str], int] = {}
     for owner, terms in enumerate(operators):
         for word, weight in terms:
             colour = colours.setdefault((owner, f"{weight:.12e}"), len(colours) + 1)

@@ -1,5 +1,6 @@
 """A trainable circuit that commutes with a group."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -116,7 +117,8 @@ class Equivariant(GroupLayer):
                 f"The generators commute with every invariant of {joint!r}, so the weights can "
                 f"change no invariant of one copy of the output. {_MORE_FREEDOM}"
             )
-        if sums and len(sums) == len(self.readout) and all_commute(generators, operators):
+        only_sums = sums and len(sums) == len(self.readout)
+        if only_sums and all_commute(itertools.product(generators, operators)):
             raise ValueError(
                 "The generators commute with the readout, so the weights can change no output. "
                 f"Read something else. {_MORE_FREEDOM}"

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import cirq
 import numpy as np
@@ -64,7 +63,7 @@ def _too_many_terms(group: Group) -> limits.TooLargeError:
     )
 
 
-def _diagram_readout(basis: DiagramBasis) -> list[Any]:
+def _diagram_readout(basis: DiagramBasis) -> list[cirq.PauliSum | Observable]:
     elements = [basis.diagrams(index) for index in range(len(basis))]
     permutations: list = [tuple(map(as_permutation, diagrams)) for diagrams, _ in elements]
     if all(None not in term for term in permutations):

@@ -101,6 +101,6 @@ class _AllWords:
         coefficients = np.zeros((len(states), self._size))
         coefficients[:, self._ranks] = upstream
         slope = dense.pauli_combination(coefficients)
-        return (
-            slope if isinstance(of(states), Densities) else 2 * (slope @ states[..., None])[..., 0]
-        )
+        if isinstance(of(states), Densities):
+            return slope
+        return 2 * (slope @ states[..., None])[..., 0]

@@ -89,7 +89,7 @@ def words_commute(words: tuple[str, ...]) -> bool:
     return bitmasks.commute([bitmasks.masks(word) for word in words])
 
 
-def to_terms(operator: cirq.PauliSumLike, qubits: Sequence[cirq.Qid], name: str) -> Spelled:
+def spelled_out(operator: cirq.PauliSumLike, qubits: Sequence[cirq.Qid], name: str) -> Spelled:
     """Spells out a Hermitian Pauli sum on `qubits`. Errors call it `name`."""
     try:
         words, coefficients = pauli_terms(as_pauli_sum(operator, name), qubits)

@@ -183,9 +183,8 @@ def commutator(left: Terms, right: Terms) -> Terms:
     return combine(commutators(left, right.words), right.coefficients)
 
 
-def all_commute(first: Sequence[Terms], second: Sequence[Terms]) -> bool:
-    """Whether each Hermitian operator of `first` commutes with each of `second`."""
-    pairs = itertools.product(first, second)
+def all_commute(pairs: Iterable[tuple[Terms, Terms]]) -> bool:
+    """Whether the two Hermitian operators of each pair do."""
     return all(commutator(a, b).norm() <= 1e-9 * a.norm() * b.norm() for a, b in pairs)
 
 

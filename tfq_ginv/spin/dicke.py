@@ -61,7 +61,7 @@ def _overlaps(n: int, flips: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return (flips - under + beside).ravel(), (under + beside).ravel(), shares * shares[::-1]
 
 
-def word_matrix(n: int, kind: Kind) -> scipy.sparse.coo_array:
+def kind_matrix(n: int, kind: Kind) -> scipy.sparse.coo_array:
     """<D_j| P |D_k> for any word P of this kind."""
     x, y, z = kind
     rows, columns, sizes = _overlaps(n, x + y)
@@ -76,7 +76,7 @@ def word_matrix(n: int, kind: Kind) -> scipy.sparse.coo_array:
 @functools.lru_cache(maxsize=8)
 def x_basis(n: int) -> np.ndarray:
     """The Dicke states of the X basis, as real columns. Those of Y have row k times i^k."""
-    return np.linalg.eigh(-word_matrix(n, (1, 0, 0)).toarray().real)[1]
+    return np.linalg.eigh(-kind_matrix(n, (1, 0, 0)).toarray().real)[1]
 
 
 class Moments:
@@ -84,7 +84,7 @@ class Moments:
 
     def __init__(self, n: int, word_kinds: Sequence[Kind], weights: scipy.sparse.sparray) -> None:
         self.count, size = weights.shape[0], n + 1
-        flat = [word_matrix(n, kind).reshape(1, size**2) for kind in word_kinds]
+        flat = [kind_matrix(n, kind).reshape(1, size**2) for kind in word_kinds]
         words = scipy.sparse.vstack([scipy.sparse.coo_array((0, size**2)), *flat])
         table = scipy.sparse.csc_array(weights @ words, dtype=complex)
         used = np.flatnonzero(np.diff(table.indptr))

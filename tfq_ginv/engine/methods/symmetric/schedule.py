@@ -178,7 +178,7 @@ class Schedule:
         for matrix, direction in zip(matrices, directions, strict=True):
             for kind, weight in direction:
                 total = weight * dicke.word_count(n, kind)
-                matrix += total * dicke.word_matrix(n, kind).toarray()
+                matrix += total * dicke.kind_matrix(n, kind).toarray()
         return matrices if matrices.imag.any() else matrices.real
 
 
