@@ -160,7 +160,7 @@ class _Combination(Group):
 
     @classmethod
     def _from_json_dict_(cls, groups: Sequence[Group]) -> Group:
-        return cls(*groups)
+        return cls(*groups)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.groups))})"
