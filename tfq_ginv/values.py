@@ -43,7 +43,7 @@ class Storable:
         }
 
     def _json_dict_(self) -> dict[str, Any]:
-        return arguments_of(self, argument_names(type(self)))
+        return arguments_of(self, _passed_on(type(self)))
 
 
 class Copied(Generic[_Value]):
@@ -108,6 +108,18 @@ def argument_names(cls: type) -> tuple[str, ...]:
         return ()
     _, *parameters = inspect.signature(cls.__init__).parameters.values()  # type: ignore[misc]
     return tuple(one.name for one in parameters if one.kind is not one.VAR_KEYWORD)
+
+
+@functools.cache
+def _passed_on(cls: type) -> tuple[str, ...]:
+    """The constructor's arguments, with those of the bases that its `**kwargs` reach."""
+    names: list[str] = []
+    for base in cls.__mro__:
+        if "__init__" in vars(base):
+            names += argument_names(base)
+            if not inspect.getfullargspec(vars(base)["__init__"]).varkw:
+                break
+    return tuple(dict.fromkeys(names))
 
 
 def arguments_of(value: object, names: tuple[str, ...]) -> dict[str, Any]:

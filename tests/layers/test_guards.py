@@ -57,6 +57,19 @@ def test_registers_that_disagree_are_refused(join):
     np.testing.assert_allclose(join([flip(b, a), layers.SwapTest([0])]), 1, atol=1e-6)
 
 
+def test_export_refuses_registers_that_disagree():
+    class Stacked(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.stack = [flip(b, a), read(a, b)]
+
+        def call(self, inputs):
+            return call_in_turn(self.stack, inputs)
+
+    with pytest.raises(ValueError, match="same `qubits=`"):
+        tg.hardware.export(Stacked(), POINTS)
+
+
 def test_two_inputs_must_agree():
     with pytest.raises(ValueError, match="same `qubits=`"):
         layers.Overlap()([flip(b, a)(POINTS), flip(a, b)(POINTS)])

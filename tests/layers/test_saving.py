@@ -202,6 +202,20 @@ def test_generators_are_copied():
     assert layer.get_config() == before
 
 
+def test_a_circuit_handed_out_and_a_channel_handed_in_are_copies():
+    operators = [np.array(one) for one in cirq.kraus(cirq.amplitude_damp(0.3))]
+    layer = layers.TimeReversal(1, qubits=1, noise=cirq.KrausChannel(operators))
+    config, gates = layer.get_config(), len(layer.circuit)
+    layer.circuit.append(cirq.X(a))
+    operators[0] *= -1
+    assert (layer.get_config(), len(layer.circuit)) == (config, gates)
+
+
+def test_a_huge_size_in_a_file_is_refused():
+    with pytest.raises(ValueError, match="too large"):
+        layers.SwapTest().build_from_config({"input_shape": {"dicke": (None, 10**10)}})
+
+
 def test_no_text_of_a_model_file_is_run(tmp_path):
     marker = tmp_path / "ran"
     code = f"open({str(marker)!r},'w')"

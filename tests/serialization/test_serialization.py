@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from tfq_ginv import serialization
 from tfq_ginv.gates import ProductFormula, evolve
+from tfq_ginv.groups import Cyclic
+from tfq_ginv.observables import SwapTest
 from tfq_ginv.serialization import circuit_from_bytes, circuit_to_bytes, decode, encode
 from tfq_ginv.serialization.expressions import _OPERATORS
 from tfq_ginv.serialization.formats import is_circuit_bytes
@@ -410,3 +412,26 @@ def test_damage_anywhere_gives_a_value_error_or_a_circuit(path, depth, data):
     except ValueError:
         return
     assert isinstance(restored, cirq.AbstractCircuit)
+
+
+def test_no_argument_of_a_users_class_is_left_at_its_default():
+    @serialization.register
+    class Tilted(cirq.testing.SingleQubitGate):
+        def __init__(self, angle=0.0):
+            self.angle = angle
+
+    class Stepped(Cyclic):
+        def __init__(self, n, step=1):
+            super().__init__(n)
+            self.step = step
+
+    class Labelled(SwapTest):
+        def __init__(self, label, **kwargs):
+            super().__init__(**kwargs)
+            self.label = label
+
+    assert round_trip(Tilted(0.3)).angle == 0.3
+    group = round_trip(Stepped([b, c], 2))
+    assert (group.qubits, group.step) == ((b, c), 2)
+    observable = round_trip(Labelled("text", subset=[1]))
+    assert (observable.label, observable.subset) == ("text", (1,))

@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 import tensorflow as tf
 
+from tfq_ginv import checks
 from tfq_ginv.backends.exact import exact_evaluator
 from tfq_ginv.backends.options import Estimated, Options
 from tfq_ginv.compilation.channels import holds_channels
@@ -24,6 +25,7 @@ from tfq_ginv.layers.estimation import Randomness, estimate
 from tfq_ginv.layers.feeds import Feed
 from tfq_ginv.layers.keras_glue import KerasLayer, keras
 from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
+from tfq_ginv.values import detached
 
 
 class QuantumLayer(KerasLayer):
@@ -76,7 +78,7 @@ class QuantumLayer(KerasLayer):
         self._layout: Blueprint | None = None
         self._evaluator: Evaluator | None = None
         self._input_evaluator: Evaluator | None = None
-        self._options = Options(backend, repetitions, noise, trajectories, differentiator)
+        self._options = Options(backend, repetitions, detached(noise), trajectories, differentiator)
         self._mixes = self._draws = False
         self._randomness = Randomness(self.seed)
 
@@ -99,7 +101,7 @@ class QuantumLayer(KerasLayer):
 
     def register_for(self, n: int) -> tuple[cirq.Qid, ...]:
         """The layer's `qubits`, or else n line qubits."""
-        return tuple(self.qubits or cirq.LineQubit.range(n))
+        return tuple(self.qubits or checks.as_qubits(n))
 
     @property
     def blueprint(self) -> Blueprint:
@@ -116,7 +118,7 @@ class QuantumLayer(KerasLayer):
 
         A layer that takes inputs of any size, as `QGCNN` does, gives those for the smallest.
         """
-        return self.blueprint.circuit
+        return detached(self.blueprint.circuit, frozen=False)
 
     def _repr_html_(self) -> str | None:
         """A notebook shows the circuit and readouts, once the layer has a size."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import cirq
 
-from tfq_ginv.values import USER_CLASSES, FrozenSum, is_ours
+from tfq_ginv.values import USER_CLASSES, FrozenSum, argument_names, arguments_of, is_ours
 
 from . import cirq_classes, names
 from .declared import check_arguments
@@ -45,7 +45,13 @@ def fields(value: Any, name: str) -> dict[str, Any]:
     """The keyword arguments that build the value again."""
     if name.partition(".")[0] in cirq_classes.PACKAGES:
         return cirq_classes.fields(value, name)
-    return dict(value._json_dict_())
+    arguments = dict(value._json_dict_())
+    is_inherited = value._json_dict_.__module__.partition(".")[0] in ("cirq", "tfq_ginv")
+    if is_users(name) and is_inherited and not hasattr(value, "_from_json_dict_"):
+        # The method that a gate or a group inherits knows nothing of the subclass's arguments.
+        added = tuple(one for one in argument_names(type(value)) if one not in arguments)
+        return arguments | arguments_of(value, added)
+    return arguments
 
 
 def build(name: str, arguments: dict[str, Any]) -> Any:
