@@ -4,6 +4,7 @@ import copy
 import copyreg
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import cirq
@@ -14,6 +15,11 @@ _Value = TypeVar("_Value")
 
 USER_CLASSES: dict[tuple[str, str], type] = {}
 """Users' classes that may be stored, by module and name."""
+
+
+def per_class(function: Callable[[type], _Value]) -> Callable[[type], _Value]:
+    """Caches a function of a class."""
+    return functools.cache(function)
 
 
 class Storable:
@@ -57,7 +63,8 @@ class Copied(Generic[_Value]):
 
     def __get__(self, instance: object, owner: type) -> _Value:
         value: Any = self if instance is None else vars(instance)[self._name]
-        return value.unfreeze() if isinstance(value, cirq.FrozenCircuit) else copy.copy(value)
+        own: Any = value.unfreeze() if isinstance(value, cirq.FrozenCircuit) else copy.copy(value)
+        return own
 
 
 class FrozenSum(cirq.PauliSum):
@@ -72,7 +79,7 @@ class FrozenSum(cirq.PauliSum):
     def __isub__(self, other: Any) -> cirq.PauliSum:
         return self.copy().__isub__(other)
 
-    def __imul__(self, other: Any) -> cirq.PauliSum:
+    def __imul__(self, other: Any) -> cirq.PauliSum:  # type: ignore[misc]
         return self.copy().__imul__(other)
 
 
@@ -101,7 +108,7 @@ def is_ours(cls: type) -> bool:
     return cls.__module__.startswith("tfq_ginv.")
 
 
-@functools.cache
+@per_class
 def argument_names(cls: type) -> tuple[str, ...]:
     """The arguments of the class's constructor, without `**kwargs`."""
     if cls.__init__ is object.__init__:  # type: ignore[misc]
@@ -110,7 +117,7 @@ def argument_names(cls: type) -> tuple[str, ...]:
     return tuple(one.name for one in parameters if one.kind is not one.VAR_KEYWORD)
 
 
-@functools.cache
+@per_class
 def _passed_on(cls: type) -> tuple[str, ...]:
     """The constructor's arguments, with those of the bases that its `**kwargs` reach."""
     names: list[str] = []

@@ -86,7 +86,10 @@ def test_repetitions_are_counted_through_nesting_and_reuse():
         for node, uses, repetitions in ((nested, 1, 10), (reused, 10, 1)):
             circuit = ["circuit", True, ["list"], [], [copy.deepcopy(node)], [[[0]]] * uses]
             node[2] |= {"circuit": circuit, "repetitions": repetitions}
-    for bomb in (with_ids, nested, reused):
+    open_ended = cirq.CircuitOperation(inner, sympy.Symbol("r") ** 2, use_repetition_ids=False)
+    resolved = cirq.CircuitOperation(cirq.FrozenCircuit(open_ended), use_repetition_ids=False)
+    assert decode(encode(resolved.with_params({"r": 3}))) == resolved.with_params({"r": 3})
+    for bomb in (with_ids, nested, reused, encode(resolved.with_params({"r": 10**5}))["data"]):
         circuit = ["circuit", False, ["list"], [], [bomb], [[[0]]]]
         element = json.dumps(envelope(["list", circuit, None]), separators=(",", ":")).encode()
         with pytest.raises(ValueError, match=r"too large|above"):

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 import tensorflow as tf
 
-from tfq_ginv import checks
+from tfq_ginv import limits
 from tfq_ginv.backends.exact import exact_evaluator
 from tfq_ginv.backends.options import Estimated, Options
 from tfq_ginv.compilation.channels import holds_channels
@@ -101,7 +101,7 @@ class QuantumLayer(KerasLayer):
 
     def register_for(self, n: int) -> tuple[cirq.Qid, ...]:
         """The layer's `qubits`, or else n line qubits."""
-        return tuple(self.qubits or checks.as_qubits(n))
+        return tuple(self.qubits or cirq.LineQubit.range(n))
 
     @property
     def blueprint(self) -> Blueprint:
@@ -158,6 +158,7 @@ class QuantumLayer(KerasLayer):
         """Fixes the number of qubits, and creates the weights. Later calls do nothing."""
         if self._layout is not None:
             return
+        limits.require_at_most(n or 0, limits.REGISTER_QUBITS, "qubits")
         self._layout = self.blueprint_for(n)
         self._size = n
         self.make_weights()

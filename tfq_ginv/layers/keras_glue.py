@@ -1,6 +1,5 @@
 """What Keras asks of a layer, in Keras 3 and in tf_keras: its configuration and output shapes."""
 
-import functools
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +9,7 @@ import tensorflow as tf
 from tfq_ginv import serialization
 from tfq_ginv.layers.feeds import map_shapes
 from tfq_ginv.serialization.declared import check_arguments
-from tfq_ginv.values import argument_names, arguments_of, detached, is_ours
+from tfq_ginv.values import argument_names, arguments_of, detached, is_ours, per_class
 
 keras = tf.keras
 
@@ -25,6 +24,7 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
 
     # Whether the layer comes from a file that was written before qubits' names were compared.
     ignores_names = False
+    _is_storable = False  # Whether saving has checked that.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -155,7 +155,7 @@ def _rebuilt(
     return layer
 
 
-@functools.cache
+@per_class
 def _reachable_arguments(cls: type) -> frozenset[str]:
     """The arguments of all the constructors that a call of `cls` can reach, but Keras's own."""
     own = [base for base in cls.__mro__ if issubclass(base, KerasLayer)]

@@ -89,9 +89,9 @@ def _checking_first(save: Callable[..., Any]) -> Callable[..., Any]:
     def checked(model: Any, *args: Any, **kwargs: Any) -> Any:
         for layer in model._flatten_layers() if isinstance(model, keras.layers.Layer) else ():
             # A layer's arguments never change, so one check serves every checkpoint.
-            if isinstance(layer, KerasLayer) and not vars(layer).get("_is_storable"):
+            if isinstance(layer, KerasLayer) and not layer._is_storable:
                 _check_storable(layer)
-                vars(layer)["_is_storable"] = True
+                layer._is_storable = True
         return save(model, *args, **kwargs)
 
     return checked
@@ -100,6 +100,6 @@ def _checking_first(save: Callable[..., Any]) -> Callable[..., Any]:
 # Keras empties the file before it asks a layer anything, so a failure would destroy an earlier
 # save. It offers no hook before that. `Model.save` goes through the first of these functions, and
 # `keras.saving.save_model` through the second.
-_saving_api = importlib.import_module(keras.models.save_model.__module__)
+_saving_api: Any = importlib.import_module(keras.models.save_model.__module__)
 for _module in (_saving_api, _saving_api.saving_lib):
     _module.save_model = _checking_first(_module.save_model)

@@ -134,7 +134,7 @@ def _indices(subset: Subset, options: Mapping[str, Any]) -> Any:
     """`subset`, with each Cirq qubit replaced by its place among the `qubits` in `options`."""
     if not isinstance(subset, Iterable):
         return subset
-    subset, qubits = list(subset), as_qubits(options.get("qubits")) or ()
-    if unknown := [one for one in subset if isinstance(one, cirq.Qid) and one not in qubits]:
+    listed, qubits = list(subset), as_qubits(options.get("qubits")) or ()
+    if unknown := [one for one in listed if isinstance(one, cirq.Qid) and one not in qubits]:
         raise ValueError(f"`subset` names {unknown}, which `qubits=` does not list.")
-    return [qubits.index(one) if isinstance(one, cirq.Qid) else one for one in subset]
+    return [qubits.index(one) if isinstance(one, cirq.Qid) else one for one in listed]

@@ -120,16 +120,22 @@ _WITHOUT_JSON: dict[str, tuple[str, Callable[[Any], dict[str, Any]]]] = {
         lambda op: {"gate_type": op.gate_type, "qubits": op.qubits},
     ),
     "DynamicalDecouplingTag": ("cirq_google.ops", _constructor_arguments),
+    "WaitGateWithUnit": (
+        "cirq_google.ops",
+        lambda gate: {"duration": gate._duration, "qid_shape": cirq.qid_shape(gate)},
+    ),
     "Value": ("tunits", lambda number: {"value": number.value, "unit": number.units}),
 }
 PACKAGES = ("cirq", "cirq_google", "tunits")
 
 
 def name_of(cls: type) -> str | None:
-    """The name under which a class of one of `PACKAGES` is stored, or None if it is not."""
+    """The stored name of a class of one of `PACKAGES`, or None for any that is not stored."""
     package = cls.__module__.partition(".")[0]
-    if package == "tunits" and issubclass(cls, class_of("tunits.Value")):
-        return "tunits.Value"
+    if package == "tunits_core":
+        return "tunits.Value" if issubclass(cls, class_of("tunits.Value")) else None
+    if package not in PACKAGES:
+        return None
     if cls.__name__ in _WITHOUT_JSON:
         return f"{package}.{cls.__name__}"
     try:

@@ -74,10 +74,7 @@ def gate_class(package: str, name: str) -> type:
 
 @functools.lru_cache(maxsize=1024)
 def _known_name(cls: type) -> str | None:
-    if is_ours(cls):
-        return names.name_of(cls)
-    is_cirqs = cls.__module__.partition(".")[0] in cirq_classes.PACKAGES
-    return cirq_classes.name_of(cls) if is_cirqs else None
+    return names.name_of(cls) if is_ours(cls) else cirq_classes.name_of(cls)
 
 
 def _user_class(name: str) -> type:

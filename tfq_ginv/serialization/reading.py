@@ -19,6 +19,8 @@ class Reader:
 
     def __init__(self) -> None:
         self._operations = 0
+        # Numbers of repetitions that hold symbols, which an enclosing operation may resolve.
+        self._open_repeats: list[sympy.Expr] = []
 
     def read(self, node: Any, depth: int = 0) -> Any:
         if type(node) in JSON_SCALARS or type(node) is float:
@@ -62,13 +64,18 @@ class Reader:
         self._operations = math.ceil(operations)
 
     def _object(self, name: str, fields: dict[str, Any], depth: int) -> Any:
-        before = self._operations
+        before, first_open = self._operations, len(self._open_repeats)
         arguments = {key: self.read(field, depth) for key, field in fields.items()}
-        repeats = arguments.get("repetitions", arguments.get("num_copies"))
-        # A symbol counts once, as what it stands for is not in the data.
-        if name.startswith("cirq.") and isinstance(repeats, int | float | sympy.Number):
+        if name in ("cirq.CircuitOperation", "cirq.ParallelGate"):
+            own = arguments.get("repetitions", arguments.get("num_copies"))
+            repeats = [own] if isinstance(own, int | float | sympy.Expr) else []
+            repeats += self._open_repeats[first_open:]
+            if isinstance(resolver := arguments.get("param_resolver"), cirq.ParamResolver):
+                repeats = [resolver.value_of(one, recursive=False) for one in repeats]
+            self._open_repeats[first_open:] = filter(cirq.is_parameterized, repeats)
+            known = [abs(one) for one in repeats if _is_number(one)]
             inside = max(self._operations - before, 1)
-            self._count(before + inside * max(abs(float(repeats)), 1))
+            self._count(before + inside * math.prod(max(float(one), 1) for one in known))
         return classes.build(name, arguments)
 
     def _circuit(
@@ -97,6 +104,10 @@ class Reader:
         return cirq.Circuit.from_moments(
             *(cirq.Moment.from_ops(*(operation(*entry) for entry in moment)) for moment in moments)
         )
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, sympy.Expr) and value.is_number)
 
 
 def _array(dtype: str, shape: list, text: str) -> np.ndarray:
