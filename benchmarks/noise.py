@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from benchmarks.timing import median_seconds
-from tfq_ginv.engine.noisy import NoisyProgram
+from tfq_ginv.engine import NoisyProgram
 
 CHANNELS = {"depolarize": cirq.depolarize(0.005), "amplitude_damp": cirq.amplitude_damp(0.005)}
 

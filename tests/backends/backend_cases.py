@@ -9,6 +9,9 @@ import sympy
 import tensorflow as tf
 
 import tfq_ginv as tg
+from tfq_ginv import states
+from tfq_ginv.backends import Signal, Wanted
+from tfq_ginv.backends.options import Options
 
 needs_tfq = pytest.mark.skipif(
     importlib.util.find_spec("tensorflow_quantum") is None, reason="TFQ is not installed"
@@ -135,3 +138,31 @@ def assert_agree(make, inputs, tolerance, reference=None, **options):
     np.testing.assert_allclose(found[0], exact[0], atol=tolerance)
     np.testing.assert_allclose(found[1], exact[1], atol=2 * tolerance)
     return exact, found
+
+
+def native_run(blueprint, **options):
+    """The blueprint in double precision, as a function of arrays that also gives its pull-back."""
+    chosen = Options(**options)
+    context = chosen.context(np.dtype(complex), np.random.default_rng(0), mixed=False)
+    stage = chosen.stage(blueprint, context)
+
+    def run(weights=(), features=None, data=None):
+        if features is None:
+            features = np.empty((1 if data is None else len(data), 0))
+        if data is None:
+            start = states.Zero(len(features), len(blueprint.qubits))
+        else:
+            start = states.Unitaries(data) if blueprint.unitaries else states.of(data)
+        wanted = Wanted.WEIGHTS | Wanted.FEATURES | Wanted.STATES
+        output, back = stage.forward(Signal(np.array(weights), features, (start,), wanted=wanted))
+
+        def pull_back(upstream):
+            found = back(
+                Signal(values=upstream, states=(*(s.like(upstream) for s in output.states),))
+            )
+            for_data = found.states[0].array if found.states else None
+            return {"weights": found.weights, "features": found.features, "data": for_data}
+
+        return output.states[0].array if output.states else output.values, pull_back
+
+    return run

@@ -4,16 +4,13 @@ import cirq
 import numpy as np
 import pytest
 import sympy
+from backend_cases import native_run
 
 from tfq_ginv import observables
-from tfq_ginv.backends.native import NativeEvaluator
-from tfq_ginv.backends.noisy import NoisyEvaluator
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import bits_of
-from tfq_ginv.measurement.noise_insertion import with_noise
 from tfq_ginv.measurement.noisy_observables import NoisyObservable
 
-DOUBLE = np.dtype(np.complex128)
 A, B = QUBITS = tuple(cirq.LineQubit.range(2))
 W, X = sympy.symbols("w x")
 CIRCUIT = cirq.Circuit(cirq.ry(W)(A), cirq.rx(X)(B), cirq.CNOT(A, B), cirq.rx(W * X)(A))
@@ -27,9 +24,7 @@ OBSERVABLES = [
 
 
 def noisy(blueprint, noise=NOISE, trajectories=None):
-    rng = np.random.default_rng(0)
-    blueprint = with_noise(blueprint, noise, trajectories, rng)
-    return NoisyEvaluator(blueprint, DOUBLE, trajectories=trajectories, seed=rng)
+    return native_run(blueprint, noise=noise, trajectories=trajectories)
 
 
 def random_data(kind, seed=0):
@@ -71,7 +66,7 @@ def operands(kind):
 def test_noise_follows_the_circuit_and_the_measurement():
     blueprint = Blueprint(QUBITS, CIRCUIT, [cirq.PauliSum.wrap(cirq.Z(A)), *OBSERVABLES], ("x",))
     inputs = operands("pure")
-    found, _ = noisy(blueprint).forward(**inputs)
+    found, _ = noisy(blueprint)(**inputs)
     resolved = cirq.resolve_parameters(CIRCUIT, {W: 0.7, X: 1.1})
     rho = noisy_state(resolved, QUBITS, inputs["data"][1])
     wanted = [measured(one, cirq.kron(*[rho] * one.copies)) for one in OBSERVABLES]
@@ -82,21 +77,19 @@ def test_noise_follows_the_circuit_and_the_measurement():
 
 def test_noise_of_strength_zero_gives_the_ideal_values():
     blueprint, inputs = Blueprint(QUBITS, CIRCUIT, OBSERVABLES, ("x",)), operands("mixed")
-    found, _ = noisy(blueprint, cirq.depolarize(0)).forward(**inputs)
-    np.testing.assert_allclose(
-        found, NativeEvaluator(blueprint, DOUBLE).forward(**inputs)[0], atol=1e-9
-    )
+    found, _ = noisy(blueprint, cirq.depolarize(0))(**inputs)
+    np.testing.assert_allclose(found, native_run(blueprint)(**inputs)[0], atol=1e-9)
 
 
 def test_channels_alone_leave_the_measurement_ideal():
     blueprint = Blueprint(QUBITS, cirq.Circuit(cirq.bit_flip(0.25)(A)), OBSERVABLES[:1])
-    assert NoisyEvaluator(blueprint, DOUBLE).forward()[0].item() == pytest.approx(0.625)
+    assert native_run(blueprint)()[0].item() == pytest.approx(0.625)
 
 
 def test_dynamics_take_noise_in_the_preparation_too():
     observable, unitaries = observables.BellDynamics(), random_data("unitary")
     blueprint = Blueprint(QUBITS, readout=[observable], unitaries=True)
-    found, _ = noisy(blueprint).forward(data=unitaries)
+    found, _ = noisy(blueprint)(data=unitaries)
     start = noisy_state(observable.measurement(2)[0].preparation, cirq.LineQubit.range(4), 0)
     both = np.kron(unitaries[1], unitaries[1])
     np.testing.assert_allclose(found[1], measured(observable, both @ start @ both.conj().T))
@@ -123,9 +116,9 @@ CASES = {
 
 
 def value_and_gradients(evaluator, inputs):
-    outputs, kept = evaluator.forward(**inputs)
+    outputs, pull_back = evaluator(**inputs)
     upstream = np.random.default_rng(0).normal(size=outputs.shape)
-    found = evaluator.backward(upstream, kept, **inputs)
+    found = pull_back(upstream)
     return np.vdot(upstream, outputs).real, {name: found[name] for name in inputs}
 
 

@@ -3,10 +3,9 @@
 import cirq
 import numpy as np
 import pytest
+from backend_cases import native_run
 
 from tfq_ginv import observables
-from tfq_ginv.backends.native import NativeEvaluator
-from tfq_ginv.backends.shots import shot_evaluator
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments, bits_of
 
@@ -31,13 +30,6 @@ READOUTS = {
 }
 
 
-def evaluator(blueprint, shots, seed=0):
-    def exact(one):
-        return NativeEvaluator(one, np.dtype(complex))
-
-    return shot_evaluator(blueprint, exact, shots, np.random.default_rng(seed))
-
-
 def moments_of_one_shot(experiments, rho):
     """The mean and the covariance, from Cirq's matrix of each whole experiment."""
     mean, covariance = experiments.offset.copy(), np.zeros((len(experiments.offset),) * 2)
@@ -60,9 +52,9 @@ def test_mean_and_covariance_are_those_of_the_real_circuits(name, data, shots):
     blueprint = Blueprint(QUBITS, readout=READOUTS[name])
     rho = data if data.ndim == 2 else np.outer(data, data.conj())
     mean, covariance = moments_of_one_shot(Experiments(blueprint), rho)
-    exact = NativeEvaluator(blueprint, np.dtype(complex)).forward(data=data[None])[0][0]
+    exact = native_run(blueprint)(data=data[None])[0][0]
     np.testing.assert_allclose(mean, exact, atol=1e-9)
-    draws = evaluator(blueprint, shots).forward(data=np.array([data] * ROWS))[0]
+    draws = native_run(blueprint, repetitions=shots)(data=np.array([data] * ROWS))[0]
     errors = np.sqrt(np.diag(covariance) / shots / ROWS)
     assert (abs(draws.mean(axis=0) - mean) <= 4.5 * errors + 1e-9).all()
     found = np.atleast_2d(np.cov(draws.T)) * shots
@@ -85,7 +77,7 @@ def test_two_copies_of_eighteen_qubits_are_never_built():
     ghz[0, [0, -1]] = 0.5**0.5
     readout = [observables.Entanglement("meyer_wallach"), observables.SwapTest()]
     blueprint = Blueprint(tuple(cirq.LineQubit.range(18)), readout=readout)
-    ((measure, purity),) = evaluator(blueprint, 100).forward(data=ghz)[0]
+    ((measure, purity),) = native_run(blueprint, repetitions=100)(data=ghz)[0]
     assert purity == 1
     assert abs(measure - 1) < 0.5
 
@@ -94,7 +86,7 @@ def test_shots_on_sixty_qubits_use_light_cones():
     qubits = tuple(cirq.LineQubit.range(60))
     circuit = cirq.Circuit(cirq.ry(1.0).on_each(qubits))
     blueprint = Blueprint(qubits, circuit, [sum(map(cirq.Z, qubits)) + 1, cirq.PauliSum()])
-    draws = evaluator(blueprint, 100).forward(features=np.empty((200, 0)))[0]
+    draws = native_run(blueprint, repetitions=100)(features=np.empty((200, 0)))[0]
     assert draws[:, 0].mean() == pytest.approx(60 * np.cos(1) + 1, abs=0.25)
     assert draws[:, 0].std() == pytest.approx(np.sin(1) * 0.6**0.5, rel=0.2)
     assert not draws[:, 1].any()

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import cirq
 import numpy as np
 import pytest
@@ -122,3 +124,34 @@ def test_a_noisy_cluster_state_of_fifty_qubits_matches_its_closed_form(trajector
     assert program.run([0.4])[0, 0] == pytest.approx(0.8**3 * sin * cos**2, abs=tolerance)
     slope = program.gradient([[1.0]], [0.4]).weights[0]
     assert slope == pytest.approx(0.8**3 * (cos**3 - 2 * sin**2 * cos), abs=tolerance)
+
+
+def yy_line(n):
+    qubits, w = cirq.LineQubit.range(n), sympy.Symbol("w")
+    couplings = (cirq.YY(*qubits[j : j + 2]) ** w for j in range(n - 1))
+    return cirq.Circuit(cirq.rx(0.4).on_each(qubits), couplings), [*map(cirq.Z, qubits)]
+
+
+def test_cones_do_not_depend_on_the_order_of_commuting_gates():
+    short, long = (Program(*yy_line(n), weights=["w"]) for n in (5, 40))
+    assert long.cost().amplitudes == 8
+    wanted = short.run([0.3])[0]
+    np.testing.assert_allclose(long.run([0.3])[0], np.repeat(wanted, [1, 1, 36, 1, 1]), atol=1e-12)
+
+
+def test_equal_cones_run_once():
+    short, long = (Program(*yy_line(n), weights=["w"]).cost(1000) for n in (20, 200))
+    assert long.operations == short.operations
+
+
+def test_noisy_cones_take_memory_in_proportion_to_their_own_angles():
+    qubits, features = cirq.LineQubit.range(400), sympy.symbols("x:400")
+    circuit = cirq.Circuit(cirq.ry(one)(qubit) for one, qubit in zip(features, qubits, strict=True))
+    program = Program(circuit, [*map(cirq.Z, qubits)], features=features, noise=cirq.bit_flip(0.1))
+    angles = np.random.default_rng(0).random((256, 400))
+    tracemalloc.start()
+    slopes = program.gradient(np.ones((256, 400)), features=angles).features
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(slopes, -0.8 * np.sin(angles), atol=1e-12)
+    assert peak < 2**27  # All 400 angles for each cone would be 2**28.3.

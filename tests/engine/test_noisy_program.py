@@ -10,8 +10,8 @@ from random_circuits import FEATURES, WEIGHTS, random_circuit, random_readouts, 
 
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.devices import virtual
-from tfq_ginv.engine.methods.noisy import checkpoints as noisy_stages
-from tfq_ginv.engine.noisy import NoisyProgram
+from tfq_ginv.engine import NoisyProgram
+from tfq_ginv.engine.methods.noisy import checkpoints, density
 
 A, B, C = cirq.LineQubit.range(3)
 W = WEIGHTS[0]
@@ -148,8 +148,8 @@ def test_checkpoints_and_chunks_change_nothing(monkeypatch, trajectories):
         return program.gradient(np.ones((2, 3)), *inputs)
 
     stored = gradient()
-    monkeypatch.setattr(noisy_stages, "STORED_BYTES", 0)
-    monkeypatch.setattr(noisy_stages, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(checkpoints, "STORED_BYTES", 0)
+    monkeypatch.setattr(density, "CHUNK_BYTES", 1)
     recomputed = gradient()
     assert abs(stored.weights).max() > 1e-3
     np.testing.assert_allclose(recomputed.weights, stored.weights, atol=1e-10)

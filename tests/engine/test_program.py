@@ -227,7 +227,6 @@ BAD_INPUT = {
         cirq.Circuit(cirq.rx(sympy.Function("f")(W)).on(A)), weights=W
     ),
     "Only qubits": lambda: Program(cirq.Circuit(cirq.IdentityGate(1, (3,)).on(cirq.LineQid(0, 3)))),
-    "reset.*channel": lambda: Program(cirq.Circuit(cirq.reset(A))),
     "reads a measurement": lambda: Program(cirq.Circuit(cirq.X(A).with_classical_controls("m"))),
     "not unitary": lambda: Program(cirq.Circuit(2 * cirq.X(A) * cirq.X(B))),
     "does not hold": lambda: Program(cirq.Circuit(cirq.X(A)), qubits=[B]),

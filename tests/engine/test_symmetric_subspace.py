@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tfq_ginv import circuits, gates, groups
 from tfq_ginv.engine import Program
-from tfq_ginv.engine.states import Dicke
 from tfq_ginv.spin.dicke import kind_matrix
+from tfq_ginv.states import Dicke
 
 v, w, x = sympy.symbols("v w x")
 NAMES = {"weights": [v, w], "features": [x]}
@@ -154,12 +154,16 @@ SPOILED = {
 
 
 @pytest.mark.parametrize("name", SPOILED)
-def test_a_circuit_that_breaks_the_symmetry_is_refused(name):
-    q = cirq.LineQubit.range(4)
-    program = Program(cirq.Circuit(cirq.H.on_each(q), SPOILED[name](q)), cirq.Z(q[0]), **NAMES)
-    assert program.cost().method != "symmetric subspace"
+def test_a_circuit_that_breaks_the_symmetry_leaves_the_subspace(name):
+    q, start = cirq.LineQubit.range(4), Dicke(np.eye(1, 5, 1))
+    circuit = cirq.Circuit(cirq.H.on_each(q), SPOILED[name](q))
+    program = Program(circuit, cirq.Z(q[0]), **NAMES)
+    assert not program.is_symmetric
+    assert program.cost(1, start).method == "state vector"
+    found, wanted = (program.run([0.1, 0.2], [[0.3]], one) for one in (start, start.expanded()))
+    np.testing.assert_allclose(found, wanted, atol=1e-12)
     with pytest.raises(ValueError, match="symmetric"):
-        program.run([0.1, 0.2], [[0.3]], Dicke(np.eye(1, 5)))
+        Program(circuit, **NAMES).run([0.1, 0.2], [[0.3]], start)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex128, 1e-10), (np.complex64, 3e-4)])

@@ -99,12 +99,19 @@ def test_observables_read_a_map_without_a_circuit():
     np.testing.assert_allclose(tape.gradient(purity, x), 4 * (x**3 - purity * x), atol=1e-5)
 
 
-def test_only_a_circuit_joins_a_chain():
-    measure, x = tg.layers.PQC(cirq.Circuit(), READOUT), features_for(MAPS[0])
-    joined = tg.layers.Chain([tg.layers.FeatureMap(MAPS[0]), measure])
-    np.testing.assert_allclose(joined(x), expectations(MAPS[0], x), atol=1e-5)
-    with pytest.raises(ValueError, match="cannot join a Chain"):
-        tg.layers.Chain([tg.layers.FeatureMap(fm.GroundState(CHAIN)), measure])(x)
+def test_a_map_without_a_circuit_can_only_start_a_chain():
+    measure = tg.layers.PQC(cirq.Circuit(), READOUT)
+    ground = fm.GroundState(CHAIN)
+    for feature_map in MAPS[0], ground:
+        x = tf.constant(features_for(feature_map))
+        first = tg.layers.FeatureMap(feature_map)
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            joined, stacked = tg.layers.Chain([first, measure])(x), measure(first(x))
+        np.testing.assert_allclose(joined, expectations(feature_map, x), atol=1e-5)
+        np.testing.assert_allclose(tape.gradient(joined, x), tape.gradient(stacked, x), atol=1e-5)
+    with pytest.raises(ValueError, match="must come first"):
+        tg.layers.Chain([tg.layers.FeatureMap(MAPS[0]), tg.layers.FeatureMap(ground), measure])
 
 
 def test_a_long_anneal_keeps_its_accuracy_in_the_default_precision():

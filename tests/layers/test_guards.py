@@ -101,7 +101,7 @@ def test_a_lambda_may_make_the_states():
     vectors = np.array([[0.6, 0.8]], np.float32)
     outputs = model(lambda real: tf.cast(real, tf.complex64)).predict(vectors, verbose=0)
     np.testing.assert_allclose(outputs, [[-0.28]], atol=1e-6)
-    with pytest.raises(TypeError, match="imaginary part"):
+    with pytest.raises((TypeError, tf.errors.OpError), match="imaginary part"):
         model(lambda real: 1 * real).predict(vectors, verbose=0)
 
 

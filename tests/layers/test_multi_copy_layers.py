@@ -174,7 +174,7 @@ def test_a_measure_trains_the_circuit_before_it():
         (lambda: layers.LearnedEntanglement(copies=1), "Theorem 6"),
         (lambda: layers.LearnedEntanglement(copies=6)(PURE), "too many terms"),
         (lambda: layers.Overlap()(PURE), "two inputs"),
-        (lambda: layers.Overlap()([PURE, PURE[:2]]), "equally many"),
+        (lambda: layers.Overlap()([PURE, PURE[:2]]), "different batch sizes"),
         (lambda: layers.MultiCopy(ansatz(5), READOUT), "2 copies"),
         (lambda: layers.MultiCopy(ansatz(6), READOUT)(PURE), "2 qubits"),
         (lambda: layers.MultiCopy(ansatz(2), READOUT, register=[cirq.q(0)] * 2), "`register`"),

@@ -234,3 +234,27 @@ BAD_INPUT = {
 def test_bad_input_names_its_cause(cause):
     with pytest.raises((ValueError, TypeError, MemoryError), match=cause):
         BAD_INPUT[cause]()
+
+
+def padded_path(mark):
+    adjacency = np.zeros((1, 5, 5), "float32")
+    adjacency[0, :3, :3] = nx.to_numpy_array(nx.path_graph(3))
+    adjacency[0, [3, 4], [3, 4]] = mark
+    return adjacency
+
+
+@pytest.mark.parametrize("pooling", ["mean", "sum"])
+def test_marked_padding_needs_no_mask(pooling):
+    layer = tg.layers.QGCNN(2, pooling=pooling, seed=0)
+    np.testing.assert_allclose(layer(padded_path(-1)), layer(padded_path(0)[:, :3, :3]), atol=1e-6)
+    np.testing.assert_array_equal(layer(-np.eye(3, dtype="float32")[None]), [[0, 0]])
+
+
+def test_a_model_cannot_drop_the_mask():
+    adjacency = tf.keras.Input((5, 5), name="adjacency")
+    model = tf.keras.Model({"adjacency": adjacency}, tg.layers.QGCNN(1)(adjacency))
+    graphs = {"adjacency": padded_path(0), "mask": np.arange(5)[None] < 3}
+    for call in (model, model.predict):
+        with pytest.raises(ValueError, match="'mask'"):
+            call(graphs)
+    assert model({"adjacency": padded_path(0)}).shape == (1, 2)

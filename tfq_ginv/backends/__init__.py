@@ -1,6 +1,22 @@
 """The engine, TensorFlow Quantum and Cirq's samplers behind one interface."""
 
+from tfq_ginv.backends.base import Backend, Context
+from tfq_ginv.backends.gradients import EstimatingBackend
+from tfq_ginv.backends.stages import Signal, Stage, Wanted
 from tfq_ginv.backends.tfq.conversion import to_tfq_circuit, to_tfq_measurements, to_tfq_tensor
+from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.shadows import Shadow
 
-__all__ = ["Shadow", "to_tfq_circuit", "to_tfq_measurements", "to_tfq_tensor"]
+__all__ = [
+    "Backend",
+    "Blueprint",
+    "Context",
+    "EstimatingBackend",
+    "Shadow",
+    "Signal",
+    "Stage",
+    "Wanted",
+    "to_tfq_circuit",
+    "to_tfq_measurements",
+    "to_tfq_tensor",
+]

@@ -9,8 +9,10 @@ import numpy as np
 
 from tfq_ginv.backends.gradients import joined
 from tfq_ginv.backends.rotations import Rotations
+from tfq_ginv.backends.stages import Signal
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments
+from tfq_ginv.states import Circuits, Zero
 
 _CACHED_PREPARATIONS = 4096
 _NO_STATES = (
@@ -55,16 +57,14 @@ class CircuitEstimator(abc.ABC):
     def _run(self, sweeps: list[Sweep]) -> list[np.ndarray]:
         """For each sweep, the mean scores [rows, the experiment's columns]."""
 
-    def __call__(self, weights: Any = None, features: Any = None, **data: np.ndarray) -> np.ndarray:
-        if any(one.dtype.kind not in "OS" for one in data.values()):
+    def __call__(self, signal: Signal) -> np.ndarray:
+        data = [one.array for one in signal.states if isinstance(one, Circuits)]
+        if not all(isinstance(one, Circuits | Zero) for one in signal.states):
             raise ValueError(_NO_STATES)
-        sizes = {len(one) for one in (features, *data.values()) if one is not None}
-        if len(sizes) > 1:
-            raise ValueError(f"The inputs have different batch sizes: {sorted(sizes)}.")
-        values = joined(weights, features, sizes.pop())
+        values = joined(signal)
         samples: dict[tuple[bytes, ...], list[int]] = {}
         for row in range(len(values)):
-            samples.setdefault(tuple(bytes(one[row]) for one in data.values()), []).append(row)
+            samples.setdefault(tuple(bytes(one[row]) for one in data), []).append(row)
         places = [(k, datum) for datum in samples for k in range(len(self._experiments))]
         sweeps = [Sweep(k, self._preparation(k, one), values[samples[one]]) for k, one in places]
         outputs = np.tile(self._experiments.offset, (len(values), 1))

@@ -1,27 +1,92 @@
 """Gradients from values alone: parameter shifts and SPSA."""
 
+import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
+from tfq_ginv.backends.base import Backend, Context, Estimator
 from tfq_ginv.backends.rotations import Block, Rotations
+from tfq_ginv.backends.stages import NOTHING, PullBack, Signal, Stage, Wanted, hazards_of
 from tfq_ginv.measurement.blueprint import Blueprint
-
-Estimator = Callable[..., np.ndarray]
-"""Outputs [batch, outputs] from the operands `weights`, `features` and quantum data."""
+from tfq_ginv.measurement.experiments import Experiments
 
 SPSA_STEP = 0.1
 
 _SWEEP_ELEMENTS = 1 << 22
 
 
-def joined(weights: Any, features: Any, batch: int) -> np.ndarray:
+class EstimatingBackend(Backend):
+    """A backend that has only values. Its gradients come from further runs."""
+
+    @abc.abstractmethod
+    def estimator(self, blueprint: Blueprint, context: Context) -> Estimator:
+        """A function from a batch to the values of the blueprint's readouts."""
+
+    def stage(self, blueprint: Blueprint, context: Context) -> Stage:
+        if blueprint.encoder is not None:
+            raise not_a_circuit(blueprint)
+        return Estimated(self, blueprint, context)
+
+
+def not_a_circuit(blueprint: Blueprint) -> ValueError:
+    return ValueError(
+        f"{type(blueprint.encoder).__name__} is not a circuit, so it runs only on the native "
+        "backend, without noise."
+    )
+
+
+class Estimated(Stage):
+    """A backend's values, with the gradients of the context's differentiator.
+
+    Args:
+        for_states: Gives the gradient for states that come as numbers, which no rule can.
+    """
+
+    def __init__(
+        self,
+        backend: EstimatingBackend,
+        blueprint: Blueprint,
+        context: Context,
+        for_states: Stage | None = None,
+    ) -> None:
+        Experiments(blueprint)  # This refuses a layer that outputs states.
+        self._estimate, self._for_states = backend.estimator(blueprint, context), for_states
+        self._width = sum(blueprint.widths)
+        self._rule: Callable[[Signal, np.ndarray], Signal]
+        if context.differentiator == "spsa":
+            self._rule = functools.partial(_spsa, self._estimate, context.rng)
+        else:
+            self._rule = shift = ParameterShift(
+                blueprint, lambda one: backend.estimator(one, context)
+            )
+            self.hazards = hazards_of(shift.rotations.hazard, blueprint.weights, blueprint.features)
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        if signal.replays is not None:
+            values = np.zeros((len(signal.features), self._width))
+        else:
+            values = self._estimate(signal._replace(wanted=Wanted.NOTHING))
+        return Signal(values=values), functools.partial(self._pull_back, signal)
+
+    def _pull_back(self, signal: Signal, gradient: Signal) -> Signal:
+        found = Signal(np.zeros(signal.weights.shape), np.zeros(signal.features.shape))
+        if len(signal.features) and signal.wanted & (Wanted.WEIGHTS | Wanted.FEATURES):
+            found = self._rule(signal._replace(replays=None), gradient.values)
+        if Wanted.STATES not in signal.wanted:
+            return found
+        if self._for_states is None:
+            raise ValueError("Only the native backend has a gradient for the input states.")
+        pull_back = self._for_states.forward(signal._replace(wanted=Wanted.STATES))[1]
+        return found._replace(states=pull_back(gradient).states)
+
+
+def joined(signal: Signal) -> np.ndarray:
     """Each sample's weights and then its features, [batch, symbols]."""
-    parts = [np.asarray(() if part is None else part, float) for part in (weights, features)]
-    return np.hstack([np.broadcast_to(part, (batch, part.shape[-1])) for part in parts])
+    weights = np.broadcast_to(signal.weights, (len(signal.features), len(signal.weights)))
+    return np.hstack([weights, signal.features], dtype=float)
 
 
 class ParameterShift:
@@ -48,47 +113,43 @@ class ParameterShift:
         )
 
     @functools.cached_property
-    def _rotations(self) -> Rotations:
+    def rotations(self) -> Rotations:
         blueprint = self._blueprint
         return Rotations(blueprint.circuit, blueprint.weights + blueprint.features, opened=True)
 
     @functools.cached_property
     def _estimate(self) -> Estimator:
-        circuit, names = self._rotations.circuit, self._rotations.names
+        circuit, names = self.rotations.circuit, self.rotations.names
         return self._make_estimator(
             dataclasses.replace(self._blueprint, circuit=circuit, features=names, unused_weights=())
         )
 
-    def __call__(
-        self,
-        wanted: str,
-        upstream: np.ndarray,
-        weights: Any = None,
-        features: Any = None,
-        **data: Any,
-    ) -> np.ndarray:
-        """The gradient of sum(upstream * outputs) for the operand `wanted`."""
-        values = joined(weights, features, len(upstream))
-        exponents = self._rotations.exponents(values)
+    def __call__(self, signal: Signal, upstream: np.ndarray) -> Signal:
+        """The gradient of sum(upstream * outputs) for the weights and features that are wanted."""
+        blueprint, values = self._blueprint, joined(signal)
+        wanted = [*blueprint.weights] if Wanted.WEIGHTS in signal.wanted else []
+        wanted += blueprint.features if Wanted.FEATURES in signal.wanted else ()
+        exponents = self.rotations.exponents(values)
         slopes = np.zeros_like(exponents)
-        rules = list(self._rules(set(getattr(self._blueprint, wanted)), exponents))
-        size = (exponents.size + sum(one.size for one in data.values())) * len(self._shifts)
+        rules = list(self._rules(set(wanted), exponents))
+        size = (exponents.size + sum(one.array.size for one in signal.states)) * len(self._shifts)
         step = max(1, _SWEEP_ELEMENTS // max(size, 1))
         for start in range(0, len(rules), step):
             chunk = rules[start : start + step]
             sweep = np.array([rows for rule in chunk for rows in self._shifted(exponents, rule)])
-            tiled = {name: np.concatenate([one] * len(sweep)) for name, one in data.items()}
-            outputs = self._estimate(features=np.concatenate(sweep), **tiled)
+            rows = np.tile(np.arange(len(values)), len(sweep))
+            states = tuple(one[rows] for one in signal.states)
+            outputs = self._estimate(Signal(features=np.concatenate(sweep), states=states))
             outputs = outputs.reshape(len(chunk), -1, *upstream.shape)
             found = np.einsum("rsbo,s,bo->rb", outputs, self._factors, upstream)
             for rule, slope in zip(chunk, found, strict=True):
                 slopes[:, rule.target] += rule.weight * slope
-        gradient, split = self._rotations.pull_back(values, slopes), len(self._blueprint.weights)
-        return gradient[:, :split].sum(axis=0) if wanted == "weights" else gradient[:, split:]
+        gradient, split = self.rotations.pull_back(values, slopes), len(blueprint.weights)
+        return Signal(gradient[:, :split].sum(axis=0), gradient[:, split:])
 
     def _rules(self, wanted: set[str], exponents: np.ndarray) -> Iterator["_Rule"]:
-        columns = {k for k, used in enumerate(self._rotations.sources) if used & wanted}
-        for block in self._rotations.blocks:
+        columns = {k for k, used in enumerate(self.rotations.sources) if used & wanted}
+        for block in self.rotations.blocks:
             if block.columns[0] in columns:
                 norm = abs(exponents[:, block.columns]).sum(axis=1).max() * np.pi / 2
                 nodes, weights = np.polynomial.legendre.leggauss(int(0.6 * norm) + 4)
@@ -118,18 +179,23 @@ class _Rule:
     before: float = 1.0  # The share of the block that acts before the probe.
 
 
-class Spsa:
+def _spsa(
+    estimate: Estimator, rng: np.random.Generator, signal: Signal, upstream: np.ndarray
+) -> Signal:
     """A noisy gradient from two runs, with every value moved at once by +-`SPSA_STEP`.
 
-    Its bias is of second order in the step.
+    Its bias is of second order in the step. Weights and features take two runs each.
     """
+    plain = signal._replace(wanted=Wanted.NOTHING)
 
-    def __init__(self, estimate: Estimator, rng: np.random.Generator) -> None:
-        self._estimate, self._rng = estimate, rng
+    def slopes(centre: np.ndarray, moved: Callable[[np.ndarray], Signal]) -> np.ndarray:
+        step = SPSA_STEP * rng.choice([-1.0, 1.0], centre.shape)
+        change = estimate(moved(centre + step)) - estimate(moved(centre - step))
+        return (upstream * change).sum(axis=1, keepdims=True) / (2 * step)
 
-    def __call__(self, wanted: str, upstream: np.ndarray, **operands: Any) -> np.ndarray:
-        centre = operands[wanted]
-        step = SPSA_STEP * self._rng.choice([-1.0, 1.0], centre.shape)
-        ahead, behind = (self._estimate(**operands | {wanted: centre + s}) for s in (step, -step))
-        change = (upstream * (ahead - behind)).sum(axis=1, keepdims=True)
-        return (change.sum() if wanted == "weights" else change) / (2 * step)
+    weights = features = NOTHING
+    if Wanted.WEIGHTS in signal.wanted:
+        weights = slopes(signal.weights, lambda one: plain._replace(weights=one)).sum(axis=0)
+    if Wanted.FEATURES in signal.wanted:
+        features = slopes(signal.features, lambda one: plain._replace(features=one))
+    return Signal(weights, features)

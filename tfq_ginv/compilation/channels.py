@@ -1,30 +1,24 @@
-"""From a circuit and a noise model to gates and channels, and those cut into stages."""
+"""From a circuit and a noise model to gates and channels, and what is known of a channel."""
 
+import functools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import cirq
 import numpy as np
 
-from tfq_ginv import limits
+from tfq_ginv import limits, paulis
+from tfq_ginv.compilation.primitives import Channel
+
+NEGLIGIBLE = 1e-14  # as a probability
 
 _LAST_KEY = "tfq_ginv readout"
 
 
-class Channel(NamedTuple):
-    """rho -> sum_k K rho K^dagger, as the matrix sum_k K x conj(K) on rho flattened by rows."""
-
-    qubits: tuple[cirq.Qid, ...]
-    superoperator: np.ndarray
-
-
-Step = cirq.Operation | Channel
-
-
 def holds_channels(circuit: cirq.AbstractCircuit) -> bool:
-    return any(isinstance(step, Channel) for step in _steps(circuit.all_operations()))
+    return any(is_channel for _, is_channel in gates_and_channels(circuit.all_operations()))
 
 
 def noisy_operations(
@@ -50,26 +44,6 @@ def noisy_operations(
     return operations
 
 
-def as_steps(operations: Iterable[cirq.Operation]) -> list[Step]:
-    return _merged(_steps(operations))
-
-
-def stages(
-    steps: Iterable[Step], side: Callable[[Step], int | None]
-) -> list[tuple[list[Step], list[Step]]]:
-    """As few pairs of lists as hold `steps` in a valid order, each on its `side`: 0, 1 or any."""
-    reached: dict[cirq.Qid, int] = {}
-    pairs: list[tuple[list[Step], list[Step]]] = [([], [])]
-    for step in steps:
-        level, wanted = max((reached.get(qubit, 0) for qubit in step.qubits), default=0), side(step)
-        level += wanted is not None and level % 2 != wanted
-        reached.update(dict.fromkeys(step.qubits, level))
-        if level // 2 == len(pairs):
-            pairs.append(([], []))
-        pairs[level // 2][level % 2].append(step)
-    return pairs
-
-
 def _before_measurement(operations: Iterable[cirq.Operation]) -> Iterator[cirq.Operation]:
     done: set[cirq.Qid] = set()
     for operation in operations:
@@ -79,31 +53,37 @@ def _before_measurement(operations: Iterable[cirq.Operation]) -> Iterator[cirq.O
             yield operation
 
 
-def _steps(operations: Iterable[cirq.Operation]) -> Iterator[Step]:
-    """What is neither a gate nor a channel is left as it is, for the lowering to refuse."""
+def gates_and_channels(
+    operations: Iterable[cirq.Operation],
+) -> Iterator[tuple[cirq.Operation, bool]]:
+    """Each operation, opened where it holds both, and whether it is a channel.
+
+    What is neither counts as a gate, for the lowering to refuse.
+    """
     for operation in (one.untagged for one in operations):
-        if isinstance(operation, cirq.CircuitOperation):
-            yield from _steps(operation.mapped_circuit().all_operations())
-        elif isinstance(operation.gate, cirq.RandomGateChannel) and cirq.is_parameterized(
-            operation
-        ):
+        gate = operation.gate
+        if isinstance(gate, cirq.EigenGate):
+            yield operation, False
+        elif isinstance(operation, cirq.CircuitOperation):
+            yield from gates_and_channels(operation.mapped_circuit().all_operations())
+        elif isinstance(gate, cirq.RandomGateChannel) and cirq.is_parameterized(operation):
             raise ValueError(f"A channel can have no symbols, but {operation} has.")
         elif (
             cirq.is_parameterized(operation)
             or cirq.has_unitary(operation)
             or isinstance(operation, cirq.PauliString)
-            or isinstance(operation.gate, cirq.MeasurementGate | cirq.PauliMeasurementGate)
+            or isinstance(gate, cirq.MeasurementGate | cirq.PauliMeasurementGate)
         ):
-            yield operation
+            yield operation, False
         elif cirq.has_kraus(operation, allow_decompose=False):
-            yield _channel(operation)
+            yield operation, True
         elif cirq.has_kraus(operation):
-            yield from _steps(cirq.decompose_once(operation))
+            yield from gates_and_channels(cirq.decompose_once(operation))
         else:
-            yield operation
+            yield operation, False
 
 
-def _channel(operation: cirq.Operation) -> Channel:
+def superoperator(operation: cirq.Operation) -> np.ndarray:
     advice = "Give it a `_decompose_` into smaller ones."
     limits.require_at_most(
         len(operation.qubits), limits.CHANNEL_QUBITS, "a channel's qubits", advice
@@ -113,28 +93,46 @@ def _channel(operation: cirq.Operation) -> Channel:
     if not np.allclose(np.einsum("kji,kjl->il", kraus.conj(), kraus), np.eye(size), atol=1e-6):
         raise ValueError(f"The channel on {list(operation.qubits)} does not preserve the trace.")
     flat = kraus.reshape(len(kraus), -1)
-    return Channel(operation.qubits, reshuffled(flat.T @ flat.conj()))
+    return _reshuffled(flat.T @ flat.conj())
 
 
-def reshuffled(matrix: np.ndarray) -> np.ndarray:
+def _reshuffled(matrix: np.ndarray) -> np.ndarray:
     """A superoperator's Choi matrix, or the reverse."""
     return matrix.reshape([math.isqrt(len(matrix))] * 4).swapaxes(1, 2).reshape(matrix.shape)
 
 
-def _merged(steps: Iterable[Step]) -> list[Step]:
-    """Multiplies out channels that follow each other on the same qubits, as on an idle one."""
-    merged: list[Step] = []
-    latest: dict[cirq.Qid, int] = {}
-    for step in steps:
-        places = {latest.get(qubit) for qubit in step.qubits}
-        if isinstance(step, Channel) and len(places) == 1 and (place := places.pop()) is not None:
-            earlier = merged[place]
-            if isinstance(earlier, Channel) and earlier.qubits == step.qubits:
-                merged[place] = Channel(step.qubits, step.superoperator @ earlier.superoperator)
-                continue
-        latest.update(dict.fromkeys(step.qubits, len(merged)))
-        merged.append(step)
-    return merged
+def kraus_operators(channel: Channel) -> np.ndarray:
+    """The fewest that make up `channel`, the likeliest first."""
+    weights, vectors = np.linalg.eigh(_reshuffled(channel.superoperator))
+    used, size = np.flatnonzero(weights > NEGLIGIBLE)[::-1], 1 << len(channel.targets)
+    return (vectors[:, used] * np.sqrt(weights[used])).T.reshape(-1, size, size)
+
+
+def pauli_errors(channel: Channel) -> dict[paulis.Word, float] | None:
+    """The probability of each word but the identity, if the channel is random Pauli errors."""
+    words, basis = _pauli_basis(len(channel.targets))
+    process = basis.conj() @ _reshuffled(channel.superoperator) @ basis.T
+    probabilities = process.diagonal().real
+    if abs(process - np.diag(probabilities)).max() > NEGLIGIBLE:
+        return None
+    errors = zip(words[1:], probabilities[1:].tolist(), strict=True)
+    return {word: chance for word, chance in errors if chance > NEGLIGIBLE}
+
+
+@functools.cache
+def _pauli_basis(qubits: int) -> tuple[list[paulis.Word], np.ndarray]:
+    words = [(x, z) for x in range(1 << qubits) for z in range(1 << qubits)]
+    targets = [1 << bit for bit in reversed(range(qubits))]
+    return words, np.array([paulis.matrix(word, targets).ravel() for word in words]) / 2**qubits
+
+
+def transitions(channel: Channel) -> np.ndarray | None:
+    """The chances [bits after, bits before], if coherences have no effect on them."""
+    diagonal = np.s_[:: (1 << len(channel.targets)) + 1]
+    rows = channel.superoperator[diagonal]
+    if abs(np.delete(rows, diagonal, axis=1)).max(initial=0) > NEGLIGIBLE:
+        return None
+    return rows[:, diagonal].real
 
 
 def _check_for_device(

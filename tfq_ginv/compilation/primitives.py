@@ -3,7 +3,8 @@
 Sets of qubits are bit masks, and a qubit's bit is the one it has in an amplitude's index.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -56,7 +57,16 @@ class Repeat(NamedTuple):
     stride: int
 
 
+class Channel(NamedTuple):
+    """rho -> sum_k K rho K^dagger, as the matrix sum_k K x conj(K) on rho flattened by rows."""
+
+    targets: tuple[int, ...]
+    superoperator: np.ndarray
+
+
 Primitive = Rotation | Phase | Evolution | Matrix | Fused | Repeat
+
+_Kind = TypeVar("_Kind", bound=Primitive | Channel)
 
 
 def moved(primitive: Primitive) -> int:
@@ -71,10 +81,12 @@ def moved(primitive: Primitive) -> int:
     return mask
 
 
-def support(primitive: Primitive) -> int:
+def support(primitive: Primitive | Channel) -> int:
     """The qubits that `primitive` acts on or is controlled by."""
     if isinstance(primitive, Rotation):
         return primitive.x | primitive.z
+    if isinstance(primitive, Channel):
+        return sum(primitive.targets)
     if isinstance(primitive, Matrix | Fused):
         return sum(primitive.targets) | primitive.controls
     mask = 0
@@ -83,23 +95,54 @@ def support(primitive: Primitive) -> int:
     return mask
 
 
-def mirrored(primitive: Primitive, shift: int, conjugate: bool) -> Primitive:
-    """`primitive`, or its complex conjugate, on the qubits `shift` bits higher.
-
-    A density matrix is a state of twice the qubits: gates act on its row's, and their conjugates
-    on its column's.
-    """
+def rotations(primitive: Primitive | Channel) -> Iterator[Rotation]:
+    """The rotations within `primitive`; for a `Repeat`, those of its first step."""
     if isinstance(primitive, Rotation):
-        x, z, slot, negate = primitive
-        is_real = (x & z).bit_count() % 2 == 0
-        return Rotation(x << shift, z << shift, slot, negate ^ (conjugate and is_real))
-    if isinstance(primitive, Matrix | Fused):
-        targets, content, controls, values = primitive
-        if isinstance(content, np.ndarray):
-            content = content.conj() if conjugate else content
-        else:
-            content = tuple(mirrored(factor, shift, conjugate) for factor in content)  # type: ignore[misc]
-        targets = tuple(target << shift for target in targets)
-        return type(primitive)(targets, content, controls << shift, values << shift)  # type: ignore[arg-type]
-    parts = tuple(mirrored(part, shift, conjugate) for part in primitive[0])
-    return type(primitive)(parts, *primitive[1:])  # type: ignore[arg-type]
+        yield primitive
+    elif not isinstance(primitive, Matrix | Channel):
+        for part in primitive.factors if isinstance(primitive, Fused) else primitive[0]:
+            yield from rotations(part)
+
+
+def mapped(
+    primitive: _Kind,
+    move: Callable[[int], int],
+    turn: Callable[[Rotation], Rotation] = lambda rotation: rotation,
+    conjugate: bool = False,
+) -> _Kind:
+    """`primitive`, or its complex conjugate, with every mask moved and every rotation turned."""
+
+    def parts(members: tuple) -> tuple:
+        return tuple(mapped(member, move, turn, conjugate) for member in members)
+
+    result: Primitive | Channel
+    match primitive:
+        case Rotation(x, z, slot, negate):
+            is_real = (x & z).bit_count() % 2 == 0
+            result = turn(Rotation(move(x), move(z), slot, negate ^ (conjugate and is_real)))
+        case Channel(targets, superoperator):
+            result = Channel(tuple(map(move, targets)), superoperator)
+        case Matrix(targets, matrix, controls, values):
+            matrix = matrix.conj() if conjugate else matrix
+            result = Matrix(tuple(map(move, targets)), matrix, move(controls), move(values))
+        case Fused(targets, factors, controls, values):
+            result = Fused(tuple(map(move, targets)), parts(factors), move(controls), move(values))
+        case Repeat(body, steps, stride):
+            result = Repeat(parts(body), steps, stride)
+        case Evolution(terms, ratios_vary):
+            result = Evolution(parts(terms), ratios_vary)
+        case Phase(terms):
+            result = Phase(parts(terms))
+    return cast(_Kind, result)
+
+
+def on_densities(primitive: Primitive | Channel, qubits: int) -> list[Primitive]:
+    """The same on a density matrix, which is a state of twice the qubits.
+
+    A gate acts on the row's qubits, and its conjugate on the column's.
+    """
+    if isinstance(primitive, Channel):
+        rows = (target << qubits for target in primitive.targets)
+        return [Matrix((*rows, *primitive.targets), primitive.superoperator)]
+    on_rows = mapped(primitive, lambda mask: mask << qubits)
+    return [on_rows, mapped(primitive, lambda mask: mask, conjugate=True)]

@@ -1,7 +1,7 @@
 """The table of forms that a plan's angles, or its readouts' coefficients, are read from."""
 
 import bisect
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,11 +52,26 @@ class Slots:
         self._tables.append(_Table(len(self), rows, forms))
         self._periodic += periodic * len(table)
 
+    def copy(self, source: "Slots", slot: int, renamed: Callable[[Form], Form]) -> int:
+        """Adds a slot of `source`, with its form renamed."""
+        return self.add(renamed(source.form(slot)), source._periodic[slot])
+
+    def copy_table(self, source: "Slots", slot: int, renamed: Callable[[Form], Form]) -> int:
+        """Adds the whole table that holds a slot of `source`. Returns how far its slots moved."""
+        first, rows, forms = source._table(slot)
+        start = len(self)
+        self._tables.append(_Table(start, rows, [*map(renamed, forms)]))
+        self._periodic += source._periodic[first : first + len(rows)]
+        return start - first
+
     def form(self, slot: int) -> Form:
         if slot in self._forms:
             return self._forms[slot]
-        table = self._tables[bisect.bisect(self._tables, slot, key=lambda one: one.first) - 1]
+        table = self._table(slot)
         return combine(*zip(table.rows[slot - table.first].tolist(), table.forms, strict=True))
+
+    def _table(self, slot: int) -> _Table:
+        return self._tables[bisect.bisect(self._tables, slot, key=lambda one: one.first) - 1]
 
     def varies(self, slot: int) -> bool:
         return not is_constant(self.form(slot))

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from tfq_ginv import states
 from tfq_ginv.datasets import streams
 from tfq_ginv.datasets.circuits import to_tensor
-from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.measurement.quantum_data import as_array
+from tfq_ginv.measurement import quantum_data
 from tfq_ginv.progress import task
 
 
@@ -62,12 +61,14 @@ def from_circuits(
     tensor = to_tensor(circuits, qubits, progress=progress)
     if form == "circuits":
         return _paired(tensor, labels)
-    register = Blueprint(tuple(qubits), unitaries=form == "unitaries")
+    simulate = quantum_data.unitaries if form == "unitaries" else quantum_data.prepared
     with task("Simulating", None, progress):
-        data = as_array(tensor.numpy(), register, np.dtype(complex), mixed=False)
-    if form == "states" and isinstance(states.of(data), states.Densities):
+        data = simulate(
+            states.Circuits(tensor.numpy(), len(qubits)), tuple(qubits), np.dtype(complex)
+        )
+    if form == "states" and isinstance(data, states.Densities):
         raise ValueError('Ancillas or channels make a state mixed: use form="density".')
-    return from_arrays(data, labels, form=form, dtype=dtype)
+    return from_arrays(data.array, labels, form=form, dtype=dtype)
 
 
 def _paired(data: np.ndarray | tf.Tensor, labels: ArrayLike) -> tf.data.Dataset:

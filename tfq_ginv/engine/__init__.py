@@ -1,14 +1,19 @@
 """The simulator: Cirq circuits compiled once, then run on batches with adjoint gradients."""
 
-from tfq_ginv.engine.noisy import NoisyProgram
+from tfq_ginv.engine.methods import METHODS
+from tfq_ginv.engine.methods.base import Cost, Method, Problem
 from tfq_ginv.engine.preparation import prepare
-from tfq_ginv.engine.program import Gradients, Program
-from tfq_ginv.engine.states import Dicke, check_states, qubit_count
+from tfq_ginv.engine.program import Gradients, NoisyProgram, Program
+from tfq_ginv.states import Dicke, check_states, qubit_count
 
 __all__ = [
+    "METHODS",
+    "Cost",
     "Dicke",
     "Gradients",
+    "Method",
     "NoisyProgram",
+    "Problem",
     "Program",
     "check_states",
     "prepare",

@@ -1,28 +1,34 @@
 """A circuit compiled for batches: the engine's interface."""
 
 import collections
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import cirq
 import numpy as np
 import numpy.typing as npt
 import sympy
 
+from tfq_ginv import states as kinds
+from tfq_ginv.checks import optional_positive_integer
+from tfq_ginv.compilation.channels import noisy_operations
 from tfq_ginv.compilation.expressions import Expressions
-from tfq_ginv.compilation.lowering import Lowering
-from tfq_ginv.engine.methods.base import NOTHING_KEPT, Cost, Lowered, Method
-from tfq_ginv.engine.methods.cones import light_cones
-from tfq_ginv.engine.methods.state_vector import StateVector
-from tfq_ginv.engine.methods.symmetric.subspace import symmetric_method
-from tfq_ginv.engine.readouts import Readouts, pauli_sums
-from tfq_ginv.engine.states import Dicke, qubit_count
+from tfq_ginv.compilation.lowered import lower
+from tfq_ginv.engine import methods
+from tfq_ginv.engine.methods.base import Cost, Method, Problem
+from tfq_ginv.engine.methods.cones import WIDEST_CONE, unrolled
+from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
+from tfq_ginv.engine.reach import ConeFinder, letters
+from tfq_ginv.engine.readouts import Probabilities, Readouts, pauli_sums
+from tfq_ginv.states import Dense, Densities, Dicke, States, Vectors, Zero
+from tfq_ginv.states.base import PullBack, unchanged
 
-Array = Any  # What np.asarray takes, or None.
-
-_PLAINLY_LARGE = 20  # qubits
+Numbers: TypeAlias = npt.ArrayLike | None
+Start: TypeAlias = npt.ArrayLike | States | None
+Symbols: TypeAlias = Iterable[sympy.Symbol | str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,19 +66,31 @@ class Gradients:
 
 
 class Program:
-    """A unitary circuit, with optional readouts, compiled once and run on batches.
+    """A circuit, with optional readouts, compiled once and run on batches.
 
-    A pass takes O(gates * 2^n) time, or O(gates * 4^n) on density matrices. A gradient takes
-    about three passes, and at most three states for each sample in flight, whatever the depth.
-    One program may run in several threads at once.
+    A pass takes O(gates * 2^n) time, or O(gates * 4^n) on density matrices, unless a method that
+    uses the circuit's structure is cheaper. A gradient takes about three passes, and at most three
+    states for each sample in flight, whatever the depth. One program may run in several threads.
+
+    With channels, a gradient stores a density matrix for each layer of gates with symbols, or
+    O(log layers) of them past 1 GiB. Trajectories take O(trajectories * gates * 2^n) time, and
+    their values and gradients are unbiased.
 
     Args:
-        circuit: Any unitary circuit. Its angles may be sympy expressions.
-        readout: A Pauli sum or a list of them. Without it, the output is the state.
+        circuit: Gates and channels. Its angles may be sympy expressions.
+        readout: A Pauli sum or a list of them, taken without noise of their own. Without it, the
+            output is the state: a density matrix if there are channels.
         qubits: The register, first qubit most significant. By default the qubits of `circuit`
             and `readout`, sorted.
         weights: The symbols, or their names, whose values are shared by a batch.
         features: The symbols, or their names, whose values differ from sample to sample.
+        noise: A `cirq.NoiseModel`, or a one-qubit channel to follow every moment on every qubit.
+        measured: In place of a readout, qubits to measure, with the model's readout errors. The
+            outputs are the probabilities [batch, 2^len(measured)], first qubit most significant.
+        trajectories: How many to average for each sample under noise. By default, registers and
+            light cones of up to 12 qubits are exact, and larger ones take 1000. Density matrices,
+            in or out, are exact.
+        seed: Fixes the sequence of draws. Every call makes new ones.
 
     >>> q, x = cirq.LineQubit(0), sympy.Symbol("x")
     >>> program = Program(cirq.Circuit(cirq.ry(x).on(q)), cirq.Z(q), features=[x])
@@ -80,37 +98,58 @@ class Program:
     [[1.0], [-1.0]]
     """
 
+    _always_mixes = False
+
     def __init__(
         self,
         circuit: cirq.AbstractCircuit,
-        readout: Any = None,
+        readout: object = None,
         *,
         qubits: Sequence[cirq.Qid] | None = None,
-        weights: Iterable[sympy.Symbol | str] = (),
-        features: Iterable[sympy.Symbol | str] = (),
+        weights: Symbols = (),
+        features: Symbols = (),
+        noise: cirq.NOISE_MODEL_LIKE = None,
+        measured: Sequence[cirq.Qid] = (),
+        trajectories: int | None = None,
+        seed: int | np.random.Generator | None = None,
     ) -> None:
         if not isinstance(circuit, cirq.AbstractCircuit):
             raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
+        if measured and readout is not None:
+            raise ValueError("Give either `readout` or `measured`, but not both.")
         sums = [] if readout is None else pauli_sums(readout)
-        self.qubits = _register(circuit.all_qubits().union(*(s.qubits for s in sums)), qubits)
+        used = circuit.all_qubits().union(measured, *(total.qubits for total in sums))
+        self.qubits = _register(used, qubits)
         self.weights, self.features = symbol_names(weights), symbol_names(features)
         names = self.weights + self.features
         if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
             raise ValueError(f"The symbols {repeated} are listed twice as weights or features.")
         self._expressions = Expressions(names)
-        lowering = Lowering(self.qubits, self._expressions)
-        primitives, phase = lowering.without_phases(lowering.lower(circuit.all_operations()))
-        self._lowered = Lowered(len(self.qubits), primitives, phase, lowering.slots)
-        self._readouts = Readouts.of(sums, lowering.masks)
-        self._choices: dict[int, Method] = {}
         self.hazard = self._expressions.hazard
+        operations: Iterable[cirq.Operation] = circuit.all_operations()
+        if noise is not None:
+            operations = noisy_operations(circuit, noise, self.qubits, measured)
+        lowered = lower(operations, self.qubits, self._expressions)
+        masks = self._masks
+        bits = Probabilities([masks[qubit] for qubit in measured], lowered.n)
+        self.is_noisy = lowered.has_channels or self._always_mixes
+        self._problem = Problem(
+            circuit=lowered,
+            readouts=bits if measured else Readouts.of(sums, masks),
+            kind=Zero,
+            is_noisy=self.is_noisy,
+            trajectories=optional_positive_integer(trajectories, "`trajectories`"),
+            rng=None if seed is None else np.random.default_rng(seed),
+            choose=methods.choose,
+        )
+        self._candidates: dict[type[States], methods.Candidates] = {}
 
     def run(
         self,
-        weights: Array = None,
-        features: Array = None,
-        states: Array = None,
-        dtype: Any = np.complex128,
+        weights: Numbers = None,
+        features: Numbers = None,
+        states: Start = None,
+        dtype: npt.DTypeLike = np.complex128,
     ) -> np.ndarray:
         """The expectations [batch, readouts], or the final states.
 
@@ -124,124 +163,163 @@ class Program:
 
     def forward(
         self,
-        weights: Array = None,
-        features: Array = None,
-        states: Array = None,
-        dtype: Any = np.complex128,
+        weights: Numbers = None,
+        features: Numbers = None,
+        states: Start = None,
+        dtype: npt.DTypeLike = np.complex128,
         keep: bool = True,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """What `run` gives, and a flat array that makes `gradient` on the same inputs faster."""
-        values, start, method = self._bind(weights, features, states)
-        return method.forward(values, start, _real_type(dtype), keep)
+    ) -> tuple[np.ndarray, Any]:
+        """What `run` gives, and something that makes `gradient` on the same inputs faster."""
+        values, start = self._bind(weights, features, states, dtype)
+        method, start, _ = self._route(start)
+        return method.forward(values, start, keep)
 
     def gradient(
         self,
         upstream: npt.ArrayLike,
-        weights: Array = None,
-        features: Array = None,
-        states: Array = None,
-        dtype: Any = np.complex128,
-        kept: np.ndarray = NOTHING_KEPT,
+        weights: Numbers = None,
+        features: Numbers = None,
+        states: Start = None,
+        dtype: npt.DTypeLike = np.complex128,
+        kept: Any = None,
+        for_states: bool = True,
     ) -> Gradients:
         """The gradients of a loss L, by the adjoint method.
 
         `upstream` is shaped like the outputs: dL/d(expectations), or dL/dRe + i dL/dIm for states.
-        The other arguments are those of `forward`, and what it kept.
+        The other arguments are those of `forward`, what it kept, and whether the gradient for the
+        input states is wanted.
         """
-        values, start, method = self._bind(weights, features, states)
-        upstream, count = np.asarray(upstream), self._readouts.count
+        values, start = self._bind(weights, features, states, dtype)
+        upstream = np.asarray(upstream)
         if upstream.shape != (shape := (len(values), *self._output_shape(start))):
             raise ValueError(f"`upstream` must have the shape {shape}, not {upstream.shape}.")
-        if count and np.iscomplexobj(upstream):
+        if self._problem.readouts.count and np.iscomplexobj(upstream):
             raise TypeError("`upstream` must be real, as expectations are.")
-        totals, for_states = method.backward(values, start, _real_type(dtype), kept, upstream)
-        self._expressions.pull_back(values, totals)
-        split = 1 + len(self.weights)
+        method, start, pull_back = self._route(start)
+        totals, slopes = method.backward(values, start, kept, upstream, for_states)
+        for_weights, for_features = self._for_symbols(values, totals)
+        for_weights = for_weights if np.ndim(weights) == 2 else for_weights.sum(axis=0)  # type: ignore[arg-type]
         return Gradients(
-            self,
-            totals[:, 1:split] if np.ndim(weights) == 2 else totals[:, 1:split].sum(0),
-            totals[:, split : split + len(self.features)],
-            for_states,
+            self, for_weights, for_features, None if slopes is None else pull_back(slopes)
         )
 
     def linearised(
-        self, weights: Array, features: Array, dtype: Any = np.complex128
+        self, weights: Numbers, features: Numbers, dtype: npt.DTypeLike = np.complex128
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The expectations from |0...0>, with each sample's gradient of their sum.
 
         The gradients are [batch, weights] and [batch, features], and not finite where there is no
         derivative. With one readout this is all that training needs, in one visit to each state.
         """
-        values, _, method = self._bind(weights, features, None)
-        upstream, split = np.empty((len(values), self._readouts.count)), 1 + len(self.weights)
+        values, start = self._bind(weights, features, None, dtype)
+        upstream = np.empty((len(values), self._problem.readouts.count))
         upstream.fill(1.0)
-        outputs, totals = method.both_ways(values, _real_type(dtype), upstream)
-        self._expressions.pull_back(values, totals)
-        return outputs, totals[:, 1:split], totals[:, split : split + len(self.features)]
+        outputs, totals = self._route(start)[0].both_ways(values, start, upstream)
+        return outputs, *self._for_symbols(values, totals)
 
-    def cost(self, batch: int = 1, states: Array = None) -> Cost:
+    def sample(
+        self,
+        weights: Numbers = None,
+        features: Numbers = None,
+        states: Start = None,
+        dtype: npt.DTypeLike = np.complex128,
+    ) -> np.ndarray:
+        """The final state of one trajectory for each sample, [batch, 2^n], from state vectors."""
+        values, start = self._bind(weights, features, states, dtype)
+        if not isinstance(start, Zero | Vectors):
+            raise ValueError(f"A trajectory starts from a state vector, not {start.description}.")
+        return self._one_trajectory.forward(values, start, keep=False)[0]
+
+    def cost(self, batch: int = 1, states: Start = None) -> Cost:
         """Which method runs a batch from |0...0>, or from `states`, and what that takes."""
-        return self._method(batch, states).cost(batch)
-
-    def _output_shape(self, start: np.ndarray | None) -> tuple[int, ...]:
-        if self._readouts.count:
-            return (self._readouts.count,)
-        return (1 << len(self.qubits),) if start is None else start.shape[1:]
-
-    def _method(self, batch: int, states: Array) -> Method:
-        """The cheapest of the exact methods that apply."""
-        if isinstance(states, Dicke):
-            if self._from_dicke is None:
-                raise ValueError(
-                    "The circuit does not treat all qubits alike, so its output is no symmetric "
-                    "state. Give it full states, or join it to its readout in a Chain."
-                )
-            return self._from_dicke
-        if states is not None:
-            return self._whole
-        size = batch.bit_length()
-        if size not in self._choices:
-            self._choices[size] = min(self._from_zero, key=lambda one: one.cost(batch).operations)
-        return self._choices[size]
-
-    @functools.cached_property
-    def _whole(self) -> Method:
-        return StateVector(self._lowered, self._readouts)
-
-    @functools.cached_property
-    def _from_zero(self) -> list[Method]:
-        if not self._readouts.count:
-            return [self._whole]
-        n, symmetric = len(self.qubits), self._from_dicke
-        if symmetric and n > _PLAINLY_LARGE and len(self._lowered.primitives) >= n * (n - 1) / 2:
-            return [symmetric]  # With gates on all pairs, even weighing the others takes seconds.
-        shortcuts = [light_cones(self._lowered, self._readouts), symmetric]
-        return [self._whole, *filter(None, shortcuts)]
-
-    @functools.cached_property
-    def _from_dicke(self) -> Method | None:
-        return symmetric_method(self._lowered, self._readouts)
+        kind = Zero if states is None else type(_typed(states))
+        return self._method(kind, batch).cost(batch)
 
     @property
     def is_symmetric(self) -> bool:
         """Whether the circuit treats all qubits alike, and so can run on `Dicke` states."""
-        return self._from_dicke is not None
+        return self._candidates_for(Dicke).cheapest(1) is not None
+
+    def output_kind(self, kind: type[States]) -> type[States]:
+        """What the final states are, for a start of this kind."""
+        if self.is_noisy:
+            return Densities
+        return Vectors if kind is Zero else kind
+
+    def light_cone(self, qubits: Sequence[cirq.Qid]) -> "Program | None":
+        """A program on fewer qubits that leaves `qubits` in the same state, if there is one.
+
+        It starts from |0...0>, and has no readouts.
+        """
+        circuit, masks = self._problem.circuit, self._masks
+        mask = sum(masks[qubit] for qubit in qubits)
+        primitives, widest = unrolled(circuit), min(circuit.n - 1, WIDEST_CONE)
+        cone = ConeFinder(primitives).cone(letters(mask, mask), widest)
+        if cone.qubits.bit_count() > widest:
+            return None
+        gates = (primitives[gate] for gate in sorted(cone.gates))
+        part = copy.copy(self)
+        cut = circuit.only(gates, cone.qubits)
+        part.qubits = tuple(qubit for qubit in self.qubits if masks[qubit] & cone.qubits)
+        part.is_noisy, part._candidates = cut.has_channels, {}
+        part._problem = dataclasses.replace(
+            self._problem, circuit=cut, readouts=Readouts({}, 0, cut.n), is_noisy=part.is_noisy
+        )
+        return part
+
+    @property
+    def _masks(self) -> dict[cirq.Qid, int]:
+        return {qubit: 1 << bit for bit, qubit in enumerate(reversed(self.qubits))}
+
+    @functools.cached_property
+    def _one_trajectory(self) -> Method:
+        nothing = Readouts({}, 0, len(self.qubits))
+        return Trajectories(dataclasses.replace(self._problem, readouts=nothing, trajectories=1))
+
+    def _output_shape(self, start: States) -> tuple[int, ...]:
+        if count := self._problem.readouts.count:
+            return (count,)
+        kind = self.output_kind(type(start))
+        return kind.shape(start.n) if issubclass(kind, Dense) else start.array.shape[1:]
+
+    def _candidates_for(self, kind: type[States]) -> methods.Candidates:
+        if kind not in self._candidates:
+            problem = dataclasses.replace(self._problem, kind=kind)
+            self._candidates[kind] = methods.Candidates(problem)
+        return self._candidates[kind]
+
+    def _method(self, kind: type[States], batch: int) -> Method:
+        """The cheapest that applies. Compact states are widened if none takes them as they are."""
+        candidates = self._candidates_for(kind)
+        if method := candidates.cheapest(batch):
+            return method
+        if self._problem.readouts.count or self.is_noisy:
+            return self._method(Vectors, batch)
+        raise ValueError(
+            f"{' '.join(candidates.obstacles)} Its output cannot be {kind.description}. Give it "
+            "full states, or join it to its readout in a Chain."
+        )
+
+    def _route(self, start: States) -> tuple[Method, States, PullBack]:
+        """The method, the start as that takes it, and the way back to `start`."""
+        method = self._method(type(start), len(start))
+        if method.problem.kind is type(start):
+            return method, start, unchanged
+        return method, *start.to(method.problem.kind)
 
     def _bind(
-        self, weights: Array, features: Array, states: Array
-    ) -> tuple[np.ndarray, np.ndarray | None, Method]:
-        """Checks the inputs; gives each sample's values and state, and what runs them."""
+        self, weights: Numbers, features: Numbers, states: Start, dtype: npt.DTypeLike
+    ) -> tuple[np.ndarray, States]:
+        """Checks the inputs, and gives each sample's values and state."""
         weights = _numbers(weights, "weights", self.weights)
         features = _numbers(features, "features", self.features)
-        start = None
         batches = {len(part) for part in (weights, features) if part.ndim == 2}
-        if states is not None:
-            is_dicke = isinstance(states, Dicke)
-            start = np.asarray(states.amplitudes if is_dicke else states)
-            count = start.shape[-1] - 1 if is_dicke else qubit_count(start.shape)
-            if count != len(self.qubits):
+        start = None if states is None else _typed(states)
+        if start is not None:
+            if start.n != len(self.qubits):
                 raise ValueError(
-                    f"The states are of {count} qubits, but the circuit and its readouts are on "
+                    f"The states are of {start.n} qubits, but the circuit and its readouts are on "
                     f"{len(self.qubits)}. Pass `qubits=` to name idle ones."
                 )
             batches.add(len(start))
@@ -255,21 +333,44 @@ class Program:
             _require_finite(weights, "weights", self.weights)
             _require_finite(features, "features", self.features)
         self._expressions.fill(values)
-        return values, start, self._method(len(values), states)
+        if start is None:
+            return values, Zero(len(values), len(self.qubits), _complex_type(dtype))
+        return values, start.astype(_complex_type(dtype))
+
+    def _for_symbols(self, values: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each sample's gradient for the weights and for the features, from that for its values."""
+        self._expressions.pull_back(values, totals)
+        split = 1 + len(self.weights)
+        return totals[:, 1:split], totals[:, split : split + len(self.features)]
 
 
-def symbol_names(symbols: Any) -> tuple[str, ...]:
+class NoisyProgram(Program):
+    """A `Program` whose final states are density matrices even if no channel turns up.
+
+    >>> q = cirq.LineQubit(0)
+    >>> program = NoisyProgram(cirq.Circuit(cirq.X(q)), cirq.Z(q), noise=cirq.amplitude_damp(0.25))
+    >>> program.run().round(6).tolist()
+    [[-0.5]]
+    """
+
+    _always_mixes = True
+
+
+def _typed(states: npt.ArrayLike | States) -> States:
+    return states if isinstance(states, States) else kinds.of(states)
+
+
+def symbol_names(symbols: Symbols | sympy.Symbol) -> tuple[str, ...]:
     """The names of one symbol or of a sequence of them."""
     if isinstance(symbols, set | frozenset):
         raise TypeError("Symbols name the columns of an array in order, so they cannot be a set.")
     return tuple(map(str, [symbols] if isinstance(symbols, sympy.Symbol | str) else symbols))
 
 
-@functools.cache
-def _real_type(dtype: Any) -> np.dtype:
-    if np.dtype(dtype) not in (np.complex64, np.complex128):
+def _complex_type(dtype: npt.DTypeLike) -> np.dtype:
+    if np.dtype(dtype).char not in "FD":
         raise ValueError(f"`dtype` must be complex64 or complex128, not {np.dtype(dtype)}.")
-    return np.finfo(np.dtype(dtype)).dtype
+    return np.dtype(dtype)
 
 
 def _register(used: frozenset[cirq.Qid], given: Sequence[cirq.Qid] | None) -> tuple[cirq.Qid, ...]:
@@ -283,7 +384,7 @@ def _register(used: frozenset[cirq.Qid], given: Sequence[cirq.Qid] | None) -> tu
     return qubits
 
 
-def _numbers(given: Array, what: str, names: tuple[str, ...]) -> np.ndarray:
+def _numbers(given: Numbers, what: str, names: tuple[str, ...]) -> np.ndarray:
     array = np.asarray(() if given is None else given)
     if array.dtype.kind not in "fiub":
         raise TypeError(f"The {what} must be real numbers, but are {array.dtype}.")

@@ -1,30 +1,25 @@
 """Which gates can affect a readout.
 
-A readout, carried backwards through a circuit, is a sum of Pauli words. Only the qubits on which
-those words can have an X part, and a Z part, are followed. A gate that commutes with all such words
-has no effect.
+A readout, carried backwards through a circuit, is a sum of products of its own words and of those
+of the gates that it has met. A gate that commutes with all of them has no effect. So the result
+does not depend on the order of gates that commute.
 """
 
+import bisect
+import collections
 import functools
-import operator
+import heapq
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tfq_ginv import paulis
-from tfq_ginv.compilation.primitives import Fused, Matrix, Primitive, Rotation, support
+from tfq_ginv.compilation import channels
+from tfq_ginv.compilation.primitives import Channel, Fused, Matrix, Primitive, rotations, support
 from tfq_ginv.paulis import Word, bits
 
 _LARGEST_REMEMBERED = 16  # rows; the cache would keep a copy of a larger matrix alive
-
-
-class Reach(NamedTuple):
-    """The qubits on which a gate's Pauli words can have an X part, and a Z part."""
-
-    x: int
-    z: int
-    keeps_diagonal: bool = False  # Whether it takes every diagonal readout to a diagonal one.
 
 
 class Cone(NamedTuple):
@@ -35,19 +30,83 @@ class Cone(NamedTuple):
     words: list[Word]
 
 
-def reach(primitive: Primitive) -> Reach:
-    if isinstance(primitive, Rotation):
-        return Reach(primitive.x, primitive.z)
+class WordSet:
+    """Words that can be held against another all at once, in a time set by its letters."""
+
+    def __init__(self, words: Iterable[Word] = ()) -> None:
+        self._words: set[Word] = set()
+        # Bit k of `_with_x[position]` says whether word k has X or Y there.
+        self._with_x: dict[int, int] = collections.defaultdict(int)
+        self._with_z: dict[int, int] = collections.defaultdict(int)
+        self.add(words)
+
+    def add(self, words: Iterable[Word]) -> None:
+        for word in words:
+            if word not in self._words:
+                own = 1 << len(self._words)
+                self._words.add(word)
+                for mask, table in zip(word, (self._with_x, self._with_z), strict=True):
+                    for position in _positions(mask):
+                        table[position] |= own
+
+    def clashes(self, words: Iterable[Word]) -> bool:
+        """Whether any of `words` anticommutes with any of these."""
+        for x, z in words:
+            odd = 0
+            for position in _positions(x):
+                odd ^= self._with_z[position]
+            for position in _positions(z):
+                odd ^= self._with_x[position]
+            if odd:
+                return True
+        return False
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _positions(mask: int) -> tuple[int, ...]:
+    return tuple(bit.bit_length() for bit in bits(mask))
+
+
+def letters(x: int, z: int) -> list[Word]:
+    """X on each qubit of `x` and Z on each of `z`. Their products are all the words there."""
+    return [(bit, 0) for bit in bits(x)] + [(0, bit) for bit in bits(z)]
+
+
+class _Reach(NamedTuple):
+    """A gate matters if one of its `words` clashes with the readout, which then gains some."""
+
+    qubits: int
+    words: list[Word]
+    gained: list[Word]
+    gained_if_diagonal: list[Word] | None = None  # Where the readout is so on the gate's qubits.
+
+    def meets(self, readout: WordSet) -> bool:
+        """Whether the gate matters. If so, carries `readout` to before it."""
+        if not readout.clashes(self.words):
+            return False
+        fewer = self.gained_if_diagonal
+        readout.add(fewer if fewer is not None and not readout.clashes(fewer) else self.gained)
+        return True
+
+
+def _reach(primitive: Primitive | Channel) -> _Reach:
+    qubits = support(primitive)
+    if isinstance(primitive, Channel):
+        words = letters(qubits, qubits)
+        if channels.pauli_errors(primitive) is not None:
+            return _Reach(qubits, words, [])
+        keeps_diagonal = channels.transitions(primitive) is not None
+        return _Reach(qubits, words, words, letters(0, qubits) if keeps_diagonal else None)
     if isinstance(primitive, Matrix):
         matrix = primitive.matrix.astype(complex, copy=False)
         is_small = len(matrix) <= _LARGEST_REMEMBERED
         parts = _small_parts(matrix.tobytes(), len(matrix)) if is_small else _parts(matrix)
-        x, z = (paulis.spread(mask, primitive.targets) for mask in parts)
+        words = letters(*(paulis.spread(mask, primitive.targets) for mask in parts))
     else:
-        x, z = union(
-            map(reach, primitive.factors if isinstance(primitive, Fused) else primitive[0])
-        )
-    return Reach(x, z | support(primitive) & ~x | getattr(primitive, "controls", 0))
+        words = [(rotation.x, rotation.z) for rotation in rotations(primitive)]
+    if isinstance(primitive, Matrix | Fused):
+        words += letters(0, primitive.controls)
+    return _Reach(qubits, words, words)
 
 
 @functools.lru_cache(maxsize=256)
@@ -57,50 +116,74 @@ def _small_parts(data: bytes, size: int) -> Word:
 
 def _parts(matrix: np.ndarray) -> Word:
     """The bits of a matrix's index whose Z, and whose X, it does not commute with."""
-    size, index = len(matrix), np.arange(len(matrix))
+    index = np.arange(len(matrix))
+
+    def changes_under_flip(bit: int) -> bool:
+        return (matrix[np.ix_(index ^ bit, index ^ bit)] != matrix).any()
+
     x = np.bitwise_or.reduce(np.bitwise_xor(*matrix.nonzero()))
-    z = (
-        bit for bit in bits(size - 1) if (matrix[np.ix_(index ^ bit, index ^ bit)] != matrix).any()
-    )
-    return int(x), sum(z)
-
-
-def union(words: Iterable[Word | Reach]) -> Word:
-    xs, zs = zip((0, 0), *(word[:2] for word in words), strict=True)
-    return functools.reduce(operator.or_, xs), functools.reduce(operator.or_, zs)
+    return int(x), sum(filter(changes_under_flip, bits(len(matrix) - 1)))
 
 
 def without_unseen(primitives: Sequence[Primitive], words: Iterable[Word]) -> list[Primitive]:
     """The primitives that can affect any of `words`, whatever the state before them."""
-    cone = _cone(union(words), [*map(reach, primitives)], None)
-    return [primitives[gate] for gate in sorted(cone.gates)]
+    readout = WordSet(words)
+    return [one for one in reversed(primitives) if _reach(one).meets(readout)][::-1]
 
 
-def find_cones(reaches: Sequence[Reach], words: Iterable[Word], widest: int) -> list[Cone]:
-    """Cones for all `words`, none within another; or none if one has more than `widest` qubits."""
-    found = []
-    for word in words:
-        found.append(_cone(word, reaches, widest))
-        if found[-1].qubits.bit_count() > widest:
-            return []
-    cones: list[Cone] = []
-    for cone in sorted(found, key=lambda one: (-one.qubits.bit_count(), -len(one.gates))):
-        hosts = (c for c in cones if not cone.qubits & ~c.qubits and cone.gates <= c.gates)
-        if host := next(hosts, None):
-            host.words.extend(cone.words)
-        else:
+class ConeFinder:
+    """Finds each cone in a time set by its own size, and not by the circuit's."""
+
+    def __init__(self, primitives: Sequence[Primitive | Channel]) -> None:
+        self._primitives = primitives
+        self._reach = functools.cache(lambda gate: _reach(primitives[gate]))
+        self._gates_on: dict[int, list[int]] = collections.defaultdict(list)
+        for gate, primitive in enumerate(primitives):
+            for position in _positions(support(primitive)):
+                self._gates_on[position].append(gate)
+
+    def cone(self, words: list[Word], widest: int) -> Cone:
+        """That of all `words` together. It is left unfinished once it has over `widest` qubits."""
+        readout, gates, qubits = WordSet(words), set[int](), 0
+        waiting: list[int] = []  # Negated, so that the latest comes first.
+
+        def queue_before(gate: int, mask: int) -> None:
+            for position in _positions(mask):
+                if earlier := bisect.bisect_left(self._gates_on[position], gate):
+                    heapq.heappush(waiting, -self._gates_on[position][earlier - 1])
+
+        for x, z in words:
+            qubits |= x | z
+        queue_before(gate := len(self._primitives), qubits)
+        while waiting and qubits.bit_count() <= widest:
+            if (latest := -heapq.heappop(waiting)) == gate:
+                continue
+            gate, reach = latest, self._reach(latest)
+            if reach.meets(readout):
+                gates.add(gate)
+                qubits |= reach.qubits
+            queue_before(gate, reach.qubits & qubits)
+        return Cone(qubits or 1, gates, words)
+
+    def cones(self, words: Iterable[Word], widest: int) -> list[Cone]:
+        """Cones for all `words`, none within another; or only the first that is too wide."""
+        found = []
+        for word in words:
+            found.append(self.cone([word], widest))
+            if found[-1].qubits.bit_count() > widest:
+                return found[-1:]
+        cones: list[Cone] = []
+        covering: dict[int, list[Cone]] = collections.defaultdict(list)
+        for cone in sorted(found, key=lambda one: (-one.qubits.bit_count(), -len(one.gates))):
+            nearby = covering[cone.qubits.bit_length()]
+            if host := next((other for other in nearby if _lies_within(cone, other)), None):
+                host.words.extend(cone.words)
+                continue
             cones.append(cone)
-    return cones
+            for position in _positions(cone.qubits):
+                covering[position].append(cone)
+        return cones
 
 
-def _cone(word: Word, reaches: Sequence[Reach], widest: int | None) -> Cone:
-    """It is left unfinished once it has more than `widest` qubits."""
-    (x, z), gates = word, set()
-    for gate in reversed(range(len(reaches))):
-        gate_x, gate_z, keeps_diagonal = reaches[gate]
-        if gate_x & z or gate_z & x:
-            x, z = x if keeps_diagonal and not gate_x & x else x | gate_x, z | gate_z
-            gates.add(gate)
-            if widest is not None and (x | z).bit_count() > widest:
-                break
-    return Cone(x | z or 1, gates, [word])
+def _lies_within(cone: Cone, other: Cone) -> bool:
+    return not cone.qubits & ~other.qubits and cone.gates <= other.gates

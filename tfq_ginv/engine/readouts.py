@@ -1,7 +1,7 @@
-"""Pauli-sum readouts, in the form that kernels and density matrices need."""
+"""What is read from the final state: Pauli sums, or the probabilities of some qubits' bits."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import cirq
 import numpy as np
@@ -12,6 +12,8 @@ from tfq_ginv.compilation.expressions import Form
 from tfq_ginv.compilation.primitives import Rotation
 from tfq_ginv.compilation.slots import Slots
 from tfq_ginv.paulis import bits
+from tfq_ginv.states import Vectors
+from tfq_ginv.states.dense import marginal
 
 
 def pauli_sums(readout: object) -> list[cirq.PauliSum]:
@@ -54,9 +56,6 @@ class Readouts:
     def __init__(self, columns: Mapping[paulis.Word, Form], count: int, qubits: int) -> None:
         """`columns[word][0, r + 1]` is the word's coefficient in readout r, of `count`."""
         self.columns, self.count, self._qubits = columns, count, qubits
-        slots = Slots()
-        self.words = [Rotation(*word, slots.add(form, False)) for word, form in columns.items()]
-        self.forms = slots.arrays()
 
     @classmethod
     def of(cls, sums: Sequence[cirq.PauliSum], masks: Mapping[cirq.Qid, int]) -> "Readouts":
@@ -73,6 +72,32 @@ class Readouts:
         targets = [*bits(qubits)][::-1]
         own = ((paulis.gather(x, targets), paulis.gather(z, targets)) for x, z in words)
         return cls({word: {(0, k): 1.0} for k, word in enumerate(own, 1)}, len(words), len(targets))
+
+    @property
+    def span(self) -> list[paulis.Word]:
+        """Words whose products hold all that is read."""
+        return list(self.columns)
+
+    @property
+    def passes(self) -> int:
+        """How many passes over a state the reading takes."""
+        return 2 * len({x for x, _ in self.columns}) + 1
+
+    def as_slots(self) -> tuple[list[Rotation], Slots]:
+        slots = Slots()
+        columns = self.columns.items()
+        return [Rotation(*word, slots.add(form, periodic=False)) for word, form in columns], slots
+
+    def weights(self, classes: Sequence[Iterable[paulis.Word]]) -> scipy.sparse.csr_array:
+        """The matrix [readouts, classes], where all the words of a class have one value."""
+        entries = [
+            (weight, column - 1, place)
+            for place, words in enumerate(classes)
+            for word in words
+            for (_, column), weight in self.columns[word].items()
+        ]
+        weights, *places = np.reshape(entries, (-1, 3)).T
+        return scipy.sparse.csr_array((weights, np.array(places, int)), (self.count, len(classes)))
 
     def with_norm(self) -> "Readouts":
         """These readouts, and then the identity."""
@@ -93,3 +118,36 @@ class Readouts:
                 entries.append(weight * phases)
         places = np.concatenate(rows), np.concatenate(columns)
         return scipy.sparse.csr_array((np.concatenate(entries), places), (self.count, size**2))
+
+
+class Probabilities:
+    """The readout of each value of some qubits, the first of `targets` most significant."""
+
+    passes = 2
+
+    def __init__(self, targets: Sequence[int], qubits: int) -> None:
+        self.count, self._targets, self._size = 1 << len(targets), targets, 1 << qubits
+        self.span = [(0, target) for target in targets]
+
+    def of_vectors(self, vectors: np.ndarray) -> np.ndarray:
+        states = Vectors(vectors)
+        return marginal(
+            states.probabilities(), [states.n - bit.bit_length() for bit in self._targets]
+        )
+
+    def pulled_back(self, vectors: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        """The gradient for `vectors`, from that for their probabilities."""
+        return vectors * (2 * upstream).astype(vectors.real.dtype)[:, self._outcomes]
+
+    @functools.cached_property
+    def traces(self) -> scipy.sparse.csr_array:
+        """As in `Readouts`."""
+        places = self._outcomes, np.arange(self._size) * (self._size + 1)
+        return scipy.sparse.csr_array((np.ones(self._size), places), (self.count, self._size**2))
+
+    @functools.cached_property
+    def _outcomes(self) -> np.ndarray:
+        index, outcomes = np.arange(self._size), np.zeros(self._size, int)
+        for target in self._targets:
+            outcomes = 2 * outcomes + (index & target > 0)
+        return outcomes

@@ -15,8 +15,8 @@ from tfq_ginv.checks import positive_integer
 from tfq_ginv.datasets.circuits import to_tensor
 from tfq_ginv.devices.compilation import readout_circuit
 from tfq_ginv.hardware import estimation
+from tfq_ginv.hardware.recording import Trace
 from tfq_ginv.hardware.shots import Shots
-from tfq_ginv.hardware.tracing import Trace
 from tfq_ginv.measurement.experiments import KEY
 from tfq_ginv.progress import mapped, pulse, task
 

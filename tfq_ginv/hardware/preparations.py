@@ -7,13 +7,12 @@ import cirq
 import numpy as np
 import scipy.linalg
 
-from tfq_ginv import engine, limits
+from tfq_ginv import limits
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.feature_maps.preparation import prepare
-from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.measurement.quantum_data import REAL_DATA, read_circuit
+from tfq_ginv.measurement.quantum_data import read_circuit
 from tfq_ginv.progress import pulse
-from tfq_ginv.states import Unitaries
+from tfq_ginv.states import Circuits, Dense, Densities, Dicke, States, Unitaries
 
 # A vector on n qubits takes up to 2^(n + 1) CNOTs, one after another.
 _NEGLIGIBLE_EIGENVALUE = 1e-6
@@ -39,26 +38,41 @@ class Preparation(NamedTuple):
         return self.circuit.transform_qubits(dict(moved))
 
 
-def from_data(data: np.ndarray, blueprint: Blueprint, dicke: bool) -> list[Preparation]:
-    """A batch of circuits, vectors, density matrices, unitaries or Dicke amplitudes."""
-    qubits = blueprint.source or blueprint.qubits
-    if data.dtype.kind in "OS":
-        return [Preparation(read_circuit(bytes(one), qubits), qubits) for one in data]
-    if data.dtype.kind != "c":
-        raise TypeError(REAL_DATA.format(dtype=data.dtype))
-    if dicke and not blueprint.unitaries:
-        engine.check_states(data)
-        return [_from_dicke(amplitudes) for amplitudes in data.astype(complex)]
-    _require_at_most(
-        len(qubits),
-        limits.COMPILED_MATRIX_QUBITS if blueprint.unitaries else limits.EXPORTED_VECTOR_QUBITS,
-    )
-    if blueprint.unitaries:
+class Prepared(States):
+    """States that exist only as their circuits: an array of objects, each a `Preparation`."""
+
+    description = "recorded circuits"
+
+    @classmethod
+    def of(cls, preparations: Sequence[Preparation]) -> "Prepared":
+        return cls(np.fromiter(preparations, object, len(preparations)))
+
+    @property
+    def n(self) -> int:
+        return len(self.array[0].qubits)
+
+    def check(self) -> None:
+        """The circuits are checked when they are compiled."""
+
+
+def from_data(data: States, qubits: tuple[cirq.Qid, ...]) -> list[Preparation]:
+    """A batch of any kind of quantum data on `qubits`, but `Zero`."""
+    if isinstance(data, Prepared):
+        return list(data.array)
+    if isinstance(data, Circuits):
+        return [Preparation(read_circuit(bytes(one), qubits), qubits) for one in data.array]
+    data.check()
+    if isinstance(data, Dicke):
+        return [_from_dicke(amplitudes) for amplitudes in data.array.astype(complex)]
+    if isinstance(data, Unitaries):
+        _require_at_most(data.n, limits.COMPILED_MATRIX_QUBITS)
         # Single precision leaves a matrix too far from unitary to compile.
-        exact = (scipy.linalg.polar(one.astype(complex))[0] for one in Unitaries.of(data).array)
+        exact = (scipy.linalg.polar(one.astype(complex))[0] for one in data.array)
         return [Preparation(cirq.Circuit(cirq.MatrixGate(w).on(*qubits)), qubits) for w in exact]
-    engine.check_states(data)
-    return [_from_state(state.astype(complex), len(qubits)) for state in data]
+    _require_at_most(data.n, limits.EXPORTED_VECTOR_QUBITS)
+    dense = data.to(Dense)[0].astype(complex)
+    vectors = map(_purified, dense.array) if isinstance(dense, Densities) else dense.array
+    return [_from_vector(vector, data.n) for vector in vectors]
 
 
 def from_map(feature_map: FeatureMap, x: np.ndarray) -> Preparation:
@@ -104,14 +118,17 @@ def _controlled_ry(angle: float, target: cirq.Qid, *controls: cirq.Qid) -> list[
     return [op for k, flip in enumerate(flips) for op in (cirq.ry((-1) ** k * share)(target), flip)]
 
 
-def _from_state(state: np.ndarray, n: int) -> Preparation:
+def _purified(matrix: np.ndarray) -> np.ndarray:
+    """A vector, with as few ancillas after the data as the rank allows."""
+    weights, vectors = np.linalg.eigh(matrix)
+    rank = int(np.count_nonzero(weights > _NEGLIGIBLE_EIGENVALUE))
+    purified = np.zeros((len(matrix), 1 << (rank - 1).bit_length()), complex)
+    purified[:, :rank] = vectors[:, -rank:] * np.sqrt(weights[-rank:])
+    return purified.ravel()
+
+
+def _from_vector(state: np.ndarray, n: int) -> Preparation:
     pulse()
-    if state.ndim == 2:
-        weights, vectors = np.linalg.eigh(state)
-        rank = int(np.count_nonzero(weights > _NEGLIGIBLE_EIGENVALUE))
-        purified = np.zeros((len(state), 1 << (rank - 1).bit_length()), complex)
-        purified[:, :rank] = vectors[:, -rank:] * np.sqrt(weights[-rank:])
-        state = purified.ravel()
     qubits = cirq.LineQubit.range(len(state).bit_length() - 1)
     _require_at_most(len(qubits), limits.EXPORTED_VECTOR_QUBITS)
     return Preparation(prepare(state / np.linalg.norm(state), qubits), tuple(qubits[:n]))

@@ -1,9 +1,11 @@
 """What all quantum layers share: inputs, weights by name, and the backend."""
 
+import contextlib
 import functools
 import json
 import operator
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import cirq
@@ -12,20 +14,24 @@ import sympy
 import tensorflow as tf
 
 from tfq_ginv import limits
-from tfq_ginv.backends.exact import exact_evaluator
-from tfq_ginv.backends.options import Estimated, Options
-from tfq_ginv.compilation.channels import holds_channels
-from tfq_ginv.engine.methods.base import Cost
-from tfq_ginv.engine.noisy import EXACT_QUBITS
+from tfq_ginv.backends.base import Backend
+from tfq_ginv.backends.options import Options, noisy
+from tfq_ginv.backends.stages import Stage
+from tfq_ginv.engine import Cost
+from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.layers import guards, registers
 from tfq_ginv.layers.arguments import as_qubits
-from tfq_ginv.layers.bridges.tensorflow import evaluate
+from tfq_ginv.layers.bridges import tensorflow as bridge
+from tfq_ginv.layers.calls import Call, Runner
 from tfq_ginv.layers.display import blueprint_html
-from tfq_ginv.layers.estimation import Randomness, estimate
-from tfq_ginv.layers.feeds import Feed
+from tfq_ginv.layers.feeds import CARRIED, Feed, Operands
 from tfq_ginv.layers.keras_glue import KerasLayer, keras
-from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
+from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.values import detached
+
+
+def _no_data() -> tf.Tensor:
+    return tf.zeros((1, 0))
 
 
 class QuantumLayer(KerasLayer):
@@ -35,9 +41,10 @@ class QuantumLayer(KerasLayer):
     the same name, from which it is saved.
 
     Args:
-        backend: "native" for this package's engine, "tfq" for TensorFlow Quantum's ops, or any
-            `cirq.Sampler`. The last two take features, graphs and circuits, but no arrays of
-            states. A saved model holds no sampler: see `set_backend`.
+        backend: "native" for this package's engine, "tfq" for TensorFlow Quantum's ops, any
+            `cirq.Sampler`, or a `backends.Backend`. TFQ and samplers take features, graphs and
+            circuits, but no arrays of states. A saved model holds no sampler: see
+            `set_backend`.
         repetitions: The shots of each measurement circuit, for each sample. None is exact.
         noise: A `cirq.NoiseModel`, or a one-qubit channel to follow every moment.
         trajectories: How many the engine averages under noise. None is exact up to 12 qubits.
@@ -47,7 +54,8 @@ class QuantumLayer(KerasLayer):
             Needed when the data are circuits, or to name idle qubits.
         mixed: Whether circuits given as data prepare mixed states. Only a layer that outputs
             states needs to know, as it then outputs density matrices.
-        seed: The seed of the default initial weights and of the shots. A sampler has its own.
+        seed: The seed of the default initial weights and of the shots. Without it both follow
+            `keras.utils.set_random_seed`. A sampler has its own.
         dtype: "float32" computes in complex64, and "float64" in complex128.
         **kwargs: Keras's own, and a Keras `initializer`, `regularizer` or `constraint` for the
             weights. By default the weights are uniform in a range that suits the layer.
@@ -58,9 +66,9 @@ class QuantumLayer(KerasLayer):
     def __init__(
         self,
         *,
-        backend: Any = "native",
+        backend: str | cirq.Sampler | Backend = "native",
         repetitions: int | None = None,
-        noise: Any = None,
+        noise: cirq.NOISE_MODEL_LIKE = None,
         trajectories: int | None = None,
         differentiator: str | None = None,
         qubits: Sequence[cirq.Qid] | int | None = None,
@@ -76,11 +84,11 @@ class QuantumLayer(KerasLayer):
         self.symbol_weights = None
         self._size: int | None = None
         self._layout: Blueprint | None = None
-        self._evaluator: Evaluator | None = None
-        self._input_evaluator: Evaluator | None = None
         self._options = Options(backend, repetitions, detached(noise), trajectories, differentiator)
-        self._mixes = self._draws = False
-        self._randomness = Randomness(self.seed)
+        self._runner = Runner(self.seed, self._complex)
+        self._is_made_in_trace, self._is_in_model = not tf.executing_eagerly(), False
+        self._is_connected = self._mixes = False
+        self._blueprint_on = functools.cache(self.blueprint_for)
 
     backend = property(operator.attrgetter("_options.backend"))
     repetitions = property(operator.attrgetter("_options.repetitions"))
@@ -173,39 +181,46 @@ class QuantumLayer(KerasLayer):
                 lambda shape, dtype: low + (high - low) * uniform(shape, dtype),
             )
 
-    def _compile(self, n: int | None) -> Evaluator:
-        blueprint = self.blueprint if n == self._size else self.blueprint_for(n)
-        return self._options.evaluator(blueprint, self._exact, self._randomness.rng)
+    def _connect(self, options: Options) -> None:
+        """Makes the layer run with `options`. If they are refused, nothing changes."""
+        context = options.context(self._complex, self._runner.rng, self.mixed)
 
-    def _exact(self, blueprint: Blueprint) -> Evaluator:
-        """The engine's evaluator of the layer's blueprint, or of one derived from it."""
-        return exact_evaluator(
-            blueprint,
-            self._complex,
-            self.mixed,
-            trajectories=self.trajectories,
-            seed=self._randomness.rng,
-        )
+        @functools.cache
+        def sized(n: int | None) -> Stage:
+            blueprint = self.blueprint if n == self._size else self._blueprint_on(n)
+            return options.stage(blueprint, context)
 
-    def _connect(self) -> None:
-        """Makes the evaluators for the present options."""
-        sized: Any = functools.cache(self._compile)
-        first, inputs = sized(self._size), None
-        if isinstance(first, Estimated):
-            inputs = self.feed.evaluator(lambda n: sized(n).toward_inputs(), self._size)
-        self._evaluator, self._input_evaluator = self.feed.evaluator(sized, self._size), inputs
+        sized(self._size)
+        stage = self.feed.stage(sized, self._size, context)
         # Channels make output states mixed, and on a large register they are sampled.
-        blueprint, is_large = self.blueprint, len(self.blueprint.qubits) > EXACT_QUBITS
-        gives_states = blueprint.readout is None
-        noisy = (gives_states or is_large) and holds_channels(
-            self._options.noisy(blueprint).circuit
-        )
-        self._mixes, self._draws = noisy and gives_states, noisy or not self._options.is_default
+        gives_states = self.blueprint.readout is None
+        matter = gives_states or len(self.blueprint.qubits) > EXACT_QUBITS
+        has_channels = matter and noisy(self.blueprint, context).has_channels
+        if not self._is_connected:
+            self._runner.blueprint = self.blueprint
+            self._is_connected, self._mixes = True, gives_states and has_channels
+        self._runner.stage, self._runner.is_random = stage, has_channels or not options.is_default
 
     def _configure(self, options: Options) -> None:
+        if self._is_connected:
+            self._connect(options)
         self._options = options
-        if self._evaluator is not None:
-            self._connect()
+
+    @contextlib.contextmanager
+    def running_on(self, backend: Backend) -> Iterator[None]:
+        """Swaps in another backend, without shots or noise, until the block ends."""
+        own, runner = self._options, self._runner
+        before = (runner.stage, runner.is_random) if self._is_connected else None
+        self._configure(Options(backend))
+        try:
+            yield
+        finally:
+            self._options = own
+            if before:
+                runner.stage, runner.is_random = before
+            elif self._is_connected:
+                self._is_connected = False
+                self._connect(own)
 
     def _check_shapes(self, shapes: Any) -> int | None:
         declared = self._size or (self.qubits and len(self.qubits)) or None
@@ -213,13 +228,16 @@ class QuantumLayer(KerasLayer):
 
     def build(self, input_shape: Any) -> None:
         self.set_size(self._check_shapes(input_shape))
-        if self._evaluator is None:
-            self._connect()
+        if not self._is_connected:
+            self._connect(self._options)
         self.built = True
 
     @tf.autograph.experimental.do_not_convert
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Without `inputs` the circuit runs once, from |0...0>."""
+        inputs = _no_data() if inputs is None else inputs
         guards.check_call(self.feed.split(inputs)[0])
+        self._is_in_model |= guards.is_symbolic(tf.nest.flatten(inputs)[0])
         outputs = super().__call__(inputs, *args, **kwargs)
         guards.refuse_cast_to_real(outputs, self.name)
         return registers.carry_names(self, inputs, outputs)
@@ -227,30 +245,44 @@ class QuantumLayer(KerasLayer):
     @tf.autograph.experimental.do_not_convert
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         self._check_shapes(tf.nest.map_structure(lambda tensor: tensor.shape, inputs))
-        operands = self.feed.operands(inputs)
-        shape = self.feed.output_shape(operands, self.blueprint, self.mixed)
-        if self._mixes:
-            shape = shape[0], *[1 << len(self.blueprint.qubits)] * 2
-        dtype = tf.as_dtype(self._complex if self.blueprint.readout is None else self.dtype)
-        weights = {"weights": self._weight_vector()} if self.blueprint.weights else {}
-        assert self._evaluator is not None
-        if not self._draws:
-            outputs = evaluate(self._evaluator, operands | weights, shape, dtype)
-        else:
-            evaluators = self._evaluator, self._input_evaluator, self._randomness
-            outputs = estimate(*evaluators, operands | weights, shape, dtype)
-        outputs = self.finish(outputs, operands)
-        return outputs if self._mixes else self.feed.wrap(outputs, operands, self.blueprint)
+        blueprint = self.blueprint
+        operands = self._operands(inputs)
+        shape, key = self.feed.output(operands, blueprint, self.mixed, self._mixes)
+        dtype = tf.as_dtype(self._complex if blueprint.readout is None else self.dtype)
+        call = self._call(operands, bridge.watched(operands.tensors), training)
+        outputs = bridge.run(call, operands.tensors, shape, dtype)
+        outputs = self.finish(outputs, {**operands.tensors, **operands.extras})
+        if call.carried is not None:
+            setattr(outputs, CARRIED, call.carried)
+        return outputs if key is None else {key: outputs}
 
-    def cost(self, inputs: Any) -> Cost:
+    def _operands(self, inputs: Any) -> Operands:
+        operands = self.feed.operands(inputs, self.blueprint)
+        if self.blueprint.weights:
+            operands.tensors["weights"] = self._weight_vector()
+        return operands
+
+    def _call(self, operands: Operands, expected: Sequence[str], training: bool | None) -> Call:
+        # TensorFlow keeps traced callbacks for good, so those of a model or a training step must
+        # not own the stages. Elsewhere, as in `Dataset.map`, nothing else may be left to own them.
+        has_owner = self._is_in_model or training is not None or bool(expected)
+        is_weak = has_owner and not self._is_made_in_trace and not tf.executing_eagerly()
+        runner = weakref.proxy(self._runner) if is_weak else self._runner
+        readers = operands.readers(len(self.blueprint.data_qubits))
+        return Call(runner, [*operands.tensors], readers, expected)
+
+    def cost(self, inputs: Any = None) -> Cost:
         """Which method the engine picks for the exact values of this batch, and what that takes."""
-        operands = self.feed.operands(inputs)
+        inputs = _no_data() if inputs is None else inputs
         if not self.built:
             self.build(tf.nest.map_structure(lambda one: tuple(np.shape(one)), inputs))
-        if not self._options.is_default or not hasattr(self._evaluator, "cost"):
+        operands = self._operands(inputs)
+        signal = self._call(operands, (), training=False).signal(
+            [one.numpy() for one in operands.tensors.values()]
+        )
+        if not self._options.is_default or not (cost := self._runner.stage.cost(signal)):
             raise ValueError("Only exact runs of a circuit on the native backend have a cost.")
-        arrays = {name: tensor.numpy() for name, tensor in operands.items()}
-        return self._evaluator.cost(**arrays)  # type: ignore[union-attr]
+        return cost
 
     @property
     def _complex(self) -> np.dtype:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfq_ginv.layers import registers
 from tfq_ginv.layers.arguments import Backend
 from tfq_ginv.layers.base import QuantumLayer
-from tfq_ginv.layers.feeds import Feed, GraphFeed
+from tfq_ginv.layers.feeds import Feed, PairFeed
 from tfq_ginv.layers.keras_glue import WEIGHT_OPTIONS, keras
 from tfq_ginv.measurement.blueprint import Blueprint
 
@@ -46,7 +46,7 @@ class Chain(QuantumLayer):
                 f"A Chain joins one or more quantum layers, but got {layers}. Put classical "
                 "layers before or after it."
             )
-        if any(isinstance(layer.feed, GraphFeed) for layer in layers[1:]):
+        if any(layer.feed.prepares_state for layer in layers[1:]):
             raise ValueError("A graph layer prepares its own state, so it must come first.")
         for layer in layers:
             if not layer._options.is_default:
@@ -54,7 +54,7 @@ class Chain(QuantumLayer):
                     f"The layer {layer.name!r} has a backend, shots or noise of its own, but a "
                     "Chain runs as one circuit. Give them to the Chain."
                 )
-            if type(layer.feed) not in (Feed, GraphFeed):
+            if isinstance(layer.feed, PairFeed):
                 raise ValueError(f"The layer {layer.name!r} takes two inputs, and a Chain one.")
         if given := [name for name in WEIGHT_OPTIONS if kwargs.get(name) is not None]:
             raise ValueError(f"A Chain has no weights of its own: give `{given[0]}` to its layers.")
@@ -65,7 +65,7 @@ class Chain(QuantumLayer):
         self.qubits = self.qubits or layers[0].qubits
         sized = [layer.blueprint for layer in layers if layer._size is not None]
         features = {name for blueprint in sized for name in blueprint.features}
-        graph = isinstance(layers[0].feed, GraphFeed)
+        graph = layers[0].feed.prepares_state
         self.feed = layers[0].feed if graph else Feed(len(features))
         if graph and any(layer.feed.features for layer in layers[1:]):
             raise ValueError("After a graph layer, the layers of a Chain can take no features.")
@@ -82,6 +82,10 @@ class Chain(QuantumLayer):
             part = layer.blueprint if n == layer._size else layer.blueprint_for(n)
             if part.readout is not None and len(parts) + 1 < len(self.layers):
                 raise ValueError(f"The layer {layer.name!r} measures, so it must end the Chain.")
+            if part.encoder and parts:
+                raise ValueError(
+                    f"The layer {layer.name!r} prepares its own state, so it must come first."
+                )
             if part.unitaries:
                 raise ValueError(
                     f"The layer {layer.name!r} takes unitaries, so it cannot continue a circuit "
@@ -106,6 +110,8 @@ class Chain(QuantumLayer):
                 features=tuple(dict.fromkeys(joined.features + part.features)),
                 source=joined.source,
                 uses=joined.uses,
+                encoder=joined.encoder or part.encoder,
+                feature_checks=joined.feature_checks + part.feature_checks,
             )
         return joined
 
@@ -190,4 +196,6 @@ def _copied(one: Blueprint, joint: Blueprint) -> Blueprint:
         raise ValueError("Only one layer of a Chain may take several copies of its input.")
     copies = copy_registers(joint)
     circuit = cirq.Circuit().zip(*(one.renamed(copy, {}).circuit for copy in copies))
-    return Blueprint(joint.qubits, circuit, None, one.features, source=one.qubits, uses=joint.uses)
+    return dataclasses.replace(
+        one, qubits=joint.qubits, circuit=circuit, source=one.qubits, uses=joint.uses
+    )

@@ -36,7 +36,7 @@ class CircuitLayer(QuantumLayer):
         self.qubits = tuple(used if self.qubits is None else self.qubits)
         self.feed = Feed(len(self.features))
         self.set_size(len(self.qubits))
-        self._connect()
+        self._connect(self._options)
 
     def blueprint_for(self, n: int) -> Blueprint:
         return Blueprint(self.register_for(n), self._circuit, self.readout, tuple(self.features))

@@ -1,18 +1,50 @@
-"""The kinds of input that quantum layers take, and how each reaches a backend."""
+"""The kinds of input that layers take. Here, and nowhere below, shapes say what data are."""
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
-from tfq_ginv.backends.graphs.batches import GraphEvaluator
-from tfq_ginv.backends.graphs.cones import Reach
-from tfq_ginv.backends.native import NativeEvaluator
-from tfq_ginv.engine import qubit_count
-from tfq_ginv.layers.bridges.tensorflow import is_watched
-from tfq_ginv.measurement.blueprint import Blueprint, Evaluator
+from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.stages import Stage
+from tfq_ginv.layers.calls import Reader
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.states import KEYED, Circuits, Dense, Densities, States, Unitaries, Vectors, Zero
+from tfq_ginv.states.dense import dense_kind, qubit_count
 
 Shape = tuple[int | None, ...]
+
+REAL_DATA = (
+    "Quantum data must be complex, but reached the layer as {dtype}, which drops any imaginary "
+    "part. Start the model with keras.Input(shape, dtype='complex64'), and cast real states to "
+    "complex. For circuits, start it with keras.Input(shape=(), dtype='string')."
+)
+CARRIED = "_tfq_ginv_states"
+"""The attribute in which an empty tensor carries states that have no numbers, as in an export."""
+
+
+class Operands(NamedTuple):
+    """A layer's input as named tensors, and what each of them that is quantum data is.
+
+    The `tensors` go to the backend and to the layer's `finish`, and the `extras` only there.
+    """
+
+    tensors: dict[str, tf.Tensor]
+    kinds: dict[str, type[States]]
+    extras: Mapping[str, tf.Tensor] = MappingProxyType({})
+
+    def readers(self, n: int) -> dict[str, Reader]:
+        return {name: _reader(self.tensors[name], kind, n) for name, kind in self.kinds.items()}
+
+
+class Output(NamedTuple):
+    """The shape of a layer's output, and its key if it is a compact kind of state."""
+
+    shape: Shape
+    key: str | None = None
 
 
 def is_list(structure: Any) -> bool:
@@ -21,7 +53,8 @@ def is_list(structure: Any) -> bool:
     return several and not (structure[0] is None or isinstance(structure[0], int | float))
 
 
-def is_dicke(inputs: Any) -> bool:
+def is_keyed(inputs: Any) -> bool:
+    """Whether the quantum data are of a compact kind, such as {"dicke": amplitudes}."""
     return isinstance(inputs[0] if is_list(inputs) else inputs, Mapping)
 
 
@@ -29,12 +62,12 @@ def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
     """Applies `function` to a shape, or to each in a list or dict of them."""
     if isinstance(shapes, Mapping):
         return {key: function(shape) for key, shape in shapes.items()}
-    return (
-        [map_shapes(function, shape) for shape in shapes] if is_list(shapes) else function(shapes)
-    )
+    if is_list(shapes):
+        return [map_shapes(function, shape) for shape in shapes]
+    return function(shapes)
 
 
-def _real(value: Any, what: str) -> tf.Tensor:
+def real_tensor(value: Any, what: str) -> tf.Tensor:
     tensor = tf.convert_to_tensor(value)
     if tensor.dtype.is_complex or tensor.dtype == tf.string:
         raise TypeError(f"{what} must be real numbers, but got {tensor.dtype.name}.")
@@ -42,160 +75,168 @@ def _real(value: Any, what: str) -> tf.Tensor:
 
 
 class Feed:
-    """Quantum data, or `features` real columns, or both as [quantum_data, features]."""
+    """Quantum data, or `features` real columns, or both as [quantum_data, features].
+
+    No data at all is features with no columns, [batch, 0].
+
+    Attributes:
+        prepares_state: Whether the input is classical data of its own form, so that the layer can
+            only come first in a chain, whose input it then is.
+    """
+
+    prepares_state = False
 
     def __init__(self, features: int = 0) -> None:
         self.features = features
 
     def split(self, inputs: Any) -> tuple[Any, Any]:
         """The quantum data and the features of some tensors or shapes; None for what is absent."""
+        parts = self._parts(inputs)
+        data = parts[0]
+        if isinstance(data, Mapping):
+            return data[_key(data)], parts[1]
+        return parts
+
+    def _parts(self, inputs: Any) -> tuple[Any, Any]:
         parts = list(inputs) if is_list(inputs) else [inputs]
-        for place, part in enumerate(parts):
-            if isinstance(part, Mapping):
-                if set(part) != {"dicke"} or place or (self.features and len(parts) == 1):
-                    raise ValueError(
-                        "The only dict that this layer takes is {'dicke': amplitudes}, as its "
-                        f"quantum data, but got the keys {sorted(part)}."
-                    )
-                parts[place] = part["dicke"]
-        if len(parts) == 1:
-            return (None, parts[0]) if self.features else (parts[0], None)
-        if len(parts) > 2 or not self.features:
+        if len(parts) > (2 if self.features else 1):
             expected = "features, or [quantum_data, features]" if self.features else "one input"
             raise ValueError(
                 f"This layer takes {expected}, but got a list of {len(parts)}. To make one tensor "
                 "of circuits, use tfq_ginv.datasets.to_tensor."
             )
-        return parts[0], parts[1]
+        if not self.features and (isinstance(parts[0], Mapping) or _has_columns(parts[0])):
+            return parts[0], None
+        if isinstance(parts[-1], Mapping):
+            raise _wrong_keys(parts[-1])
+        return parts[0] if len(parts) == 2 else None, parts[-1]
 
     def size(self, shapes: Any, declared: int | None) -> int | None:
         """Checks the shapes, and gives the number of qubits. The layer may have `declared` it."""
-        data, features = self.split(shapes)
+        data, features = self._parts(shapes)
         if features is not None and tuple(features)[1:] not in ((self.features,), (None,)):
             raise ValueError(
                 f"The features must have the shape [batch, {self.features}], but have "
                 f"{list(features)}. To give quantum data too, pass [quantum_data, features]."
             )
-        if data is None:
-            return declared
-        if is_dicke(shapes):
-            if len(data) != 2 or (data[1] or 0) < 2:
-                raise ValueError(f"Dicke amplitudes must be [batch, n + 1], but are {list(data)}.")
-        elif len(data) == 1:
-            if declared is None:
-                raise ValueError(
-                    "A layer that is fed circuits needs `qubits=`. If this is one state, add a "
-                    "batch axis."
-                )
-            return declared
-        count = data[1] - 1 if is_dicke(shapes) else qubit_count(tuple(data))
-        if declared not in (None, count):
-            raise ValueError(
-                f"The data have the shape {list(data)}, which is {count} qubits, but the layer is "
-                f"on {declared}. Pass `qubits=` to name idle ones."
-            )
-        return count
+        if data is None and declared is None:
+            raise ValueError("A layer that is given no data needs `qubits=`.")
+        return declared if data is None else _qubit_count(data, declared)
 
-    def operands(self, inputs: Any) -> dict[str, tf.Tensor]:
-        data, features = self.split(inputs)
-        name = "dicke" if is_dicke(inputs) else "data"
-        operands = {} if data is None else {name: tf.convert_to_tensor(data)}
+    def operands(self, inputs: Any, blueprint: Blueprint) -> Operands:
+        data, features = self._parts(inputs)
+        operands = Operands({}, {})
+        if data is not None:
+            operands.tensors["states"], operands.kinds["states"] = _typed(data, blueprint)
+        elif blueprint.unitaries:
+            raise ValueError("This layer takes unitaries, so it cannot run without data.")
         if features is not None:
-            operands["features"] = _real(features, "Features")
+            operands.tensors["features"] = real_tensor(features, "Features")
         return operands
 
-    def evaluator(self, sized: Callable[[Any], Evaluator], size: int | None) -> Evaluator:
-        """The evaluator of `operands`, from those for each number of qubits."""
+    def stage(
+        self, sized: Callable[[int | None], Stage], size: int | None, context: Context
+    ) -> Stage:
+        """What runs the operands, from the stage for each number of qubits."""
         return sized(size)
 
-    def output_shape(
-        self, operands: Mapping[str, tf.Tensor], blueprint: Blueprint, mixed: bool
-    ) -> Shape:
-        batch = next(iter(operands.values())).shape[0]
+    def output(self, operands: Operands, blueprint: Blueprint, mixed: bool, noisy: bool) -> Output:
+        """`mixed`: whether circuits prepare mixed states. `noisy`: whether the layer mixes them."""
+        first = next(iter(operands.tensors.values()))
         if blueprint.readout is not None:
-            return batch, sum(blueprint.widths)
-        if "dicke" in operands:
-            return batch, len(blueprint.qubits) + 1
-        rank = operands["data"].shape.rank if "data" in operands else 2
-        is_density = rank == 3 or (rank == 1 and mixed)
-        return batch, *[1 << len(blueprint.qubits)] * (2 if is_density else 1)
-
-    def wrap(
-        self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor], blueprint: Blueprint
-    ) -> Any:
-        """The outputs in the form that a next layer takes."""
-        return {"dicke": outputs} if "dicke" in operands and blueprint.readout is None else outputs
+            return Output((first.shape[0], sum(blueprint.widths)))
+        kind = operands.kinds.get("states", Zero)
+        if kind in KEYED.values() and not noisy and blueprint.source is None:
+            return Output(tuple(first.shape), kind.key)  # type: ignore[attr-defined]
+        is_mixed = noisy or kind is Densities or (kind is Circuits and mixed)
+        dense: type[Dense] = Densities if is_mixed else Vectors
+        return Output((first.shape[0], *dense.shape(len(blueprint.qubits))))
 
 
-class GraphFeed(Feed):
-    """An adjacency matrix, or {"adjacency", "nodes", "mask"}. See `GraphEvaluator`."""
+class PairFeed(Feed):
+    """Two batches of quantum data."""
 
-    def __init__(
-        self, channels: Callable[[], int], reach: Callable[[], Reach], any_size: bool
-    ) -> None:
-        super().__init__()
-        self._channels, self._reach, self._any_size = channels, reach, any_size
-        self.edge_types = self.node_features = 0
-
-    def split(self, inputs: Any) -> tuple[Any, Any]:
-        graph = dict(inputs) if isinstance(inputs, Mapping) else {"adjacency": inputs}
-        if is_list(inputs) or not {"adjacency"} <= set(graph) <= {"adjacency", "nodes", "mask"}:
-            raise ValueError(
-                "A graph is an adjacency matrix, or a dict with 'adjacency' and optionally "
-                f"'nodes' and 'mask', but got {'a list' if is_list(inputs) else sorted(graph)}. "
-                "For networkx graphs, use tfq_ginv.datasets.from_networkx."
-            )
-        return None, graph
+    def _parts(self, inputs: Any) -> tuple[Any, Any]:
+        if not is_list(inputs) or len(inputs) != 2:
+            raise ValueError("Overlap takes a list of two inputs, each a batch of quantum data.")
+        return inputs[0], inputs[1]
 
     def size(self, shapes: Any, declared: int | None) -> int | None:
-        graph = self.split(shapes)[1]
-        adjacency, nodes = tuple(graph["adjacency"]), tuple(graph.get("nodes", (None, None, 0)))
-        sides = set(adjacency[1:3]) - {None}
-        if len(adjacency) not in (3, 4) or len(sides) > 1 or None in adjacency[3:]:
-            raise ValueError(
-                "The adjacency must have the shape [batch, n, n] or [batch, n, n, edge types], "
-                f"but has {list(adjacency)}."
-            )
-        if len(nodes) != 3 or nodes[2] is None:
-            raise ValueError(f"Node features must be [batch, n, f], but are {list(nodes)}.")
-        widths = (*adjacency, 1)[3], nodes[2]
-        if self.edge_types and widths != (self.edge_types, self.node_features):
-            raise ValueError(
-                f"The layer was built for {self.edge_types} edge types and {self.node_features} "
-                f"node features, but got {widths[0]} and {widths[1]}. Convert all graphs with the "
-                "same `edge_categories` and `node_categories`."
-            )
-        self.edge_types, self.node_features = widths
-        if self._any_size:
-            return None
-        if not sides or declared not in (None, *sides):
-            raise ValueError(
-                "A graph layer that is untied or outputs states needs one fixed number of nodes, "
-                f"but got the shape {list(adjacency)}. Pad the graphs to one size."
-            )
-        return sides.pop()
+        # Circuits take their size from the other input, so they come last.
+        for shape in sorted(self._parts(shapes), key=_is_circuits):
+            declared = _qubit_count(shape, declared)
+        return declared
 
-    def operands(self, inputs: Any) -> dict[str, tf.Tensor]:
-        graph = self.split(inputs)[1]
-        adjacency = _real(graph["adjacency"], "The adjacency")
-        operands = {"adjacency": adjacency if adjacency.shape.rank == 4 else adjacency[..., None]}
-        if "nodes" in graph:
-            operands["nodes"] = _real(graph["nodes"], "Node features")
-        if "mask" in graph:
-            operands["mask"] = tf.cast(graph["mask"], tf.bool)
-        if is_watched(adjacency):
-            operands["uncut"] = tf.constant(True)
+    def operands(self, inputs: Any, blueprint: Blueprint) -> Operands:
+        operands = Operands({}, {})
+        for name, data in zip(("states", "others"), self._parts(inputs), strict=True):
+            operands.tensors[name], operands.kinds[name] = _typed(data, blueprint)
         return operands
 
-    def evaluator(self, sized: Callable[[Any], Evaluator], size: int | None) -> Evaluator:
-        # Shots and noise are defined on the whole graph's circuit, so only exact runs are cut.
-        may_cut = self._any_size and type(sized(size)) is NativeEvaluator
-        reach = self._reach() if may_cut else None
-        return GraphEvaluator(sized, self._channels(), self._any_size, reach)
 
-    def output_shape(
-        self, operands: Mapping[str, tf.Tensor], blueprint: Blueprint, mixed: bool
-    ) -> Shape:
-        if self._channels():
-            return *operands["adjacency"].shape[:3], self._channels()
-        return super().output_shape(operands, blueprint, mixed)
+def _has_columns(part: Any) -> bool:
+    """Whether a tensor or a shape is anything but [batch, 0]."""
+    return tuple(getattr(part, "shape", part))[1:] != (0,)
+
+
+def _is_circuits(shape: Any) -> bool:
+    return not isinstance(shape, Mapping) and len(shape) == 1
+
+
+def _key(data: Mapping[str, Any]) -> str:
+    if len(data) != 1 or not set(data) <= set(KEYED):
+        raise _wrong_keys(data)
+    return next(iter(data))
+
+
+def _wrong_keys(data: Mapping[str, Any]) -> ValueError:
+    forms = " or ".join(f"{{{key!r}: amplitudes}}" for key in KEYED)
+    return ValueError(
+        f"The only dict that this layer takes is {forms}, as its quantum data, but got the keys "
+        f"{sorted(data)}."
+    )
+
+
+def _qubit_count(shape: Any, declared: int | None) -> int:
+    if _is_circuits(shape):
+        if declared is None:
+            raise ValueError(
+                "A layer that is fed circuits needs `qubits=`. If this is one state, add a batch "
+                "axis."
+            )
+        return declared
+    if isinstance(shape, Mapping):
+        kind, shape = KEYED[_key(shape)], shape[_key(shape)]
+        count = kind.qubit_count(tuple(shape))
+    else:
+        count = qubit_count(tuple(shape))
+    if declared not in (None, count):
+        raise ValueError(
+            f"The data have the shape {list(shape)}, which is {count} qubits, but the layer is on "
+            f"{declared}. Pass `qubits=` to name idle ones."
+        )
+    return count
+
+
+def _typed(data: Any, blueprint: Blueprint) -> tuple[tf.Tensor, type[States]]:
+    tensor = tf.convert_to_tensor(data[_key(data)] if isinstance(data, Mapping) else data)
+    if _is_circuits(tensor.shape):
+        return tensor, Circuits
+    kind = KEYED[_key(data)] if isinstance(data, Mapping) else dense_kind(tuple(tensor.shape))
+    if blueprint.unitaries and kind is not Densities:
+        raise ValueError(
+            f"Dynamics must be unitaries, [batch, 2^n, 2^n], got {list(tensor.shape)}."
+        )
+    return tensor, Unitaries if blueprint.unitaries else kind
+
+
+def _reader(tensor: tf.Tensor, kind: type[States], n: int) -> Reader:
+    if (carried := getattr(tensor, CARRIED, None)) is not None:
+        return lambda _: carried
+    return functools.partial(_read, kind, n)
+
+
+def _read(kind: type[States], n: int, array: np.ndarray) -> States:
+    if array.dtype.kind not in ("OS" if kind is Circuits else "c"):
+        raise TypeError(REAL_DATA.format(dtype=array.dtype))
+    return Circuits(array, n) if kind is Circuits else kind(array)

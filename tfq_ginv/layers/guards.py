@@ -3,14 +3,14 @@
 import functools
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any
 
 import tensorflow as tf
 
+from tfq_ginv.layers.feeds import REAL_DATA
 from tfq_ginv.layers.keras_glue import keras
-from tfq_ginv.measurement.quantum_data import REAL_DATA
 
 _KERAS = keras.layers.Layer.__module__.partition(".")[0]
 _OTHER_KERAS = "tf_keras" if _KERAS == "keras" else "keras"
@@ -27,7 +27,7 @@ def check_call(data: Any) -> None:
         _refuse_other_keras()
     if tf.inside_function():
         _leave_xla()
-    if _is_symbolic(data) or tf.is_symbolic_tensor(data):
+    if is_symbolic(data):
         dtype = tf.as_dtype(data.dtype)
         is_quantum = dtype == tf.string if len(data.shape) == 1 else dtype.is_complex
         if not is_quantum and not _may_be_complex(data):
@@ -39,6 +39,28 @@ def refuse_cast_to_real(outputs: Any, layer: str) -> None:
     for tensor in tf.nest.flatten(outputs):
         if tf.is_symbolic_tensor(tensor) and tensor.dtype.is_complex and tf.inside_function():
             tensor.graph._add_scope_exit_callback(functools.partial(_check_uses, tensor, layer))
+
+
+def refuse_dropped_mask() -> None:
+    """Keras drops the keys that a model's inputs lack, and padding would then count as nodes."""
+    for _, frame in _callers():
+        variables = frame.f_locals if frame.f_code.co_name == "__call__" else {}
+        if not isinstance(model := variables.get("self"), keras.Model):
+            continue
+        given, declared = (*variables.get("args", ()), None)[0], getattr(model, "inputs", None)
+        if not isinstance(given, Mapping) or "mask" not in given or not declared:
+            continue
+        if len(declared) < len(given) and "mask" not in _input_names(model):
+            raise ValueError(
+                "The graphs come with a 'mask', but the model has no such input, so their padding "
+                "would count as nodes. Give the model a dict of inputs with 'mask': "
+                "keras.Input((None,), dtype='bool')."
+            )
+
+
+def _input_names(model: Any) -> list[str]:
+    inputs = model.input if hasattr(model, "input") else None
+    return [*inputs] if isinstance(inputs, Mapping) else [one.name for one in model.inputs]
 
 
 def _check_uses(states: tf.Tensor, layer: str) -> None:
@@ -93,13 +115,13 @@ def _leave_xla() -> None:
                 caller._variable_creation_config.attributes.pop(marker, None)
 
 
-def _is_symbolic(data: Any) -> bool:
+def is_symbolic(data: Any) -> bool:
     return "KerasTensor" in type(data).__name__
 
 
 def _may_be_complex(data: Any) -> bool:
     """Keras 3 reports float32 for a `Lambda` or a user's layer, whatever it gives."""
-    pending, seen = [data] if _is_symbolic(data) and _KERAS == "keras" else [], set()
+    pending, seen = [data] if is_symbolic(data) and _KERAS == "keras" else [], set()
     while pending:
         history = getattr(pending.pop(), "_keras_history", None)
         if history is None or history in seen:

@@ -11,7 +11,7 @@ from tfq_ginv.groups import Group, Unitary, commutant
 from tfq_ginv.groups.base import check_group
 from tfq_ginv.groups.bases import Basis
 from tfq_ginv.layers.base import QuantumLayer
-from tfq_ginv.layers.feeds import is_dicke
+from tfq_ginv.layers.feeds import is_keyed
 from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables.invariants import commutant_readout
@@ -29,7 +29,12 @@ class GroupLayer(QuantumLayer):
 
     def _check_shapes(self, shapes: Any) -> int | None:
         shape = self.feed.split(shapes)[0]
-        if len(shape) > 1 and shape[-1] != 2**self.group.n and not is_dicke(shapes):
+        if (
+            shape is not None
+            and len(shape) > 1
+            and shape[-1] != 2**self.group.n
+            and not is_keyed(shapes)
+        ):
             raise ValueError(
                 f"{self.group!r} acts on {self.group.n} qubits, so states must have "
                 f"{2**self.group.n} amplitudes, but the data have the shape {list(shape)}."
@@ -103,7 +108,7 @@ class Invariant(GroupLayer):
 
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)
-        if isinstance(self.group, Unitary) and len(self.feed.split(input_shape)[0]) == 2:
+        if isinstance(self.group, Unitary) and len(self.feed.split(input_shape)[0] or ()) == 2:
             warnings.warn(
                 f"{self.group!r} maps every pure state to every other, so this layer is constant "
                 "on them for any number of copies. Give it density matrices.",

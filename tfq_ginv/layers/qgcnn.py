@@ -12,7 +12,7 @@ from tfq_ginv.backends.graphs.cones import Reach
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.graph_network import graph_network, parse_words
 from tfq_ginv.layers.base import QuantumLayer
-from tfq_ginv.layers.feeds import GraphFeed
+from tfq_ginv.layers.graph_feed import GraphFeed, live_nodes
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
 
@@ -31,9 +31,11 @@ class QGCNN(QuantumLayer):
     its automorphisms as symmetries. Here it is an input, so the layer is invariant under S_n.
 
     The input is an adjacency matrix [batch, n, n] or [batch, n, n, edge types], or a dict with
-    "adjacency" and optionally "nodes" [batch, n, f] and "mask" [batch, n]. n may change from
-    batch to batch. A graph costs O(2^m) for its own m unmasked nodes or, if that is less, the same
-    for the nodes within `depth` edges of each readout. So sparse graphs can have hundreds of nodes.
+    "adjacency" and optionally "nodes" [batch, n, f] and "mask" [batch, n]. A row is padding if the
+    mask is false there, or if the diagonal holds -1. n may change from batch to batch.
+
+    A graph costs O(2^m) for its own m nodes or, if that is less, the same for the nodes
+    within `depth` edges of each readout. So sparse graphs can have hundreds of nodes.
 
     Args:
         depth: The number of layers.
@@ -131,13 +133,9 @@ class QGCNN(QuantumLayer):
     def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
         if self.readout is None:
             return outputs
-        adjacency = tf.cast(operands["adjacency"], outputs.dtype)
-        if "mask" in operands:
-            mask = operands["mask"]
-            adjacency = tf.where(mask[:, :, None, None] & mask[:, None, :, None], adjacency, 0)
-            live = tf.cast(mask, outputs.dtype)
-        else:
-            live = tf.ones(tf.shape(adjacency)[:2], outputs.dtype)
+        mask = live_nodes(operands)
+        adjacency, live = (tf.cast(one, outputs.dtype) for one in (operands["adjacency"], mask))
+        adjacency = tf.where((mask[:, :, None] & mask[:, None])[..., None], adjacency, 0)
         node_weights = tf.linalg.diag(live)[..., None]
         axes = [2] if self.pooling is None else [1, 2]
         if self.pooling == "mean":

@@ -17,8 +17,8 @@ def set_backend(
     """Makes every measuring layer of a model, or one layer, run with these options, in place.
 
     The options are those of `QuantumLayer`; any that is not given returns to its default. The
-    weights stay. If one layer refuses the options, none changes. A `tf.function` of your own that
-    has already been traced keeps the old backend.
+    weights stay. If one layer refuses the options, none changes. Every model and `tf.function` that
+    holds the layers follows at once.
 
     >>> layer = tg.layers.SwapTest(seed=0)
     >>> set_backend(layer, repetitions=100)
@@ -44,7 +44,3 @@ def set_backend(
         for layer, own in before.items():
             layer._configure(own)
         raise
-    for layer in everything:
-        for name in ("train_function", "test_function", "predict_function"):
-            if getattr(layer, name, None) is not None:
-                setattr(layer, name, None)

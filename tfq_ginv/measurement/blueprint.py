@@ -1,16 +1,25 @@
-"""What a quantum layer asks of a backend."""
+"""A circuit and what to read out after it: all that a backend knows of a layer."""
 
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import cirq
 import numpy as np
 import sympy
 
+from tfq_ginv.compilation.channels import holds_channels
+from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.observables.base import Observable
+
+
+class FeatureCheck(NamedTuple):
+    """`check` takes the columns `names` of a batch of features, and raises if they do not fit."""
+
+    names: tuple[str, ...]
+    check: Callable[[np.ndarray], object]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,6 +36,9 @@ class Blueprint:
         source: The qubits of one datum, if the register is ancillas and then several data.
         uses: How many times the datum is laid down, on the last qubits of the register.
         start: What the register holds before unitaries act on it, if not |0...0>.
+        inputs: How many different quantum data a sample has. The copies take turns among them.
+        encoder: A feature map with no circuit, which makes the start from the first features.
+        feature_checks: What every batch of features must pass, on any backend.
     """
 
     qubits: tuple[cirq.Qid, ...]
@@ -38,6 +50,9 @@ class Blueprint:
     source: tuple[cirq.Qid, ...] | None = None
     uses: int = 1
     start: cirq.AbstractCircuit | np.ndarray | None = None
+    inputs: int = 1
+    encoder: FeatureMap | None = None
+    feature_checks: tuple[FeatureCheck, ...] = ()
 
     @functools.cached_property
     def weights(self) -> tuple[str, ...]:
@@ -52,6 +67,30 @@ class Blueprint:
             item.outputs(len(self.qubits)) if isinstance(item, Observable) else 1
             for item in self.readout or ()
         )
+
+    @property
+    def columns(self) -> list[np.ndarray]:
+        """Which outputs each readout has."""
+        return np.split(np.arange(sum(self.widths)), np.cumsum(self.widths, dtype=int))[:-1]
+
+    @property
+    def data_qubits(self) -> tuple[cirq.Qid, ...]:
+        """The qubits of one datum."""
+        return self.source or self.qubits
+
+    @property
+    def pauli_sums(self) -> list[cirq.PauliSum] | None:
+        """The readouts, if they are all Pauli sums."""
+        sums = [item for item in self.readout or () if not isinstance(item, Observable)]
+        return sums if sums and len(sums) == len(self.widths) else None
+
+    @functools.cached_property
+    def has_channels(self) -> bool:
+        return holds_channels(self.circuit)
+
+    def check_features(self, features: np.ndarray) -> None:
+        for names, check in self.feature_checks:
+            check(features[:, [self.features.index(name) for name in names]])
 
     def renamed(self, qubits: Sequence[cirq.Qid], names: Mapping[str, str]) -> "Blueprint":
         """The same on other qubits, matched by position, and with some weights renamed."""
@@ -68,22 +107,6 @@ class Blueprint:
                 for item in readout
             ]
         return dataclasses.replace(self, qubits=tuple(qubits), circuit=circuit, readout=readout)
-
-
-class Evaluator(Protocol):
-    """A differentiable function of named NumPy arrays, such as weights, features and data.
-
-    Attributes:
-        hazards: For each operand whose gradient may not exist, and then is not finite, the reason.
-    """
-
-    hazards: dict[str, str]
-
-    def forward(self, *args: Any, **operands: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs, and a flat complex array, possibly empty, to hand to `backward`."""
-
-    def backward(self, *args: Any, **operands: Any) -> Mapping[str, Any]:
-        """From (upstream, kept, **operands), the gradient for each real or complex operand."""
 
 
 def _numbers_padded(name: str) -> str:

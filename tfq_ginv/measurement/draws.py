@@ -1,22 +1,22 @@
 """Shots drawn from states, without simulating all copies wherever that can be avoided."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-import cirq
-import numba
 import numpy as np
 import scipy.linalg
 
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.engine import Program
-from tfq_ginv.engine.noisy import NoisyProgram
+from tfq_ginv.jit import jit
 from tfq_ginv.limits import chunks, require_memory
 from tfq_ginv.measurement.experiments import Experiment, bits_of
 from tfq_ginv.observables.base import ANCILLA, register
-from tfq_ginv.states import Vectors, arrays
+from tfq_ginv.states import Dense, Densities, Vectors
+from tfq_ginv.states.dense import marginal
 
+_CHUNK_ELEMENTS = 1 << 19
 _TABLE_ELEMENTS = 1 << 22
 _SHOTS_AN_OUTCOME = 6  # Past this, a binomial draw for each outcome beats a draw for each shot.
 
@@ -56,7 +56,7 @@ class Tally:
         return self.experiment.scores(bits_of(np.arange(1 << self._width), self._width))
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _frequencies(probabilities: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """A multinomial draw in one walk: running sums of exponential `gaps` are sorted uniforms."""
     shares, shots = np.zeros_like(probabilities), gaps.shape[1] - 1
@@ -72,66 +72,52 @@ def _frequencies(probabilities: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return shares / shots
 
 
-def marginal(
-    probabilities: np.ndarray, qubits: Sequence[cirq.Qid], measured: Sequence[cirq.Qid]
-) -> np.ndarray:
-    """From the distribution [batch, 2^qubits], that of `measured` in their order."""
-    if list(measured) == list(qubits):
-        return probabilities
-    subset = [qubits.index(qubit) for qubit in measured]
-    return Vectors(probabilities).split(subset).sum(axis=2, dtype=float)
-
-
-def drawer(tally: Tally, n: int) -> Callable[[np.ndarray], np.ndarray]:
+def drawer(tally: Tally, n: int) -> Callable[[Dense], np.ndarray]:
     """The cheapest function from one copy of a batch of states to the experiment's mean scores."""
     setting, copies = tally.experiment.setting, tally.experiment.copies
     measured, circuit = list(setting.measured), setting.circuit
     registers = [register(n, copy) for copy in range(copies)]
     if copies == 2 and measured == register(2 * n, 0) and circuit == bell_basis(*registers):
-        return functools.partial(_bell, tally, n)
+        return functools.partial(_bell, tally)
     ancillas = [ANCILLA] * (ANCILLA in circuit.all_qubits().union(measured))
     joint = ancillas + register(copies * n, 0)
-    if holds_channels(circuit):
-        noisy = NoisyProgram(circuit, qubits=joint, measured=measured, seed=tally.rng)
-        return functools.partial(_jointly, tally, noisy)
-    if copies > 1 and not ancillas and all(len(op.qubits) == 1 for op in circuit.all_operations()):
+    is_local = all(len(operation.qubits) == 1 for operation in circuit.all_operations())
+    if copies > 1 and not ancillas and is_local and not holds_channels(circuit):
         programs = [Program(circuit[:, qubits], qubits=qubits) for qubits in registers]
-        return functools.partial(_separately, tally, n, programs)
-    return functools.partial(_jointly, tally, Program(circuit, qubits=joint))
+        return functools.partial(_separately, tally, programs)
+    program = Program(circuit, qubits=joint, measured=measured, seed=tally.rng)
+    return functools.partial(_jointly, tally, program)
 
 
-def _probabilities(program: Program, states: np.ndarray, is_idle: bool = False) -> np.ndarray:
-    final = states if is_idle else program.run(states=states, dtype=states.dtype)
-    if final.ndim == 3:
-        return final.diagonal(axis1=1, axis2=2).real
-    return np.square(final.real) + np.square(final.imag)
-
-
-def _jointly(tally: Tally, program: Program, states: np.ndarray) -> np.ndarray:
-    setting, copies, sides = tally.experiment.setting, tally.experiment.copies, states.ndim - 1
-    size = 1 << len(program.qubits)
-    require_memory(4 * states.itemsize * size**sides, f"Measuring {copies} copies together")
+def _jointly(tally: Tally, program: Program, states: Dense) -> np.ndarray:
+    setting, copies, dtype = tally.experiment.setting, tally.experiment.copies, states.array.dtype
+    size, ancillas = (
+        1 << len(program.qubits) * states.sides,
+        len(program.qubits) - copies * states.n,
+    )
+    require_memory(4 * dtype.itemsize * size, f"Measuring {copies} copies together")
     means = []
-    for chunk in chunks(len(states), size**sides, budget=2**19):
-        joint = states[chunk]
-        if size > states.shape[1]:
-            powers = functools.reduce(arrays.kron, [joint] * copies)
-            joint = np.pad(powers, [(0, 0)] + [(0, size - powers.shape[1])] * sides)
-        if isinstance(program, NoisyProgram):
-            probabilities = program.run(states=joint, dtype=joint.dtype)
+    for rows in chunks(len(states), size, budget=_CHUNK_ELEMENTS):
+        joint = states[rows]
+        if len(program.qubits) > states.n:
+            joint, _ = joint.copies(copies, ancillas)
+        if setting.circuit:
+            probabilities = program.run(states=joint, dtype=dtype)
         else:
-            everything = _probabilities(program, joint, not setting.circuit)
-            probabilities = marginal(everything, program.qubits, setting.measured)
+            subset = [program.qubits.index(qubit) for qubit in setting.measured]
+            probabilities = marginal(joint.probabilities(), subset)
         means.append(tally.from_probabilities(probabilities))
     return np.concatenate(means)
 
 
-def _separately(tally: Tally, n: int, programs: list[Program], states: np.ndarray) -> np.ndarray:
+def _separately(tally: Tally, programs: list[Program], states: Dense) -> np.ndarray:
     """No gate joins two copies, so their bits are independent."""
-    columns = [qubit.x for qubit in tally.experiment.setting.measured]  # type: ignore[attr-defined]
+    qubits = [qubit for program in programs for qubit in program.qubits]
+    columns = [qubits.index(qubit) for qubit in tally.experiment.setting.measured]
+    finals = (program.run(states=states, dtype=states.array.dtype) for program in programs)
     means = []
-    for copies in zip(*(_probabilities(program, states) for program in programs), strict=True):
-        bits = np.hstack([bits_of(_outcomes(tally, one), n) for one in copies])
+    for copies in zip(*(states.like(final).probabilities() for final in finals), strict=True):
+        bits = np.hstack([bits_of(_outcomes(tally, one), states.n) for one in copies])
         means.append(tally.from_bits(bits[:, columns]))
     return np.array(means)
 
@@ -141,14 +127,15 @@ def _outcomes(tally: Tally, probabilities: np.ndarray) -> np.ndarray:
     return total.searchsorted(total[-1] * tally.rng.random(tally.repetitions), "right")
 
 
-def _bell(tally: Tally, n: int, states: np.ndarray) -> np.ndarray:
+def _bell(tally: Tally, states: Dense) -> np.ndarray:
     """The copies read z and x with the amplitude sum_a (-1)^(z.a) psi_a psi_(a+x)."""
     assert tally.repetitions
-    if states.ndim == 3 or 1 << 2 * n <= 16 * tally.repetitions:
-        parts = chunks(len(states), 1 << 2 * n, budget=2**19)
+    n = states.n
+    if isinstance(states, Densities) or 1 << 2 * n <= 16 * tally.repetitions:
+        parts = chunks(len(states), 1 << 2 * n, budget=_CHUNK_ELEMENTS)
         return np.concatenate([tally.from_probabilities(_bell_table(states[k])) for k in parts])
     means = []
-    for state in states:
+    for state in states.array:
         weights = np.square(abs(state))
         flips = _outcomes(tally, weights) ^ _outcomes(tally, weights)
         phases = _bell_phases(state, flips, tally.rng.random((len(flips), n)))
@@ -156,18 +143,18 @@ def _bell(tally: Tally, n: int, states: np.ndarray) -> np.ndarray:
     return np.array(means)
 
 
-def _bell_table(states: np.ndarray) -> np.ndarray:
+def _bell_table(states: Dense) -> np.ndarray:
     """The probability of every (z, x), up to a factor, in the memory of one density matrix."""
-    index = np.arange(states.shape[1])
-    partners, signs = index ^ index[:, None], scipy.linalg.hadamard(len(index), states.real.dtype)
-    if states.ndim == 2:
-        table = np.square(abs(signs @ (states[:, :, None] * states[:, partners])))
+    array, index = states.array, np.arange(1 << states.n)
+    partners, signs = index ^ index[:, None], scipy.linalg.hadamard(len(index), array.real.dtype)
+    if isinstance(states, Vectors):
+        table = np.square(abs(signs @ (array[:, :, None] * array[:, partners])))
     else:
-        table = signs @ np.square(states[:, index, partners] @ signs).real @ signs
+        table = signs @ np.square(array[:, index, partners] @ signs).real @ signs
     return table.reshape(len(states), -1)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _bell_phases(state: np.ndarray, flips: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     """Draws z for each x, bit by bit. Each bit halves the vector, so a shot takes O(2^n)."""
     phases, work = np.zeros(len(flips), np.int64), np.empty_like(state)

@@ -71,14 +71,12 @@ class Experiments(Sequence[Experiment]):
         self.offset = np.zeros(sum(blueprint.widths))
         self._experiments: list[Experiment] = []
         n, sums = len(blueprint.qubits), {}
-        for item, end, width in zip(
-            blueprint.readout, np.cumsum(blueprint.widths), blueprint.widths, strict=True
-        ):
+        for item, columns in zip(blueprint.readout, blueprint.columns, strict=True):
             if isinstance(item, Observable):
                 for setting in item.measurement(n):
-                    self._add(setting, item.copies, np.arange(end - width, end))
+                    self._add(setting, item.copies, columns)
             else:
-                sums[end - 1] = item
+                sums[int(columns[0])] = item
         self._add_pauli_sums(sums)
 
     def __len__(self) -> int:
@@ -113,7 +111,7 @@ class Experiments(Sequence[Experiment]):
         blueprint, n = self.blueprint, len(self.blueprint.qubits)
         if isinstance(blueprint.start, np.ndarray):
             raise ValueError("This backend cannot prepare a vector: give initial_state a circuit.")
-        source = blueprint.source or blueprint.qubits
+        source = blueprint.data_qubits
         circuits = [
             one if isinstance(one, cirq.AbstractCircuit) else read_circuit(bytes(one), source)
             for one in data

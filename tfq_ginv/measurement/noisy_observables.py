@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import opt_einsum
 
-from tfq_ginv.engine.methods.noisy.checkpoints import chunks
-from tfq_ginv.engine.methods.noisy.density import flat_density, from_density
-from tfq_ginv.engine.noisy import DEFAULT_TRAJECTORIES, EXACT_QUBITS, NoisyProgram
-from tfq_ginv.limits import require_memory
+from tfq_ginv.engine import NoisyProgram
+from tfq_ginv.engine.methods.noisy.checkpoints import CHUNK_BYTES
+from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
+from tfq_ginv.engine.methods.noisy.trajectories import DEFAULT_TRAJECTORIES
+from tfq_ginv.limits import chunks, require_memory
 from tfq_ginv.measurement.experiments import bits_of
 from tfq_ginv.observables.base import Observable, Setting, register
-from tfq_ginv.states import Unitaries
+from tfq_ginv.states import Dense, Densities, Unitaries, Vectors, of
 from tfq_ginv.states.arrays import kron
+from tfq_ginv.states.base import PullBack
 
 Array = np.ndarray
 
@@ -102,8 +104,8 @@ class _Noisy(Observable):
                 total[output] += operator
         return total
 
-    def _rows(self, count: int, dtype: np.dtype) -> Iterator[slice]:
-        return chunks(count, dtype.itemsize << self._width)
+    def _rows(self, count: int, dtype: np.dtype) -> list[slice]:
+        return chunks(count, dtype.itemsize << self._width, budget=CHUNK_BYTES)
 
 
 class NoisyObservable(_Noisy):
@@ -135,7 +137,7 @@ class NoisyObservable(_Noisy):
         if self._exact:
             slopes = (self._contract(copies, upstream, k).conj() for k in range(self.copies))
             return [
-                from_density(slope.reshape(-1, side, side), states)
+                of(states).to(Densities)[1](slope.reshape(-1, side, side))
                 for slope, states in zip(slopes, copies, strict=True)
             ]
         totals, mixtures = [np.zeros_like(states) for states in copies], _mixtures(copies)
@@ -152,7 +154,9 @@ class NoisyObservable(_Noisy):
 
     def _contract(self, copies: Sequence[Array], upstream: Array | None, free: int | None) -> Array:
         """The operators on the copies' matrices: the values, or the slope for copy `free`."""
-        flat, tensor = [flat_density(states) for states in copies], self._tensor(copies[0].dtype)
+        matrices = (of(states).to(Densities)[0].array for states in copies)
+        flat = [one.reshape(len(one), self._side**2) for one in matrices]
+        tensor = self._operators(copies[0].dtype, tuple(self._experiments))
         if upstream is None:
             return _contracted(tensor, [1], flat, None, [])
         return _contracted(tensor, [1], flat, free, [upstream.astype(tensor.dtype), [0, 1]])
@@ -164,9 +168,6 @@ class NoisyObservable(_Noisy):
         tensor = operators.reshape(-1, *[self._side] * 2 * copies).transpose(0, *paired)
         return tensor.reshape(-1, *[self._side**2] * copies).conj()
 
-    def _tensor(self, dtype: np.dtype) -> Array:
-        return self._operators(dtype, tuple(self._experiments))
-
 
 class NoisyDynamics(_Noisy):
     """An observable of unitaries W: W x W acts on what each setting's noisy circuit prepares."""
@@ -174,9 +175,8 @@ class NoisyDynamics(_Noisy):
     _exact_qubits = 10
 
     def value(self, states: Array) -> Array:
-        unitaries = Unitaries.of(states).array
-        values = np.zeros((len(unitaries), self._outputs), unitaries.real.dtype)
-        for sample, experiment, _, joint in self._joint_states(unitaries):
+        values = np.zeros((len(states), self._outputs), states.real.dtype)
+        for sample, experiment, joint, _ in self._joint_states(Unitaries.of(states)):
             if self._exact:
                 moved = joint @ self._operators(joint.dtype, (experiment,)).swapaxes(1, 2)
                 values[sample] += np.einsum("oij,ij->o", moved, joint.conj()).real
@@ -185,17 +185,14 @@ class NoisyDynamics(_Noisy):
         return values
 
     def gradient(self, states: Array, upstream: Array) -> Array:
-        unitaries = Unitaries.of(states).array
-        total = np.zeros_like(unitaries)
-        for sample, experiment, start, joint in self._joint_states(unitaries):
+        total = np.zeros_like(states)
+        for sample, experiment, joint, pull_back in self._joint_states(Unitaries.of(states)):
             if self._exact:
                 operators = self._operators(joint.dtype, (experiment,))
                 slope = 2 * joint @ np.tensordot(upstream[sample], operators, 1).T
             else:
                 slope = experiment.gradient(joint, np.tile(upstream[sample], (len(joint), 1)))
-            slope, other = slope.reshape(start.shape), unitaries[sample]
-            total[sample] += np.tensordot(slope, (start @ other.T).conj(), ([0, 2], [0, 2]))
-            total[sample] += np.tensordot(slope, (other @ start).conj(), ([0, 1], [0, 1]))
+            total[sample] += pull_back(slope)[0]
         return total
 
     @functools.cached_property
@@ -204,12 +201,12 @@ class NoisyDynamics(_Noisy):
 
     @functools.cached_property
     def _prepared(self) -> list[Array]:
-        return [_Mixture(one.run()).roots[0].T for one in self._preparations]
+        return [_Mixture(Densities(one.run())).roots[0].T for one in self._preparations]
 
-    def _joint_states(self, unitaries: Array) -> Iterator[tuple[int, _Experiment, Array, Array]]:
-        """Vectors whose projectors add up to a start, as square matrices, and W x W on them."""
-        dtype, side = unitaries.dtype, self._side
-        for sample, unitary in enumerate(unitaries):
+    def _joint_states(self, data: Unitaries) -> Iterator[tuple[int, _Experiment, Array, PullBack]]:
+        """W x W on vectors whose projectors add up to a start, for each sample and experiment."""
+        dtype, side = data.array.dtype, self._side
+        for sample in range(len(data)):
             for k, experiment in enumerate(self._experiments):
                 for rows in self._rows(side**2 if self._exact else self._count, dtype):
                     if self._exact:
@@ -218,24 +215,23 @@ class NoisyDynamics(_Noisy):
                         blank = np.empty((rows.stop - rows.start, 0))
                         start = self._preparations[k].sample(None, blank, None, dtype)
                         start /= self._count**0.5
-                    start = start.astype(dtype, copy=False).reshape(-1, side, side)
-                    joint = unitary @ start @ unitary.T
-                    yield sample, experiment, start, joint.reshape(len(start), -1)
+                    joint, pull_back = data[sample : sample + 1].on_both_halves(start)
+                    yield sample, experiment, joint.array, pull_back
 
 
 class _Mixture:
     """Draws unit vectors whose mean projector is a given state: eigenvectors at random phases."""
 
-    def __init__(self, states: Array) -> None:
-        self._states = states
-        if states.ndim == 3:
-            weights, self._basis = np.linalg.eigh(states)
+    def __init__(self, states: Dense) -> None:
+        self._states, self._is_pure = states.array, isinstance(states, Vectors)
+        if not self._is_pure:
+            weights, self._basis = np.linalg.eigh(states.array)
             self._weights = weights.clip(0)
             self.roots = self._basis * np.sqrt(self._weights)[:, None]
 
     def draw(self, sample: int, rows: slice, rng: np.random.Generator) -> Array:
         shape = rows.stop - rows.start, self._states.shape[1]
-        if self._states.ndim == 2:
+        if self._is_pure:
             return np.broadcast_to(self._states[sample], shape)
         phases = np.exp(2j * np.pi * rng.random(shape)).astype(self._states.dtype)
         return phases @ self.roots[sample].T
@@ -245,7 +241,7 @@ class _Mixture:
 
         That leaves out the block on the kernel of rho, in which no family of states can move.
         """
-        if self._states.ndim == 2:
+        if self._is_pure:
             return slopes.sum(axis=0)
         basis, weights = self._basis[sample], self._weights[sample]
         half = basis.conj().T @ slopes.T @ vectors.conj() @ basis / 2
@@ -256,7 +252,7 @@ class _Mixture:
 
 def _mixtures(copies: Sequence[Array]) -> list[_Mixture]:
     distinct = {id(states): states for states in copies}
-    mixtures = {key: _Mixture(states) for key, states in distinct.items()}
+    mixtures = {key: _Mixture(of(states)) for key, states in distinct.items()}
     return [mixtures[id(states)] for states in copies]
 
 

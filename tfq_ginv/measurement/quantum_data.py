@@ -1,27 +1,21 @@
-"""Checks a batch of quantum data, and runs it first if it comes as circuits."""
+"""Reads and runs the circuits that come as quantum data."""
 
+import math
 import threading
+from collections.abc import Iterable
 
 import cachetools
 import cirq
 import numpy as np
 
-from tfq_ginv import engine, serialization
+from tfq_ginv import engine, serialization, states
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.limits import require_memory
-from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables import SwapTest, subsystems
-from tfq_ginv.observables.base import needs_pure_states
 from tfq_ginv.progress import pulse
 from tfq_ginv.serialization import tfq_format
 from tfq_ginv.serialization.formats import is_circuit_bytes
-from tfq_ginv.states import of
-
-REAL_DATA = (
-    "Quantum data must be complex, but reached the layer as {dtype}, which drops any imaginary "
-    "part. Start the model with keras.Input(shape, dtype='complex64'), and cast real states to "
-    "complex. For circuits, start it with keras.Input(shape=(), dtype='string')."
-)
+from tfq_ginv.states import Circuits, Dense, Densities, States, Unitaries, Vectors
 
 # Circuits come round again every epoch, and decoding one costs more than simulating it.
 _CACHE_BYTES = 1 << 28
@@ -29,29 +23,36 @@ _CACHE_BYTES = 1 << 28
 _CHECKED_QUBITS = 20
 
 
-def as_array(data: np.ndarray, blueprint: Blueprint, dtype: np.dtype, mixed: bool) -> np.ndarray:
-    """The batch's states or unitaries. Circuits give density matrices if `mixed`, or if any is."""
-    states = _as_array(data, blueprint, dtype, mixed)
-    if needs_pure_states(blueprint.readout):
-        subsystems.require_pure(of(states))
-    return states
+def prepared(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Dense:
+    """The states of `qubits`: vectors, or density matrices if any circuit prepares a mixed one."""
+    items = _run(circuits, qubits, dtype, Vectors)
+    kind = Densities if any(isinstance(item, Densities) for item in items) else Vectors
+    return kind(
+        _stacked((item.to(kind)[0] for item in items), kind.shape(len(qubits)), len(items), dtype)
+    )
 
 
-def _as_array(data: np.ndarray, blueprint: Blueprint, dtype: np.dtype, mixed: bool) -> np.ndarray:
-    if data.dtype.kind not in "OS":
-        if data.dtype.kind != "c":
-            raise TypeError(REAL_DATA.format(dtype=data.dtype))
-        if not blueprint.unitaries:
-            engine.check_states(data)
-        return data.astype(dtype, copy=False)
-    size = 1 << len(blueprint.qubits)
-    require_memory(len(data) * size * dtype.itemsize, f"A batch of {len(data)} such states")
-    items = [_prepared(bytes(one), blueprint.qubits, blueprint.unitaries, dtype) for one in data]
-    if not mixed and all(item.ndim == 1 for item in items):
-        return np.array(items, dtype).reshape(len(data), size)
-    require_memory(2 * len(data) * size**2 * dtype.itemsize, f"A batch of {len(data)} matrices")
-    matrices = [np.outer(item, item.conj()) if item.ndim == 1 else item for item in items]
-    return np.array(matrices, dtype).reshape(len(data), size, size)
+def unitaries(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Unitaries:
+    items = _run(circuits, qubits, dtype, Unitaries)
+    return Unitaries(_stacked(items, Densities.shape(len(qubits)), len(items), dtype))
+
+
+def _run(
+    circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype, kind: type[States]
+) -> list[States]:
+    size = len(circuits) * dtype.itemsize << len(qubits)
+    require_memory(size, f"A batch of {len(circuits)} such states")
+    return [_one(bytes(element), qubits, kind, dtype) for element in circuits.array]
+
+
+def _stacked(
+    items: Iterable[States], shape: tuple[int, ...], count: int, dtype: np.dtype
+) -> np.ndarray:
+    require_memory(count * math.prod(shape) * dtype.itemsize, f"A batch of {count} such matrices")
+    batch = np.empty((count, *shape), dtype)
+    for row, item in zip(batch, items, strict=True):
+        row[:] = item.array[0]
+    return batch
 
 
 def read_circuit(element: bytes, qubits: tuple[cirq.Qid, ...]) -> cirq.Circuit:
@@ -83,16 +84,20 @@ def require_pure_circuit(circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, 
 
 
 @cachetools.cached(
-    cachetools.LRUCache(_CACHE_BYTES, getsizeof=lambda array: array.nbytes + 8192),
+    cachetools.LRUCache(_CACHE_BYTES, getsizeof=lambda one: one.array.nbytes + 8192),
     lock=threading.Lock(),
 )
-def _prepared(
-    element: bytes, qubits: tuple[cirq.Qid, ...], unitary: bool, dtype: np.dtype
-) -> np.ndarray:
+def _one(
+    element: bytes, qubits: tuple[cirq.Qid, ...], kind: type[States], dtype: np.dtype
+) -> States:
     pulse()
     circuit = read_circuit(element, qubits)
-    if not unitary:
-        return engine.prepare(circuit, qubits, dtype)
+    if kind is not Unitaries:
+        return states.of(engine.prepare(circuit, qubits, dtype)[None])
+    if holds_channels(circuit):
+        raise ValueError(
+            "A circuit given as dynamics must be unitary, but one has a noise channel."
+        )
     require_memory(2 * dtype.itemsize << 2 * len(qubits), "The matrix of a circuit")
     basis = np.eye(1 << len(qubits), dtype=dtype)
-    return engine.Program(circuit, qubits=qubits).run(states=basis, dtype=dtype).T
+    return Unitaries(engine.Program(circuit, qubits=qubits).run(states=basis, dtype=dtype).T[None])

@@ -94,6 +94,13 @@ class SwapTest(Moment):
         # The overlap is linear in a density matrix and quadratic in a vector.
         return arrays.inner(states.array, slope) / (2 if isinstance(states, Vectors) else 1)
 
+    def overlap_gradients(
+        self, first: np.ndarray, second: np.ndarray, upstream: np.ndarray
+    ) -> list[np.ndarray]:
+        """The gradients of sum(upstream * overlap(first, second)) for both."""
+        pairs = (first, second), (second, first)
+        return [self.overlap_gradient(own, other, upstream) for own, other in pairs]
+
     def overlap_gradient(
         self, first: np.ndarray, second: np.ndarray, upstream: np.ndarray
     ) -> np.ndarray:

@@ -1,11 +1,16 @@
 """Batches of quantum data that say what they are, with their conversions and pull-backs."""
 
 from tfq_ginv.states.base import States, Zero
+from tfq_ginv.states.circuits import Circuits
 from tfq_ginv.states.dense import Dense, Densities, Vectors, check_states, of, qubit_count
 from tfq_ginv.states.dicke import Dicke
 from tfq_ginv.states.unitaries import Unitaries
 
+KEYED: dict[str, type[Dicke]] = {Dicke.key: Dicke}
+"""The compact kinds, which layers take and give as a dict with one key."""
+
 __all__ = [
+    "Circuits",
     "Dense",
     "Densities",
     "Dicke",

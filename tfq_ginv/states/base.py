@@ -18,11 +18,9 @@ class States(abc.ABC):
 
     Attributes:
         description: What messages call this kind.
-        key: The key of the dict in which layers take and give this kind, if it is no bare tensor.
     """
 
     description: ClassVar[str]
-    key: ClassVar[str | None] = None
 
     def __init__(self, array: npt.ArrayLike) -> None:
         self.array = np.asarray(array)

@@ -22,6 +22,11 @@ class Dense(States):
     description = "vectors or density matrices"
     sides: ClassVar[int]
 
+    @classmethod
+    def shape(cls, n: int) -> tuple[int, ...]:
+        """That of one sample."""
+        return (1 << n,) * cls.sides
+
     @property
     def n(self) -> int:
         return self.array.shape[1].bit_length() - 1
@@ -134,6 +139,14 @@ class Densities(Dense):
     def reduction_gradient(self, subset: Sequence[int], gradient: np.ndarray) -> np.ndarray:
         identity = np.eye(2 ** (self.n - len(subset)), dtype=self.array.dtype)
         return self.unsplit(gradient[:, :, None, :, None] * identity[:, None, :], subset)
+
+
+def marginal(probabilities: np.ndarray, subset: Sequence[int]) -> np.ndarray:
+    """From the distribution [batch, 2^n] of all bits, that of `subset` in its order."""
+    parts = Vectors(probabilities).split(subset)
+    if parts.shape[2] == 1:
+        return parts[..., 0]
+    return parts.sum(axis=2, dtype=float).astype(parts.dtype)
 
 
 def qubit_count(shape: Sequence[int | None]) -> int:

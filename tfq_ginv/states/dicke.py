@@ -1,5 +1,7 @@
 """States in the symmetric subspace."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tfq_ginv.limits import require_memory
@@ -24,12 +26,22 @@ class Dicke(States):
     def n(self) -> int:
         return self.array.shape[-1] - 1
 
+    @staticmethod
+    def qubit_count(shape: Sequence[int | None]) -> int:
+        if len(shape) != 2 or (size := shape[1] or 0) < 2:
+            raise ValueError(f"Dicke amplitudes must be [batch, n + 1], but are {list(shape)}.")
+        return size - 1
+
     def check(self) -> None:
         arrays.require_unit(arrays.squared_norms(self.array), "squared norm", self.array)
 
     def expanded(self) -> np.ndarray:
         """The same states as [batch, 2^n]."""
         return self.widened()[0].array
+
+    def pulled_back(self, gradient: np.ndarray) -> np.ndarray:
+        """The gradient for `amplitudes`, from that for `expanded()`."""
+        return self.widened()[1](gradient)
 
     def widened(self) -> tuple[Vectors, PullBack]:
         size = (len(self) * self.array.itemsize + 9) << self.n

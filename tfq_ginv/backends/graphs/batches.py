@@ -9,14 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfq_ginv.backends.graphs import cones as graph_cones
-from tfq_ginv.engine.methods.base import NOTHING_KEPT, Cost
-from tfq_ginv.measurement.blueprint import Evaluator
+from tfq_ginv.backends.stages import NOTHING, PullBack, Signal, Stage, Wanted
+from tfq_ginv.engine import Cost
+from tfq_ginv.engine.methods import LightCones, StateVector
+from tfq_ginv.states import Zero
+
+PADDING = -1
+"""On the diagonal of an adjacency matrix, it marks a row that is no node."""
 
 _SMALLEST_CUT = 13  # nodes; smaller graphs cost less to simulate than to cut
 _NO_EDGE_GRADIENT = (
-    "The gradient for the adjacency is not finite. Large sparse graphs run on light cones, which "
-    "give none. Open the GradientTape inside any tf.function, so that the layer can see that it "
-    "is wanted and simulate whole graphs."
+    "Large sparse graphs run on light cones, which give no gradient for the adjacency. Open the "
+    "GradientTape inside any tf.function, so that the layer can see that it is wanted and simulate "
+    "whole graphs."
 )
 
 
@@ -29,7 +34,7 @@ class _Group(NamedTuple):
     owned: Any = None
 
 
-class GraphEvaluator:
+class Graphs(Stage):
     """Feeds graphs to circuits whose features are a graph's edge weights and node features.
 
     Features come in the order of `np.triu_indices(n, 1)` and edge type, then of node and column.
@@ -37,7 +42,8 @@ class GraphEvaluator:
     [batch, n, n, channels], with nodes on the diagonal.
 
     Args:
-        evaluator: Gives the evaluator for graphs of n nodes.
+        sized: Gives the stage for graphs of n nodes.
+        dtype: The precision of the states.
         channels: The readouts for each node or pair of nodes; 0 if the outputs are not per node.
         compact: Whether to simulate each graph on its own nodes only. Otherwise a padding node is
             a qubit that nothing couples to.
@@ -46,102 +52,110 @@ class GraphEvaluator:
 
     def __init__(
         self,
-        evaluator: Callable[[int], Evaluator],
+        sized: Callable[[int], Stage],
+        dtype: np.dtype,
         channels: int,
         compact: bool,
         reach: graph_cones.Reach | None = None,
     ) -> None:
-        self._evaluator = functools.cache(evaluator)
+        self._sized, self._dtype = sized, dtype
         self._channels, self._compact, self._reach = channels, compact, reach
-        self.hazards = {"adjacency": _NO_EDGE_GRADIENT} if reach else {}
 
-    def forward(
-        self,
-        weights: Any,
-        adjacency: np.ndarray,
-        nodes: Any = None,
-        mask: Any = None,
-        uncut: Any = False,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        adjacency, nodes = _without_padding(adjacency, nodes, mask)
-        _check(adjacency, nodes)
-        outputs = np.zeros((*adjacency.shape[:3], self._channels), weights.dtype)
-        for size, pairs, singles, owned in self._groups(adjacency, mask, uncut):
-            features = _features(adjacency[pairs], nodes[singles])
-            values, kept = self._evaluator(size).forward(weights=weights, features=features)
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        graphs = _checked(signal)
+        groups = self._groups(graphs)
+        table = np.zeros((*graphs.adjacency.shape[:3], self._channels), signal.weights.dtype)
+        result, pull_backs = Signal(values=table), []
+        for group in groups:
+            output, pull_back = self._sized(group.size).forward(self._piece(graphs, group))
+            pull_backs.append(pull_back)
             if not self._channels:
-                return values, kept
-            table = values.reshape(len(values), -1, self._channels).take(_pair_numbers(size, 0), 1)
-            if owned is None:
-                return table, kept
-            outputs[tuple(axis[owned] for axis in np.broadcast_arrays(*pairs))] = table[owned]
-        return outputs, NOTHING_KEPT
-
-    def backward(
-        self,
-        upstream: np.ndarray,
-        kept: np.ndarray,
-        weights: Any,
-        adjacency: np.ndarray,
-        nodes: Any = None,
-        mask: Any = None,
-        uncut: Any = False,
-    ) -> dict[str, Any]:
-        adjacency, nodes = _without_padding(adjacency, nodes, mask)
-        for_weights = np.zeros(len(weights))
-        for_edges, for_nodes = (np.zeros(one.shape, one.dtype) for one in (adjacency, nodes))
-        for size, pairs, singles, owned in self._groups(adjacency, mask, uncut):
-            share, own_edges, own_nodes = upstream[pairs], adjacency[pairs], nodes[singles]
-            if self._channels:
-                share = _folded(share if owned is None else share * owned[..., None])
-            found = self._evaluator(size).backward(
-                share, kept, weights=weights, features=_features(own_edges, own_nodes)
-            )
-            for_weights += found["weights"]
-            count, types = math.comb(size, 2), adjacency.shape[3]
-            split, halves = count * types, np.zeros((len(share), count + 1, types), for_edges.dtype)
-            halves[:, :count] = found["features"][:, :split].reshape(len(share), count, types) / 2
-            for_edges[pairs] = halves.take(_pair_numbers(size, 1), 1)
-            from_nodes = found["features"][:, split:].reshape(own_nodes.shape)
-            if owned is None:
-                for_nodes += from_nodes
+                result = output
                 continue
-            np.add.at(for_nodes, singles, from_nodes.astype(nodes.dtype))
-            if self._may_cut(adjacency, uncut):
-                for_edges[singles[0]] = np.nan  # Absent edges matter too, and no piece holds them.
-        for_edges, for_nodes = _without_padding(for_edges, for_nodes, mask)
-        return {"weights": for_weights, "adjacency": for_edges, "nodes": for_nodes}
+            rows = output.values.reshape(len(output.values), -1, self._channels)
+            squares = rows.take(_pair_numbers(group.size, 0), axis=1)
+            if group.owned is None:
+                result = Signal(values=squares)
+            else:
+                places = tuple(axis[group.owned] for axis in np.broadcast_arrays(*group.pairs))
+                table[places] = squares[group.owned]
+        return result, functools.partial(self._pull_back, graphs, groups, pull_backs)
 
-    def cost(self, adjacency: np.ndarray, mask: Any = None, uncut: Any = False, **_: Any) -> Cost:
-        adjacency = _without_padding(adjacency, None, mask)[0]
-        groups = self._groups(adjacency, mask, uncut)
-        costs = [self._evaluator(g.size).cost(features=adjacency[g.pairs]) for g in groups]  # type: ignore[attr-defined]
+    def _piece(self, graphs: Signal, group: _Group) -> Signal:
+        """What the circuit of the group's size is given."""
+        assert graphs.nodes is not None
+        features = _features(graphs.adjacency[group.pairs], graphs.nodes[group.singles])
+        wanted = Wanted.WEIGHTS if Wanted.WEIGHTS in graphs.wanted else Wanted.NOTHING
+        if Wanted.ADJACENCY in graphs.wanted or Wanted.NODES in graphs.wanted:
+            wanted |= Wanted.FEATURES
+        start = Zero(len(features), group.size, self._dtype)
+        return Signal(graphs.weights, features, (start,), wanted=wanted, replays=graphs.replays)
+
+    def _pull_back(
+        self, graphs: Signal, groups: list[_Group], pull_backs: list[PullBack], gradient: Signal
+    ) -> Signal:
+        assert graphs.nodes is not None
+        wants_edges, wants_nodes = Wanted.ADJACENCY in graphs.wanted, Wanted.NODES in graphs.wanted
+        for_weights, for_nodes = np.zeros(len(graphs.weights)), np.zeros(graphs.nodes.shape)
+        for_edges = np.zeros(graphs.adjacency.shape) if wants_edges else NOTHING
+        for (size, pairs, singles, owned), pull_back in zip(groups, pull_backs, strict=True):
+            upstream = gradient
+            if self._channels:
+                share = gradient.values[pairs]
+                upstream = Signal(
+                    values=_folded(share if owned is None else share * owned[..., None])
+                )
+            found = pull_back(upstream)
+            if Wanted.WEIGHTS in graphs.wanted:
+                for_weights += found.weights
+            count, types = math.comb(size, 2), graphs.adjacency.shape[3]
+            if wants_edges:
+                halves = np.zeros((len(found.features), count + 1, types))
+                halves[:, :count] = (
+                    found.features[:, : count * types].reshape(halves[:, :count].shape) / 2
+                )
+                for_edges[pairs] = halves.take(_pair_numbers(size, 1), axis=1)
+            if wants_nodes:
+                own = found.features[:, count * types :].reshape(for_nodes[singles].shape)
+                np.add.at(for_nodes, singles, own)
+        if graphs.mask is not None:
+            for_nodes *= graphs.mask[..., None]
+            for_edges = _without_padding(for_edges, graphs.mask) if wants_edges else NOTHING
+        return Signal(weights=for_weights, adjacency=for_edges, nodes=for_nodes)
+
+    def cost(self, signal: Signal) -> Cost:
+        graphs = _checked(signal)
+        groups = self._groups(graphs)
+        found = (self._sized(group.size).cost(self._piece(graphs, group)) for group in groups)
+        costs = [cost for cost in found if cost]
         is_cut = any(group.owned is not None and not group.owned.all() for group in groups)
         widest = max((cost.amplitudes for cost in costs), default=0)
-        method = "light cones" if is_cut else "state vector"
+        method = LightCones.name if is_cut else StateVector.name
         return Cost(method, widest, sum(cost.operations for cost in costs))
 
-    def _may_cut(self, adjacency: np.ndarray, uncut: Any) -> bool:
-        return self._reach is not None and not uncut and adjacency.shape[1] >= _SMALLEST_CUT
-
-    def _groups(self, adjacency: np.ndarray, mask: Any, uncut: Any) -> list[_Group]:
+    def _groups(self, graphs: Signal) -> list[_Group]:
+        adjacency, mask = graphs.adjacency, graphs.mask
         n = adjacency.shape[1]
         if self._channels and not adjacency.size:
             return []
         unpadded = mask is None or not self._compact or mask.all()
-        if self._reach and self._may_cut(adjacency, uncut):
+        # The gradient for the adjacency holds absent edges too, which lie in no piece.
+        foreseen = graphs.wanted if graphs.replays is None else graphs.replays
+        if self._reach and n >= _SMALLEST_CUT and Wanted.ADJACENCY not in foreseen:
             patterns = adjacency.any(axis=3)
             patterns[:, np.arange(n), np.arange(n)] = True if mask is None else mask
-            graphs = [graph_cones.cut(pattern, self._reach) for pattern in patterns]
-            if unpadded and all(graph[0].nodes.shape[1] == n for graph in graphs):
+            cuts = [graph_cones.cut(pattern, self._reach) for pattern in patterns]
+            if unpadded and all(cut[0].nodes.shape[1] == n for cut in cuts):
                 return [_Group(n)]
-        elif unpadded:
+            if Wanted.ADJACENCY in graphs.wanted:
+                raise ValueError(_NO_EDGE_GRADIENT)
+        elif unpadded or mask is None:
             return [_Group(n)]
         else:
-            graphs = [graph_cones.whole(live) for live in mask]
+            cuts = [graph_cones.whole(live) for live in mask]
         by_size = collections.defaultdict(list)
-        for sample, graph in enumerate(graphs):
-            for pieces in graph:
+        for sample, cut in enumerate(cuts):
+            for pieces in cut:
                 by_size[pieces.nodes.shape[1]].append((np.full(len(pieces.nodes), sample), *pieces))
         groups = []
         # The largest first, so that one too large for memory is refused at once.
@@ -188,22 +202,31 @@ def _features(adjacency: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     return np.concatenate([_triangle(adjacency, 1), flat], axis=1)
 
 
-def _without_padding(adjacency: np.ndarray, nodes: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
+def _checked(signal: Signal) -> Signal:
+    """The graphs with zeros for their padding, node features, and a mask if there is padding."""
+    adjacency, nodes, mask = signal.adjacency, signal.nodes, signal.mask
     nodes = np.empty((*adjacency.shape[:2], 0), adjacency.dtype) if nodes is None else nodes
     if nodes.shape[:2] != adjacency.shape[:2] or adjacency.shape[1] != adjacency.shape[2]:
         raise ValueError(
             "The adjacency must be [batch, n, n] and node features [batch, n, f], but they are "
             f"{list(adjacency.shape[:3])} and {list(nodes.shape)}."
         )
-    if mask is None:
-        return adjacency, nodes
-    if mask.shape != adjacency.shape[:2]:
+    if mask is not None and mask.shape != adjacency.shape[:2]:
         raise ValueError(f"The mask must be {list(adjacency.shape[:2])}, not {list(mask.shape)}.")
-    live = mask[:, :, None]
-    return np.where((live & mask[:, None])[..., None], adjacency, 0), np.where(live, nodes, 0)
+    is_marked = adjacency[..., 0].diagonal(axis1=1, axis2=2) == PADDING
+    if np.count_nonzero(is_marked):
+        mask = ~is_marked if mask is None else mask & ~is_marked
+    if mask is not None:
+        adjacency, nodes = _without_padding(adjacency, mask), np.where(mask[..., None], nodes, 0)
+    _check_values(adjacency, nodes)
+    return signal._replace(adjacency=adjacency, nodes=nodes, mask=mask)
 
 
-def _check(adjacency: np.ndarray, nodes: np.ndarray) -> None:
+def _without_padding(adjacency: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return np.where((mask[:, :, None] & mask[:, None])[..., None], adjacency, 0)
+
+
+def _check_values(adjacency: np.ndarray, nodes: np.ndarray) -> None:
     for name, values in (("adjacency matrix", adjacency), ("node features", nodes)):
         if np.count_nonzero(np.isfinite(values)) < values.size:
             sample = np.argwhere(~np.isfinite(values))[0, 0]

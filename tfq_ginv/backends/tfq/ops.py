@@ -11,7 +11,8 @@ from tfq_ginv.backends.rotations import NO_VALUES, Rotations, is_channel
 from tfq_ginv.backends.tfq import loading as tfq
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.measurement.draws import Tally, marginal
+from tfq_ginv.measurement.draws import Tally
+from tfq_ginv.states.dense import marginal
 
 _AMPLITUDES_A_CALL = 1 << 23
 
@@ -77,14 +78,14 @@ def _means(circuit: _Serialized, names: tuple, rows: np.ndarray, tally: Tally) -
     import tensorflow as tf
 
     qubits, measured = sorted(circuit.qubits), tally.experiment.setting.measured
+    columns = [qubits.index(qubit) for qubit in measured]
     inputs = tf.fill([len(rows)], circuit.program), tf.constant(names, tf.string), tf.constant(rows)
     if not circuit.is_noisy:
         states = tfq.load(".core.ops.tfq_simulate_ops").tfq_simulate_state(*inputs).numpy()
-        return tally.from_probabilities(marginal(np.square(abs(states)), qubits, measured))
+        return tally.from_probabilities(marginal(np.square(abs(states)), columns))
     if not tally.repetitions:
         raise ValueError("TFQ simulates noise shot by shot: pass `repetitions`.")
     bits = tfq.load().noise.samples(*inputs, tf.constant([tally.repetitions])).numpy()
-    columns = [qubits.index(qubit) for qubit in measured]
     return np.array([tally.from_bits(one[:, columns]) for one in bits])
 
 

@@ -1,1 +1,54 @@
-"""The ways to simulate a circuit."""
+"""The ways to simulate a circuit, and the choice among them."""
+
+import math
+
+from tfq_ginv.engine.methods.base import Method, Problem
+from tfq_ginv.engine.methods.cones import LightCones
+from tfq_ginv.engine.methods.noisy.density import DensityMatrices
+from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
+from tfq_ginv.engine.methods.state_vector import StateVector
+from tfq_ginv.engine.methods.symmetric.subspace import SymmetricSubspace
+
+METHODS: list[type[Method]] = [
+    StateVector,
+    DensityMatrices,
+    Trajectories,
+    LightCones,
+    SymmetricSubspace,
+]
+"""Every method that a program may choose. A user's own can be appended."""
+
+
+class Candidates:
+    """The methods for one problem. Each prepares itself at most once, whatever the batch size."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._methods = [kind(problem) for kind in METHODS if issubclass(problem.kind, kind.takes)]
+        self._choices: dict[int, Method | None] = {}
+
+    def cheapest(self, batch: int) -> Method | None:
+        size = batch.bit_length()
+        if size not in self._choices:
+            self._choices[size] = self._weighed(batch)
+        return self._choices[size]
+
+    def _weighed(self, batch: int) -> Method | None:
+        best, to_beat = None, (True, math.inf)
+        for method in sorted(self._methods, key=lambda one: one.least_operations(batch)):
+            if (False, method.least_operations(batch)) < to_beat and method.applies():
+                score = not method.is_exact, method.cost(batch).operations
+                if best is None or score < to_beat:
+                    best, to_beat = method, score
+        return best
+
+    @property
+    def obstacles(self) -> list[str]:
+        """What stood in the way of the methods that were asked."""
+        return [method.obstacle for method in self._methods if method.obstacle]
+
+
+def choose(problem: Problem, batch: int) -> Method:
+    """The cheapest method for a problem that starts from |0...0>, which always has one."""
+    method = Candidates(problem).cheapest(batch)
+    assert method is not None
+    return method

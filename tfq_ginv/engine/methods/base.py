@@ -1,31 +1,46 @@
-"""What the engine's exact methods of simulation start from, and what each offers."""
+"""What every method of simulation starts from, and what each offers."""
 
 import abc
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tfq_ginv.compilation.primitives import Primitive, Rotation
-from tfq_ginv.compilation.slots import Slots
+from tfq_ginv.compilation.lowered import Lowered
+from tfq_ginv.engine.readouts import Probabilities, Readouts
+from tfq_ginv.states import States
 
-NOTHING_KEPT = np.empty(0)  # What a forward pass hands on when it keeps no state.
+CALL_OVERHEAD = 500_000  # operations that take as long as the Python round one pass
 
 
-class Lowered(NamedTuple):
-    """A circuit as primitives, in circuit order and not yet fused."""
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """What is to be simulated.
 
-    qubits: int
-    primitives: list[Primitive]
-    phase: Rotation  # All the global phases, which `primitives` leaves out.
-    slots: Slots  # The angles.
+    Attributes:
+        readouts: What gives the outputs. If there are none, the outputs are the final states.
+        kind: That of the states that the circuit starts from.
+        is_noisy: Whether the final states count as mixed.
+        trajectories: How many the user asked for, if any.
+        rng: The source of their draws. None takes fresh ones.
+        choose: Gives the cheapest method for a part of this problem and a batch size.
+    """
+
+    circuit: Lowered
+    readouts: Readouts | Probabilities
+    kind: type[States]
+    is_noisy: bool
+    trajectories: int | None
+    rng: np.random.Generator | None
+    choose: "Callable[[Problem, int], Method]"
 
 
 class Cost(NamedTuple):
     """An estimate for one forward pass over a batch. A gradient takes about three times as long.
 
     Attributes:
-        method: "state vector", "light cones" or "symmetric subspace"; under noise also
-            "density matrix" or "trajectories".
+        method: The name of the method, such as "state vector" or "light cones".
         amplitudes: The size of the largest state that is simulated.
         operations: How many times an amplitude is updated, with fixed overheads counted in.
     """
@@ -36,35 +51,49 @@ class Cost(NamedTuple):
 
 
 class Method(abc.ABC):
-    """Runs one circuit with its readouts, if any, on batches.
+    """One way to run a `Problem` on batches. Making one costs nothing: it prepares when asked.
 
-    `values` is float64 [batch, columns], as in `expressions.py`. `states` is None for |0...0>.
-    `real` is float32 or float64. Outputs are expectations [batch, readouts], or else the states.
+    `values` is float64 [batch, columns], as in `compilation/expressions.py`. The precision is that
+    of `states`. Outputs are the readouts' values [batch, readouts], or else the final states.
+
+    Attributes:
+        name: What `Cost` calls it.
+        takes: The kinds of state that it can start from. Others are widened to one of them.
+        obstacle: Where `applies` is false for a reason that users can change, that reason.
+        is_exact: False for an estimate, which is chosen only if no exact method applies.
     """
+
+    name: ClassVar[str]
+    takes: ClassVar[tuple[type[States], ...]]
+    obstacle: str | None = None
+    is_exact: bool = True
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @abc.abstractmethod
+    def applies(self) -> bool: ...
 
     @abc.abstractmethod
     def cost(self, batch: int) -> Cost: ...
 
+    def least_operations(self, batch: int) -> float:
+        """A bound that takes no time. A method that cannot win is not even asked if it applies."""
+        return CALL_OVERHEAD
+
     @abc.abstractmethod
-    def forward(
-        self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs, and a flat complex array, possibly empty, to hand to `backward`."""
+    def forward(self, values: np.ndarray, states: States, keep: bool) -> tuple[np.ndarray, Any]:
+        """The outputs and, if `keep`, anything that makes `backward` faster."""
 
     @abc.abstractmethod
     def backward(
-        self,
-        values: np.ndarray,
-        states: np.ndarray | None,
-        real: np.dtype,
-        kept: np.ndarray,
-        upstream: np.ndarray,
+        self, values: np.ndarray, states: States, kept: Any, upstream: np.ndarray, for_states: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The gradients for `values` and for `states`. `kept` may also be empty."""
+        """The gradients for `values` and, if `for_states`, for `states`. `kept` may be None."""
 
     def both_ways(
-        self, values: np.ndarray, real: np.dtype, upstream: np.ndarray
+        self, values: np.ndarray, states: States, upstream: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The expectations from |0...0> and the gradient for `values`, when `upstream` is known."""
-        outputs, kept = self.forward(values, None, real, True)
-        return outputs, self.backward(values, None, real, kept, upstream)[0]
+        """The outputs and the gradient for `values`, when `upstream` is known beforehand."""
+        outputs, kept = self.forward(values, states, keep=True)
+        return outputs, self.backward(values, states, kept, upstream, for_states=False)[0]

@@ -1,100 +1,109 @@
 """Light cones: each local readout is simulated on the qubits and gates that can reach it."""
 
+import dataclasses
+import functools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.compilation.primitives import Evolution, Fused, Matrix, Primitive, Repeat, Rotation
-from tfq_ginv.compilation.slots import Slots
-from tfq_ginv.engine.methods.base import NOTHING_KEPT, Cost, Lowered, Method
-from tfq_ginv.engine.methods.state_vector import StateVector
-from tfq_ginv.engine.reach import Cone, find_cones, reach
+from tfq_ginv.compilation.lowered import Lowered
+from tfq_ginv.compilation.primitives import Channel, Matrix, Primitive, Repeat, mapped
+from tfq_ginv.engine.methods.base import Cost, Method
+from tfq_ginv.engine.reach import Cone, ConeFinder
 from tfq_ginv.engine.readouts import Readouts
-from tfq_ginv.paulis import Word, bits
+from tfq_ginv.limits import require_memory
+from tfq_ginv.paulis import Word
+from tfq_ginv.states import States, Zero
 
 WIDEST_CONE = 34
-_SMALLEST_REGISTER = 10  # Below this, one state costs less than the calls for its cones.
+
+# Below this, with a density matrix's qubits counted twice, one state costs less than its cones.
+_SMALLEST_REGISTER = 10
 
 
-class Shape(NamedTuple):
+class _Shape(NamedTuple):
     """Cones that differ only in the values they read. They run as one batch, sharing the lanes."""
 
-    method: Method  # Gives the value of each of one cone's words.
-    columns: list[list[int]]  # For each cone, the columns of the values that it reads.
-    words: list[Word]  # Those of each cone in turn.
+    circuit: Lowered
+    readouts: Readouts
+    # For the columns of values that a cone reads, the words of each such cone. They run once.
+    members: dict[tuple[int, ...], list[list[Word]]]
 
 
 class LightCones(Method):
-    """See `Method`. It starts from |0...0> and gives expectations."""
+    """Gives expectations from |0...0>. Each cone runs on whichever method is cheapest for it."""
 
-    def __init__(self, shapes: Sequence[Shape], readouts: Readouts) -> None:
-        self._methods = [shape.method for shape in shapes]
-        self._columns = [np.array(shape.columns) for shape in shapes]
-        self._ends = np.cumsum([len(shape.words) for shape in shapes])
-        words = (word for shape in shapes for word in shape.words)
-        rows, columns, weights = zip(
-            *(
-                (column - 1, k, weight)
-                for k, word in enumerate(words)
-                for (_, column), weight in readouts.columns[word].items()
-            ),
-            strict=True,
-        )
-        size = readouts.count, self._ends[-1]
-        self._to_readouts = scipy.sparse.csr_array((weights, (rows, columns)), size)
-        self._to_words = self._to_readouts.T.tocsr()
-        sources = np.concatenate([columns.ravel() for columns in self._columns])
-        self._to_values = scipy.sparse.csr_array(
-            (np.ones(len(sources)), (sources, np.arange(len(sources))))
-        )
+    name, takes = "light cones", (Zero,)
+
+    def applies(self) -> bool:
+        circuit, readouts = self.problem.circuit, self.problem.readouts
+        if not isinstance(readouts, Readouts) or not readouts.columns:
+            return False
+        if circuit.n << self.problem.is_noisy < _SMALLEST_REGISTER:
+            return False
+        if self._cones[0].qubits.bit_count() > self._widest:
+            self.obstacle = (
+                f"A readout depends on over {self._widest} qubits, so has no light cone."
+            )
+        return self.obstacle is None
+
+    @property
+    def is_exact(self) -> bool:  # type: ignore[override]
+        return all(method.is_exact for method in self._methods)
 
     def cost(self, batch: int) -> Cost:
         pairs = zip(self._methods, self._columns, strict=True)
         costs = [method.cost(batch * len(columns)) for method, columns in pairs]
         widest = max(cost.amplitudes for cost in costs)
-        return Cost("light cones", widest, sum(cost.operations for cost in costs))
+        return Cost(self.name, widest, sum(cost.operations for cost in costs))
 
-    def forward(
-        self, values: np.ndarray, states: Any, real: np.dtype, keep: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def forward(self, values: np.ndarray, states: States, keep: bool) -> tuple[np.ndarray, None]:
         # The cones' states are small, and cost less to compute again than to store.
         results = [
-            method.forward(_rows(values, columns), None, real, keep=False)[0]
-            for method, columns in zip(self._methods, self._columns, strict=True)
+            method.forward(rows, start, keep=False)[0]
+            for method, rows, start in self._batches(values, states)
         ]
-        return self._outputs(results, len(values)).astype(real), NOTHING_KEPT
+        return self._outputs(results, len(values)).astype(states.array.real.dtype), None
 
     def backward(
-        self, values: np.ndarray, states: Any, real: np.dtype, kept: np.ndarray, upstream: Any
+        self, values: np.ndarray, states: States, kept: None, upstream: np.ndarray, for_states: bool
     ) -> tuple[np.ndarray, None]:
+        jobs = zip(self._batches(values, states), self._shares(upstream), strict=True)
         parts = [
-            method.backward(rows, None, real, NOTHING_KEPT, share)[0]
-            for method, rows, share in self._shares(values, upstream)
+            method.backward(rows, start, None, share, for_states=False)[0]
+            for (method, rows, start), share in jobs
         ]
         return self._totals(parts, values), None
 
     def both_ways(
-        self, values: np.ndarray, real: np.dtype, upstream: np.ndarray
+        self, values: np.ndarray, states: States, upstream: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        shares = self._shares(values, upstream)
-        pairs = (method.both_ways(rows, real, share) for method, rows, share in shares)
+        jobs = zip(self._batches(values, states), self._shares(upstream), strict=True)
+        pairs = (method.both_ways(rows, start, share) for (method, rows, start), share in jobs)
         results, parts = zip(*pairs, strict=True)
         return self._outputs(results, len(values)), self._totals(parts, values)
 
-    def _shares(
-        self, values: np.ndarray, upstream: np.ndarray
-    ) -> Iterator[tuple[Method, np.ndarray, np.ndarray]]:
-        """Each method with its values and its upstream gradient, a row for each cone and sample."""
-        shares = np.split((self._to_words @ upstream.T).T, self._ends[:-1], axis=1)
-        for method, columns, share in zip(self._methods, self._columns, shares, strict=True):
-            yield method, _rows(values, columns), share.reshape(-1, share.shape[1] // len(columns))
+    def _batches(
+        self, values: np.ndarray, states: States
+    ) -> Iterator[tuple[Method, np.ndarray, Zero]]:
+        """Each shape's method, with its values and start: a row for each cone and sample."""
+        require_memory(32 * len(values) * self._to_values.shape[1], "The angles of the light cones")
+        for method, columns in zip(self._methods, self._columns, strict=True):
+            rows = values.take(columns, axis=1).reshape(-1, columns.shape[1])
+            yield method, rows, Zero(len(rows), method.problem.circuit.n, states.array.dtype)
+
+    def _shares(self, upstream: np.ndarray) -> Iterator[np.ndarray]:
+        """Each shape's upstream gradient."""
+        by_word, first = (self._to_words @ upstream.T).T, 0
+        for shape in self._shapes:
+            last = first + len(shape.members) * shape.readouts.count
+            yield by_word[:, first:last].reshape(-1, shape.readouts.count)
+            first = last
 
     def _totals(self, parts: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
-        totals, joined = np.zeros(values.shape), self._by_sample(parts, len(values))
-        totals[:, : self._to_values.shape[0]] = (self._to_values @ joined.T).T
-        return totals
+        return (self._to_values @ self._by_sample(parts, len(values)).T).T
 
     def _outputs(self, results: Sequence[np.ndarray], batch: int) -> np.ndarray:
         return (self._to_readouts @ self._by_sample(results, batch).T).T
@@ -103,83 +112,89 @@ class LightCones(Method):
         shapes = zip(parts, self._columns, strict=True)
         return np.hstack([part.reshape(batch, part.shape[1] * len(c)) for part, c in shapes])
 
+    @property
+    def _widest(self) -> int:
+        """A cone must be much smaller than the register to be worth it."""
+        return min(self.problem.circuit.n - (1 if self.problem.is_noisy else 2), WIDEST_CONE)
 
-def _rows(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return values.take(columns, axis=1).reshape(-1, columns.shape[1])
+    @functools.cached_property
+    def _primitives(self) -> list[Primitive | Channel]:
+        return unrolled(self.problem.circuit)
+
+    @functools.cached_property
+    def _cones(self) -> list[Cone]:
+        return ConeFinder(self._primitives).cones(self.problem.readouts.span, self._widest)
+
+    @functools.cached_property
+    def _shapes(self) -> list[_Shape]:
+        shapes: dict[Hashable, _Shape] = {}
+        for cone in self._cones:
+            gates = (self._primitives[gate] for gate in sorted(cone.gates))
+            circuit, columns = self.problem.circuit.cut(gates, cone.qubits)
+            readouts = Readouts.of_words(cone.words, cone.qubits)
+            signature = _signature(circuit), tuple(readouts.columns)
+            shape = shapes.setdefault(signature, _Shape(circuit, readouts, {}))
+            shape.members.setdefault(tuple(columns), []).append(cone.words)
+        return list(shapes.values())
+
+    @functools.cached_property
+    def _methods(self) -> list[Method]:
+        def method(shape: _Shape) -> Method:
+            circuit, readouts, _ = shape
+            part = dataclasses.replace(
+                self.problem, circuit=circuit, readouts=readouts, is_noisy=circuit.has_channels
+            )
+            return self.problem.choose(part, len(shape.members))
+
+        return [*map(method, self._shapes)]
+
+    @functools.cached_property
+    def _columns(self) -> list[np.ndarray]:
+        return [np.array([*shape.members]) for shape in self._shapes]
+
+    @functools.cached_property
+    def _to_readouts(self) -> scipy.sparse.csr_array:
+        """From the value of each word of each cone that runs, to the readouts' values."""
+        runs = (cones for shape in self._shapes for cones in shape.members.values())
+        equal_words = [equals for cones in runs for equals in zip(*cones, strict=True)]
+        assert isinstance(self.problem.readouts, Readouts)
+        return self.problem.readouts.weights(equal_words)
+
+    @functools.cached_property
+    def _to_words(self) -> scipy.sparse.csr_array:
+        return self._to_readouts.T.tocsr()
+
+    @functools.cached_property
+    def _to_values(self) -> scipy.sparse.csr_array:
+        sources = np.concatenate([columns.ravel() for columns in self._columns])
+        places, shape = (
+            (sources, np.arange(len(sources))),
+            (self.problem.circuit.width, len(sources)),
+        )
+        return scipy.sparse.csr_array((np.ones(len(sources)), places), shape)
 
 
-def light_cones(lowered: Lowered, readouts: Readouts) -> Method | None:
-    """The method, or None if some readout's cone is not much smaller than the register."""
-    if lowered.qubits < _SMALLEST_REGISTER:
-        return None
-    primitives = [*_unrolled(lowered.primitives, lowered.qubits)]
-    widest = min(lowered.qubits - 2, WIDEST_CONE)
-    shapes: dict[Hashable, Shape] = {}
-    for cone in find_cones([*map(reach, primitives)], readouts.columns, widest):
-        gates = [primitives[gate] for gate in sorted(cone.gates)]
-        if any(isinstance(gate, Repeat) for gate in gates):
-            return None
-        cut = _Cut(gates, lowered.slots, cone)
-        if cut.signature not in shapes:
-            shapes[cut.signature] = Shape(cut.method(), [], [])
-        shapes[cut.signature].columns.append(list(cut.columns))
-        shapes[cut.signature].words.extend(cone.words)
-    return LightCones([*shapes.values()], readouts) if shapes else None
+def unrolled(circuit: Lowered) -> list[Primitive | Channel]:
+    """The primitives, with short repeats opened. A cone crosses the register in a long one."""
 
+    def shifted(gate: Primitive, shift: int) -> Primitive:
+        return mapped(gate, lambda mask: mask, lambda one: one._replace(slot=one.slot + shift))
 
-def _unrolled(primitives: Sequence[Primitive], qubits: int) -> Iterator[Primitive]:
-    """Short repeats, step by step. A cone crosses the register in a long one."""
-
-    def shifted(gate: Any, shift: int) -> Any:
-        if isinstance(gate, Rotation):
-            return gate._replace(slot=gate.slot + shift)
-        return gate._replace(terms=tuple(shifted(term, shift) for term in gate.terms))
-
-    for one in primitives:
-        if isinstance(one, Repeat) and one.steps <= min(qubits, WIDEST_CONE):
-            yield from (shifted(g, k * one.stride) for k in range(one.steps) for g in one.body)
+    primitives: list[Primitive | Channel] = []
+    for one in circuit.primitives:
+        if isinstance(one, Repeat) and one.steps <= min(circuit.n, WIDEST_CONE):
+            for step in range(one.steps):
+                primitives += (shifted(gate, step * one.stride) for gate in one.body)
         else:
-            yield one
+            primitives.append(one)
+    return primitives
 
 
-class _Cut:
-    """One cone as a circuit of its own, with its qubits and its values numbered afresh."""
+def _signature(circuit: Lowered) -> Hashable:
+    def key(primitive: Primitive | Channel) -> tuple:
+        if isinstance(primitive, Matrix | Channel):
+            return primitive.targets, primitive[1].tobytes(), *primitive[2:]
+        return primitive
 
-    def __init__(self, gates: Sequence[Primitive], slots: Slots, cone: Cone) -> None:
-        self._source, self._slots = slots, Slots()
-        self._bits = {bit: 1 << k for k, bit in enumerate(bits(cone.qubits))}
-        self.columns = {0: 0}
-        self._primitives = [self._moved(gate) for gate in gates]
-        self._readouts = Readouts.of_words(cone.words, cone.qubits)
-        forms = tuple(tuple(self._slots.form(slot).items()) for slot in range(len(self._slots)))
-        gate_keys = tuple(map(_key, self._primitives))
-        self.signature = len(self._bits), gate_keys, forms, tuple(self._readouts.columns)
-
-    def method(self) -> StateVector:
-        phase = Rotation(0, 0, self._slots.add({}))
-        lowered = Lowered(len(self._bits), self._primitives, phase, self._slots)
-        return StateVector(lowered, self._readouts)
-
-    def _mask(self, mask: int) -> int:
-        return sum(self._bits[bit] for bit in bits(mask))
-
-    def _column(self, column: int) -> int:
-        return self.columns.setdefault(column, len(self.columns))
-
-    def _moved(self, gate: Any, periodic: bool = True) -> Any:
-        if isinstance(gate, Rotation):
-            form = self._source.form(gate.slot)
-            own = {(self._column(a), self._column(b)): scale for (a, b), scale in form.items()}
-            slot = self._slots.add(own, periodic)
-            return Rotation(self._mask(gate.x), self._mask(gate.z), slot, gate.negate)
-        if isinstance(gate, Evolution):
-            return gate._replace(terms=tuple(self._moved(term, False) for term in gate.terms))
-        targets, content, *control = gate
-        content = tuple(map(self._moved, content)) if isinstance(gate, Fused) else content
-        return type(gate)(tuple(map(self._mask, targets)), content, *map(self._mask, control))
-
-
-def _key(primitive: Primitive) -> Any:
-    if isinstance(primitive, Matrix):
-        return primitive.targets, primitive.matrix.tobytes(), *primitive[2:]
-    return primitive
+    angles = tuple(array.tobytes() for array in circuit.slots.arrays())
+    return circuit.n, tuple(map(key, circuit.primitives)), angles

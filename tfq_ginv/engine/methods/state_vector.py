@@ -1,121 +1,129 @@
-"""The method that always applies: all 2^n amplitudes, or all 4^n of a density matrix."""
+"""The method for any unitary circuit: all 2^n amplitudes, or all 4^n of a density matrix."""
 
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tfq_ginv.compilation.primitives import Matrix, Phase, Primitive, Repeat, mirrored
-from tfq_ginv.engine.cpu.execution import Execution, lane_bits
-from tfq_ginv.engine.cpu.scheduling import Scheduler
+from tfq_ginv.compilation.primitives import Phase, Primitive, Repeat, on_densities
+from tfq_ginv.engine.cpu.execution import Executor
 from tfq_ginv.engine.fusion import optimise
-from tfq_ginv.engine.methods.base import Cost, Lowered, Method
+from tfq_ginv.engine.methods.base import CALL_OVERHEAD, Cost, Method
 from tfq_ginv.engine.reach import without_unseen
-from tfq_ginv.engine.readouts import Readouts
-from tfq_ginv.engine.states import squared_norms
-from tfq_ginv.limits import require_memory
+from tfq_ginv.engine.readouts import Probabilities, Readouts
+from tfq_ginv.states import Densities, States, Vectors, Zero
+from tfq_ginv.states.arrays import squared_norms
 
 _LONG_CIRCUIT = 200  # passes
-_CALL_OVERHEAD = 500_000  # operations that take as long as the Python round one pass
 
 
 class StateVector(Method):
-    """See `Method`. States are [batch, 2^n] or [batch, 2^n, 2^n]."""
+    """Runs fused gates on the CPU's kernels, with adjoint gradients. See `Method`."""
 
-    def __init__(self, lowered: Lowered, readouts: Readouts) -> None:
-        self._lowered, self._outputs = lowered, readouts.count
-        seen = lowered.primitives
-        if readouts.count:
-            seen = without_unseen(seen, readouts.columns)
-        self._primitives = optimise(seen)
-        self._passes = _passes(self._primitives)
-        dense = (len(one.targets) for one in seen if isinstance(one, Matrix))
-        self._widest = max(dense, default=0)
-        # Rounding moves the norm the same way at every step of a long circuit, but hardly turns
-        # the state. So the norm is read out too, and put right.
-        self._drifts = self._passes > _LONG_CIRCUIT
-        self._readouts = readouts.with_norm() if self._drifts and readouts.count else readouts
-        self._executions: dict[tuple[Any, ...], Execution] = {}
+    name, takes = "state vector", (Zero, Vectors, Densities)
+
+    def applies(self) -> bool:
+        return not self.problem.is_noisy
+
+    def least_operations(self, batch: int) -> float:
+        return CALL_OVERHEAD + (batch << self._qubits)
 
     def cost(self, batch: int) -> Cost:
-        size = 1 << self._lowered.qubits
-        passes = self._passes + 2 * len({x for x, _ in self._readouts.columns}) + 1
-        return Cost("state vector", size, _CALL_OVERHEAD + batch * passes * size)
+        size = 1 << self._qubits
+        passes = (_passes(self._primitives) << self._is_mixed) + self.problem.readouts.passes
+        return Cost(self.name, size, CALL_OVERHEAD + batch * passes * size)
 
     def forward(
-        self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        start, mixed, execution = self._bind(len(values), states, real)
-        outputs, kept = execution.forward(values, start, keep)
+        self, values: np.ndarray, states: States, keep: bool
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        readouts = self.problem.readouts
+        outputs, kept = self._executor.forward(values, states, keep)
         if self._drifts:
-            before = 1.0 if start is None else squared_norms(start)[:, None]
-            measured = self._outputs and not mixed
-            after = outputs[:, -1:] if measured else squared_norms(outputs)[:, None]
-            ratio = np.divide(before, after, out=np.ones(after.shape), where=after > 0)
-            outputs *= (ratio if measured else np.sqrt(ratio)).astype(real)
-        if not self._outputs:
-            return outputs if states is None else outputs.reshape(states.shape), kept
-        if mixed:
-            outputs = (self._readouts.traces @ outputs.T).real.T.astype(real)
-        return outputs[:, : self._outputs], kept
+            self._restore_norms(outputs, states)
+        if self._words is not None:
+            return outputs[:, : readouts.count], kept
+        if self._is_mixed and readouts.count:
+            return (readouts.traces @ outputs.T).real.T.astype(outputs.real.dtype), kept
+        if isinstance(readouts, Probabilities):
+            return readouts.of_vectors(outputs), kept
+        return outputs.reshape(states.array.shape) if self._is_mixed else outputs, kept
 
     def backward(
         self,
         values: np.ndarray,
-        states: np.ndarray | None,
-        real: np.dtype,
-        kept: np.ndarray,
+        states: States,
+        kept: np.ndarray | None,
         upstream: np.ndarray,
+        for_states: bool,
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        start, mixed, execution = self._bind(len(values), states, real)
-        if self._outputs < self._readouts.count:
-            upstream = np.hstack([upstream, np.zeros((len(upstream), 1))])
-        if mixed:
-            upstream = upstream @ self._readouts.traces.conj() if self._outputs else upstream
-            upstream = upstream.reshape(len(values), 4**self._lowered.qubits)
-        totals, for_states = execution.backward(values, start, kept, upstream)
-        if states is None or for_states is None:
-            return totals, None
-        return totals, for_states.reshape(states.shape)
+        readouts = self.problem.readouts
+        if self._words is not None:
+            upstream = self._with_norm(upstream)
+        elif readouts.count and self._is_mixed:
+            upstream = upstream @ readouts.traces.conj()
+        elif isinstance(readouts, Probabilities):
+            kept = self._executor.forward(values, states, keep=True)[0] if kept is None else kept
+            upstream = readouts.pulled_back(kept, upstream)
+        return self._executor.backward(values, states, kept, upstream, for_states)
 
     def both_ways(
-        self, values: np.ndarray, real: np.dtype, upstream: np.ndarray
+        self, values: np.ndarray, states: States, upstream: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        execution = self._bind(len(values), None, real)[2]
-        if not self._drifts:
-            return execution.both_ways(values, upstream)
-        outputs, totals = execution.both_ways(values, np.pad(upstream, [(0, 0), (0, 1)]))
-        return outputs[:, :-1] / outputs[:, -1:], totals
+        if self._words is None:
+            return super().both_ways(values, states, upstream)
+        outputs, totals = self._executor.both_ways(values, states, self._with_norm(upstream))
+        if self._drifts:
+            self._restore_norms(outputs, states)
+        return outputs[:, : upstream.shape[1]], totals
 
-    def _bind(
-        self, batch: int, states: np.ndarray | None, real: np.dtype
-    ) -> tuple[np.ndarray | None, bool, Execution]:
-        """The flat states, whether they are density matrices, and what runs them."""
-        mixed = states is not None and states.ndim == 3
-        qubits = self._lowered.qubits << mixed
-        key = lane_bits(qubits, self._widest, batch, real), real, states is None, mixed
-        if key not in self._executions:
-            require_memory(2 * real.itemsize << qubits, f"A state of {qubits} qubits")
-            self._executions[key] = self._schedule(*key)
-        flat = None if states is None else states.reshape(batch, 1 << qubits)
-        return flat, mixed, self._executions[key]
+    def _with_norm(self, upstream: np.ndarray) -> np.ndarray:
+        return np.hstack([upstream, np.zeros((len(upstream), 1))]) if self._drifts else upstream
 
-    def _schedule(self, lane_bits: int, real: np.dtype, from_zero: bool, mixed: bool) -> Execution:
-        primitives, (qubits, _, phase, slots) = self._primitives, self._lowered
-        readouts = 0 if mixed else self._readouts.count
-        if mixed:
-            sides = (qubits, False), (0, True)
-            primitives = [mirrored(one, *side) for side in sides for one in primitives]
-        elif not readouts and slots.form(phase.slot):
-            primitives = [phase, *primitives]
-        scheduler = Scheduler(qubits << mixed, lane_bits, from_zero, slots.varies)
-        plan = scheduler.plan(primitives, self._readouts.words if readouts else (), real)
-        return Execution(plan, self._angles, self._readouts.forms, readouts, scheduler.work)
+    def _restore_norms(self, outputs: np.ndarray, states: States) -> None:
+        """Rounding moves the norm the same way at every step, but hardly turns the state."""
+        before = np.ones(len(states))
+        if not isinstance(states, Zero):
+            before = squared_norms(states.array.reshape(len(states), 1 << self._qubits))
+        after = squared_norms(outputs) if self._words is None else outputs[:, -1]
+        ratios = np.divide(before, after, out=np.ones(len(after)), where=after > 0)
+        factors = np.sqrt(ratios) if self._words is None else ratios
+        outputs *= factors.astype(outputs.real.dtype)[:, None]
 
     @functools.cached_property
-    def _angles(self) -> Any:
-        return self._lowered.slots.arrays()
+    def _is_mixed(self) -> bool:
+        return self.problem.kind is Densities
+
+    @functools.cached_property
+    def _qubits(self) -> int:
+        return self.problem.circuit.n << self._is_mixed
+
+    @functools.cached_property
+    def _primitives(self) -> list[Primitive]:
+        gates, readouts = self.problem.circuit.gates, self.problem.readouts
+        return optimise(without_unseen(gates, readouts.span) if readouts.count else gates)
+
+    @functools.cached_property
+    def _drifts(self) -> bool:
+        return _passes(self._primitives) > _LONG_CIRCUIT
+
+    @functools.cached_property
+    def _words(self) -> Readouts | None:
+        """What the kernels read out themselves. Without it they give the final states."""
+        readouts = self.problem.readouts
+        if self._is_mixed or not isinstance(readouts, Readouts) or not readouts.count:
+            return None
+        return readouts.with_norm() if self._drifts else readouts
+
+    @functools.cached_property
+    def _executor(self) -> Executor:
+        circuit = self.problem.circuit
+        primitives: Sequence[Primitive] = self._primitives
+        if self._is_mixed:
+            pairs = [on_densities(one, circuit.n) for one in primitives]
+            primitives = [pair[side] for side in (0, 1) for pair in pairs]
+        elif not self.problem.readouts.count and circuit.slots.form(circuit.phase.slot):
+            primitives = [circuit.phase, *primitives]
+        return Executor(self._qubits, primitives, circuit.slots, self._words)
 
 
 def _passes(primitives: Iterable[Primitive]) -> int:

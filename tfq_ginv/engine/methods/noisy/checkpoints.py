@@ -1,102 +1,90 @@
-"""Runs methods one after another, and differentiates through them from stored states.
+"""Runs passes one after another, and differentiates through them from stored states.
 
 The adjoint method undoes gates to get earlier states back. A channel cannot be undone, so a noisy
-circuit is cut into stages, and each stage starts its backward pass from its own final state.
+circuit is cut into passes, and each starts its way back from its own final state.
 """
 
-import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
-import scipy.sparse
 
-from tfq_ginv.engine.cpu.threads import THREADS
-from tfq_ginv.engine.methods.base import NOTHING_KEPT
-from tfq_ginv.limits import require_memory
+from tfq_ginv.compilation.primitives import Channel, Primitive, support
+from tfq_ginv.limits import THREADS, require_memory
+from tfq_ginv.paulis import bits
+from tfq_ginv.states import States, Vectors
 
 STORED_BYTES = 1 << 30  # Past this, states are computed again from a few checkpoints.
 
-_CHUNK_BYTES = THREADS << 22
+CHUNK_BYTES = THREADS << 22  # of the states that run together
+
+Run = list[Primitive | Channel]
 
 
-def chunks(rows: int, row_bytes: int) -> Iterator[slice]:
-    """Runs of rows whose states take little memory together."""
-    step = max(1, _CHUNK_BYTES // row_bytes)
-    return (slice(first, min(first + step, rows)) for first in range(0, rows, step))
+class Pass(Protocol):
+    """The two passes of a `Method`. All but the last of a sequence output flat states."""
+
+    def forward(
+        self, values: np.ndarray, states: States, keep: bool, /
+    ) -> tuple[np.ndarray, Any]: ...
+
+    def backward(
+        self,
+        values: np.ndarray,
+        states: States,
+        kept: Any,
+        upstream: np.ndarray,
+        for_states: bool,
+        /,
+    ) -> tuple[np.ndarray, Any]: ...
 
 
-def advance(stages: Sequence[Any], values: np.ndarray, states: Any, real: np.dtype) -> np.ndarray:
-    for stage in stages:
-        states = stage.forward(values, states, real, False)[0]
-    return states
+def alternating(
+    primitives: Iterable[Primitive | Channel], side: Callable[[Primitive | Channel], int | None]
+) -> list[tuple[Run, Run]]:
+    """The fewest pairs of runs that hold the primitives in order, on their sides: 0, 1 or any."""
+    reached: dict[int, int] = {}
+    pairs: list[tuple[Run, Run]] = [([], [])]
+    for primitive in primitives:
+        qubits, wanted = [*bits(support(primitive))], side(primitive)
+        level = max((reached.get(qubit, 0) for qubit in qubits), default=0)
+        if wanted is not None and level % 2 != wanted:
+            level += 1
+        reached.update(dict.fromkeys(qubits, level))
+        if level // 2 == len(pairs):
+            pairs.append(([], []))
+        pairs[level // 2][level % 2].append(primitive)
+    return pairs
+
+
+def advance(passes: Sequence[Pass], values: np.ndarray, states: States) -> np.ndarray:
+    for one in passes:
+        states = Vectors(one.forward(values, states, False)[0])
+    return states.array
 
 
 def rewind(
-    stages: Sequence[Any],
-    values: np.ndarray,
-    states: np.ndarray | None,
-    real: np.dtype,
-    upstream: Any,
-    state_bytes: int,
+    passes: Sequence[Pass], values: np.ndarray, states: States, upstream: np.ndarray, row_bytes: int
 ) -> tuple[np.ndarray, Any]:
-    """The gradients for `values` and `states`. A row's state takes `state_bytes`."""
-    size = len(values) * state_bytes
-    if len(stages) > 2 and len(stages) * size > STORED_BYTES:
-        early, late = stages[: len(stages) // 2], stages[len(stages) // 2 :]
-        require_memory((4 + len(stages).bit_length()) * size, "A noisy circuit's gradient")
-        middle = advance(early, values, states, real)
-        later, upstream = rewind(late, values, middle, real, upstream, state_bytes)
+    """The gradients for `values` and `states`. A row's state takes `row_bytes`."""
+    size = len(values) * row_bytes
+    if len(passes) > 2 and len(passes) * size > STORED_BYTES:
+        early, late = passes[: len(passes) // 2], passes[len(passes) // 2 :]
+        require_memory((4 + len(passes).bit_length()) * size, "A noisy circuit's gradient")
+        middle = Vectors(advance(early, values, states))
+        later, upstream = rewind(late, values, middle, upstream, row_bytes)
         del middle
-        totals, upstream = rewind(early, values, states, real, upstream, state_bytes)
+        totals, upstream = rewind(early, values, states, upstream, row_bytes)
         return totals + later, upstream
     trail = []
-    for stage in stages[:-1]:
-        outputs, kept = stage.forward(values, states, real, True)
+    for one in passes[:-1]:
+        outputs, kept = one.forward(values, states, True)
         trail.append((states, kept))
-        states = outputs
-    trail.append((states, NOTHING_KEPT))
+        states = Vectors(outputs)
+    trail.append((states, None))
     totals = np.zeros(values.shape)
-    for stage in reversed(stages):
+    for one in reversed(passes):
         states, kept = trail.pop()
-        found, upstream = stage.backward(values, states, real, kept, upstream)
+        found, upstream = one.backward(values, states, kept, upstream, True)
         totals += found
     return totals, upstream
-
-
-class Probabilities:
-    """The readout of each value of some qubits, the first of `targets` most significant.
-
-    It serves density matrices as `Readouts` does, and state vectors as a last stage.
-    """
-
-    def __init__(self, targets: Sequence[int], qubits: int) -> None:
-        self.count, self._targets, self._size = 1 << len(targets), targets, 1 << qubits
-
-    @functools.cached_property
-    def _outcomes(self) -> np.ndarray:
-        index, outcomes = np.arange(self._size), np.zeros(self._size, int)
-        for target in self._targets:
-            outcomes = 2 * outcomes + (index & target > 0)
-        return outcomes
-
-    def _summing(self, stride: int) -> scipy.sparse.csr_array:
-        places = self._outcomes, np.arange(self._size) * stride
-        shape = self.count, places[1][-1] + 1
-        return scipy.sparse.csr_array((np.ones(self._size), places), shape)
-
-    @functools.cached_property
-    def traces(self) -> scipy.sparse.csr_array:
-        return self._summing(self._size + 1)
-
-    @functools.cached_property
-    def _marginals(self) -> scipy.sparse.csr_array:
-        return self._summing(1)
-
-    def forward(self, values: np.ndarray, states: np.ndarray, *_: Any) -> tuple[np.ndarray, ...]:
-        return (self._marginals @ (states.real**2 + states.imag**2).T).T, NOTHING_KEPT
-
-    def backward(
-        self, values: np.ndarray, states: np.ndarray, real: np.dtype, _: Any, upstream: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        return 0.0, states * (2 * upstream).astype(real)[:, self._outcomes]

@@ -1,41 +1,31 @@
 """Quantum jumps: each state takes one Kraus operator of a channel, with the Born probability."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import cirq
-import numba
 import numpy as np
 
 from tfq_ginv import paulis
-from tfq_ginv.compilation.channels import Channel, reshuffled
-from tfq_ginv.engine.states import squared_norms
+from tfq_ginv.compilation.channels import NEGLIGIBLE, kraus_operators
+from tfq_ginv.compilation.primitives import Channel
+from tfq_ginv.jit import jit
+from tfq_ginv.states import States
+from tfq_ginv.states.arrays import squared_norms
 
 Array = np.ndarray
 
-NEGLIGIBLE = 1e-14
-
-
-def kraus_operators(channel: Channel) -> Array:
-    """The fewest that make up `channel`, the likeliest first."""
-    weights, vectors = np.linalg.eigh(reshuffled(channel.superoperator))
-    used, size = np.flatnonzero(weights > NEGLIGIBLE)[::-1], 1 << len(channel.qubits)
-    return (vectors[:, used] * np.sqrt(weights[used])).T.reshape(-1, size, size)
-
 
 class Jumps:
-    """A stage of channels on state vectors. Their uniform draws are the values from `column` on.
+    """A pass of channels on state vectors. Their uniform draws are the values from `column` on.
 
     The backward pass holds the choices and their probabilities fixed. Each is then an importance
     weight that cancels the probability of the draw, so the gradient is unbiased.
     """
 
-    def __init__(
-        self, channels: Sequence[Channel], masks: Mapping[cirq.Qid, int], column: int
-    ) -> None:
+    def __init__(self, channels: Sequence[Channel], column: int) -> None:
         self._column, self._sites = column, []
         for channel in channels:
-            kraus, targets = kraus_operators(channel), [masks[qubit] for qubit in channel.qubits]
+            kraus, targets = kraus_operators(channel), channel.targets
             effects = kraus.conj().swapaxes(1, 2) @ kraus
             spectra = np.linalg.eigvalsh(effects).clip(0)
             offsets = np.array([paulis.spread(index, targets) for index in range(kraus.shape[1])])
@@ -47,9 +37,9 @@ class Jumps:
         firsts = (kraus[0] for _, kraus, *_ in self._sites)
         self._diagonal = all(cirq.is_diagonal(first, atol=NEGLIGIBLE) for first in firsts)
 
-    def forward(self, values: Array, states: Array, real: np.dtype, _: bool) -> tuple[Array, Array]:
+    def forward(self, values: Array, start: States, keep: bool) -> tuple[Array, Array]:
         """The states after the jumps, and a row each of the choices and the rescaling."""
-        states = states.astype(np.result_type(real, 1j), copy=False)
+        states, real = start.array, start.array.real.dtype
         draws = values[:, self._column : self._column + len(self._sites)]
         choices, before = np.zeros(draws.shape[::-1], np.int64), squared_norms(states)
         final, rows = self._without_jumps(states, (draws < self.quiet_below).all(axis=1), False)
@@ -64,17 +54,17 @@ class Jumps:
         return final, np.vstack([choices, scale])
 
     def backward(
-        self, values: Array, states: Array, real: np.dtype, kept: Array, upstream: Array
-    ) -> tuple[float, Array]:
-        kept = kept if kept.size else self.forward(values, states, real, True)[1]
-        choices = kept[:-1].astype(np.int64)
+        self, values: Array, start: States, kept: Array | None, upstream: Array, for_states: bool
+    ) -> tuple[Array, Array]:
+        kept = self.forward(values, start, keep=True)[1] if kept is None else kept
+        choices, real = kept[:-1].astype(np.int64), start.array.real.dtype
         slope, rows = self._without_jumps(upstream, ~choices.any(axis=0), True)
         rest = upstream[rows]
         for (offsets, kraus, *_), chosen in zip(self._sites[::-1], choices[::-1], strict=True):
             _apply(rest, offsets, kraus.conj().swapaxes(1, 2), chosen[rows])
         slope[rows] = rest
         slope.view(real)[:] *= kept[-1].astype(real)[:, None]
-        return 0.0, slope
+        return np.zeros(()), slope
 
     def _without_jumps(self, states: Array, quiet: Array, adjoint: bool) -> tuple[Array, Array]:
         """New states that are right in most `quiet` rows, and the rows that are still to do.
@@ -93,8 +83,8 @@ def _apply(states: Array, offsets: Array, matrices: Array, choices: Array) -> No
     _apply_in_place(states, offsets, np.array(matrices, states.dtype, order="C"), choices)
 
 
-@numba.njit(cache=True, nogil=True)
-def _choose(states: Array, offsets: Array, effects: Array, floors: Array, draws: Array) -> Any:
+@jit
+def _choose(states: Array, offsets: Array, effects: Array, floors: Array, draws: Array) -> Array:
     """No probability is below its floor, so most draws are settled without reading the state."""
     choices = np.searchsorted(np.cumsum(floors), draws, side="right")
     held, size = offsets[-1], len(offsets)
@@ -117,7 +107,7 @@ def _choose(states: Array, offsets: Array, effects: Array, floors: Array, draws:
     return choices
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@jit(fastmath={"contract"})
 def _apply_in_place(states: Array, offsets: Array, matrices: Array, choices: Array) -> None:
     held, size = offsets[-1], len(offsets)
     old = np.empty(size, states.dtype)

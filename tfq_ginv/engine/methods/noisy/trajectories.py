@@ -1,211 +1,224 @@
 """Unbiased noisy estimates from state vectors, each with its own draw of the noise.
 
 A Pauli error is a half turn whose angle is a column of a trajectory's values. So Pauli channels
-stay inside one compiled plan, and only other channels cut it into stages.
+stay inside one compiled plan, and only other channels cut it into passes.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import cirq
 import numpy as np
 import scipy.sparse
 
 from tfq_ginv import paulis
-from tfq_ginv.compilation.channels import Channel, Step, reshuffled, stages
-from tfq_ginv.compilation.lowering import Lowering
-from tfq_ginv.compilation.primitives import Primitive, Rotation
-from tfq_ginv.engine.methods.base import NOTHING_KEPT, Cost, Lowered, Method
-from tfq_ginv.engine.methods.noisy.checkpoints import Probabilities, advance, chunks, rewind
-from tfq_ginv.engine.methods.noisy.jumps import NEGLIGIBLE, Jumps
+from tfq_ginv.compilation.channels import pauli_errors
+from tfq_ginv.compilation.primitives import Channel, Primitive, Rotation
+from tfq_ginv.compilation.slots import Slots
+from tfq_ginv.engine.methods.base import Cost, Method, Problem
+from tfq_ginv.engine.methods.noisy.checkpoints import (
+    CHUNK_BYTES,
+    Pass,
+    advance,
+    alternating,
+    rewind,
+)
+from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
+from tfq_ginv.engine.methods.noisy.jumps import Jumps
 from tfq_ginv.engine.methods.state_vector import StateVector
-from tfq_ginv.engine.readouts import Readouts
-from tfq_ginv.limits import require_memory
+from tfq_ginv.engine.readouts import Probabilities, Readouts
+from tfq_ginv.limits import chunks, require_memory
+from tfq_ginv.states import States, Vectors, Zero
+
+DEFAULT_TRAJECTORIES = 1000
 
 _PILOT_SHARE = 8
 
 
-class _PauliChannel(NamedTuple):
-    qubits: tuple[cirq.Qid, ...]
-    errors: dict[paulis.Word, float]  # The probability of each word but the identity.
+class _Draws(NamedTuple):
+    """Distinct trajectories: the sample that each is of, its share of that mean, and its values."""
+
+    samples: np.ndarray
+    shares: np.ndarray
+    values: np.ndarray
 
 
 class Trajectories(Method):
-    """See `Method`. Every call draws anew, so a gradient is independent of the outputs.
+    """Every call draws anew, so a gradient is independent of the outputs. See `Method`.
 
-    Args:
-        lowering: Gives a new `Lowering` for the register.
-        width: How many values a sample has. Columns for jumps, then for errors, are added.
-        count: The trajectories for each sample.
+    Without readouts there must be one trajectory, whose final states are the outputs.
     """
 
-    def __init__(
-        self,
-        steps: Sequence[Step],
-        lowering: Callable[[], Lowering],
-        readouts: Readouts | Probabilities,
-        width: int,
-        count: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self._count, self._rng, self._outputs = count, rng, readouts.count
-        self._qubits, self._passes = len(lowering().masks), len(steps)
-        sorted_steps: Any = [_as_pauli(one) if isinstance(one, Channel) else one for one in steps]
-        self._jumps = sum(isinstance(step, Channel) for step in sorted_steps)
-        self._first_error, self._error_columns = width + self._jumps, 0
-        if self._jumps and isinstance(readouts, Readouts) and readouts.count:
-            readouts = readouts.with_norm()
-        self._errors: list[list[tuple[float, list[int]]]] = []
-        self._stages: list[Any] = []
-        nothing = Readouts({}, 0, self._qubits)
-        pairs: Any = stages(sorted_steps, lambda step: int(not isinstance(step, Channel)))
-        for number, (channels, gates) in enumerate(pairs, 1):
-            lower = lowering()
-            if channels and not self._stages:
-                self._stages.append(self._unitary([], lowering(), nothing))
-            if channels:
-                self._stages.append(Jumps(channels, lower.masks, width))
-                width += len(channels)
-            reads = readouts if number == len(pairs) and isinstance(readouts, Readouts) else nothing
-            self._stages.append(self._unitary(gates, lower, reads))
-        if isinstance(readouts, Probabilities):
-            self._stages.append(readouts)
-        jumps = (stage.quiet_below for stage in self._stages if isinstance(stage, Jumps))
-        self._quiet_below = np.concatenate([[], *jumps])
+    name, takes, is_exact = "trajectories", (Zero, Vectors), False
 
-    def _unitary(self, steps: Sequence[Any], lowering: Lowering, readouts: Readouts) -> StateVector:
-        primitives: list[Primitive] = []
-        for step in steps:
-            is_noise = isinstance(step, _PauliChannel)
-            primitives += self._half_turns(step, lowering) if is_noise else lowering.lower([step])
-        lowered = Lowered(self._qubits, *lowering.without_phases(primitives), lowering.slots)
-        return StateVector(lowered, readouts)
-
-    def _half_turns(self, channel: _PauliChannel, lowering: Lowering) -> Iterator[Rotation]:
-        """An X and a Z for each qubit that may need them. Notes which ones each error sets off."""
-        targets = [lowering.masks[qubit] for qubit in channel.qubits]
-        columns: dict[paulis.Word, list[int]] = {word: [] for word in channel.errors}
-        for target, axis in itertools.product(targets, (0, 1)):
-            if words := [word for word in columns if word[axis] & paulis.gather(target, targets)]:
-                for word in words:
-                    columns[word].append(self._error_columns)
-                form = {(0, self._first_error + self._error_columns): math.pi / 2}
-                self._error_columns += 1
-                yield Rotation(target * (1 - axis), target * axis, lowering.slots.add(form))
-        self._errors.append([(channel.errors[word], columns[word]) for word in columns])
-
-    @functools.cached_property
-    def _table(self) -> tuple[np.ndarray, np.ndarray, scipy.sparse.csr_array]:
-        """Each site's chance of an error; where site + draw passes each error; and its columns."""
-        chances, bounds, flips = [], [], []
-        for site, errors in enumerate(self._errors):
-            probabilities = [probability for probability, _ in errors]
-            chances.append(sum(probabilities))
-            bounds += [site + sum(probabilities[:k]) for k in range(len(errors))]
-            flips += [columns for _, columns in errors]
-        starts, columns = np.cumsum([0, *map(len, flips)]), [*itertools.chain(*flips)]
-        shape = len(flips), self._error_columns
-        table = scipy.sparse.csr_array((np.ones(len(columns)), columns, starts), shape)
-        return np.array(chances), np.array(bounds), table
+    def applies(self) -> bool:
+        problem = self.problem
+        is_wanted = problem.trajectories is not None or problem.circuit.n > EXACT_QUBITS
+        return problem.is_noisy and is_wanted and problem.readouts.count > 0
 
     def cost(self, batch: int) -> Cost:
-        size = 1 << self._qubits
-        return Cost("trajectories", size, batch * self._count * self._passes * size)
+        circuit = self.problem.circuit
+        size = 1 << circuit.n
+        return Cost(self.name, size, batch * self._count * len(circuit.primitives) * size)
 
-    def forward(
-        self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Without readouts there must be one trajectory, whose final states are the outputs."""
-        return self._mean(values, states, real, self._count), NOTHING_KEPT
-
-    def _mean(self, values: np.ndarray, states: Any, real: np.dtype, count: int) -> np.ndarray:
-        draws, size = self._draws(values, real, count), 1 << self._qubits
-        kind = float if self._outputs else np.result_type(real, 1j)
-        outputs = np.zeros((len(values), self._outputs or size), kind)
-        for owners, shares, drawn in draws:
-            final = advance(self._stages, drawn, None if states is None else states[owners], real)
-            _add_rows(outputs, owners, final[:, : outputs.shape[1]] * shares[:, None])
-        return outputs.astype(real) if self._outputs else outputs
+    def forward(self, values: np.ndarray, states: States, keep: bool) -> tuple[np.ndarray, None]:
+        return self._mean(values, states, self._count), None
 
     def backward(
-        self,
-        values: np.ndarray,
-        states: np.ndarray | None,
-        real: np.dtype,
-        kept: np.ndarray,
-        upstream: np.ndarray,
+        self, values: np.ndarray, states: States, kept: None, upstream: np.ndarray, for_states: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        totals, size = np.zeros(values.shape), 2 * real.itemsize << self._qubits
-        for_states = None if states is None else np.zeros(states.shape, np.result_type(real, 1j))
-        if self._jumps:
+        totals, size = np.zeros(values.shape), states.array.itemsize << self.problem.circuit.n
+        for_states = for_states and not isinstance(states, Zero)
+        slopes = np.zeros_like(states.array) if for_states else None
+        if self._unravelling.jumps:
             # A jump's probability has a gradient too, which adds noise in proportion to the loss.
             # The mean norm is constant, so taking a rough loss times the norm off costs no bias.
             rough = np.zeros((len(values), 1))
             if pilots := self._count // _PILOT_SHARE:
-                rough += (upstream * self._mean(values, states, real, pilots)).sum(1)[:, None]
-            of_bits = isinstance(self._stages[-1], Probabilities)
+                rough += (upstream * self._mean(values, states, pilots)).sum(axis=1)[:, None]
+            of_bits = isinstance(self.problem.readouts, Probabilities)
             upstream = upstream - rough if of_bits else np.hstack([upstream, -rough])
-            if states is not None and for_states is not None:
-                for_states += 2 * rough * states
-        for owners, shares, drawn in self._draws(values, real, self._count):
-            start, seed = None if states is None else states[owners], upstream[owners]
-            found, slope = rewind(self._stages, drawn, start, real, seed * shares[:, None], size)
-            _add_rows(totals, owners, found[:, : values.shape[1]])
-            if for_states is not None:
-                _add_rows(for_states, owners, slope)
-        return totals, for_states
+            if slopes is not None:
+                slopes += 2 * rough * states.array
+        for samples, shares, drawn in self._draws(values, states, self._count):
+            seed = upstream[samples] * shares[:, None]
+            found, slope = rewind(self._unravelling.passes, drawn, states[samples], seed, size)
+            _add_rows(totals, samples, found[:, : values.shape[1]])
+            if slopes is not None:
+                _add_rows(slopes, samples, slope)
+        return totals, slopes
 
-    def _draws(self, values: np.ndarray, real: np.dtype, count: int) -> Iterator[Any]:
-        """Chunks of trajectories: their samples, their shares of a mean, and their values."""
-        size = 2 * real.itemsize << self._qubits
-        require_memory(3 * size, f"A state of {self._qubits} qubits")
-        row_bytes = size + 8 * (self._first_error + self._error_columns)
-        parts = chunks(len(values) * count, row_bytes)
-        return map(functools.partial(self._draw, values, count, self._rng.spawn(1)[0]), parts)
+    @property
+    def _count(self) -> int:
+        return self.problem.trajectories or DEFAULT_TRAJECTORIES
 
-    def _draw(
-        self, values: np.ndarray, count: int, rng: np.random.Generator, rows: slice
-    ) -> tuple[np.ndarray, ...]:
-        chances, bounds, flips = self._table
-        owners = np.arange(rows.start, rows.stop) // count
-        uniform = rng.random((len(owners), len(chances) + self._jumps))
-        hit, sites = np.nonzero(uniform[:, : len(chances)] < chances)
-        errors = np.searchsorted(bounds, sites + uniform[hit, sites], side="right") - 1
-        # A sample's trajectories with no error and no jump are alike, so one stands for them.
-        distinct = (uniform[:, len(chances) :] >= self._quiet_below).any(axis=1)
-        distinct[hit] = True
-        labels = 2 * len(owners) * owners + distinct * (1 + np.arange(len(owners)))
-        _, run, places, counts = np.unique(labels, True, True, True)
-        drawn = np.zeros((len(run), self._first_error + self._error_columns))
-        drawn[:, : values.shape[1]] = values[owners[run]]
-        drawn[:, values.shape[1] : self._first_error] = uniform[run, len(chances) :]
-        error, columns = flips[errors].tocoo().coords
-        drawn[places[hit[error]], self._first_error + columns] = 1
-        return owners[run], counts / count, drawn
+    @functools.cached_property
+    def _unravelling(self) -> "_Unravelling":
+        return _Unravelling(self.problem)
+
+    def _mean(self, values: np.ndarray, states: States, count: int) -> np.ndarray:
+        draws, readouts = self._draws(values, states, count), self.problem.readouts.count
+        width = readouts or 1 << self.problem.circuit.n
+        outputs = np.zeros((len(values), width), float if readouts else states.array.dtype)
+        for samples, shares, drawn in draws:
+            final = advance(self._unravelling.passes, drawn, states[samples])
+            _add_rows(outputs, samples, final[:, :width] * shares[:, None])
+        return outputs.astype(states.array.real.dtype) if readouts else outputs
+
+    def _draws(self, values: np.ndarray, states: States, count: int) -> Iterator[_Draws]:
+        n = self.problem.circuit.n
+        size = states.array.itemsize << n
+        require_memory(3 * size, f"A state of {n} qubits")
+        rng = np.random.default_rng(np.random.default_rng(self.problem.rng).integers(2**63))
+        parts = chunks(len(values) * count, size + 8 * self._unravelling.width, budget=CHUNK_BYTES)
+        return (self._unravelling.draw(values, count, rows, rng) for rows in parts)
 
 
-def _add_rows(totals: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> None:
-    """`owners` are sorted."""
-    distinct, starts = np.unique(owners, return_index=True)
+class _Unravelling:
+    """A noisy circuit as passes on state vectors.
+
+    A trajectory's values are the sample's, a uniform draw for each jump, and a 0 or 1 for each
+    half turn.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, circuit, readouts = problem, problem.circuit, problem.readouts
+        pairs = alternating(circuit.primitives, lambda one: 0 if _is_jump(one) else 1)
+        self.jumps = sum(len(jumps) for jumps, _ in pairs)
+        self.width = self._first_turn = circuit.width + self.jumps
+        if self.jumps and isinstance(readouts, Readouts) and readouts.count:
+            readouts = readouts.with_norm()
+        # For each Pauli channel and each of its errors, the probability and the turns it sets off.
+        self._errors: list[list[tuple[float, list[int]]]] = []
+        self.passes: list[Pass] = [self._unitary([], None)] if pairs[0][0] else []
+        quiet_below: list[float] = []
+        for number, (channels, gates) in enumerate(pairs, 1):
+            if channels:
+                jumps = Jumps(channels, circuit.width + len(quiet_below))  # type: ignore[arg-type]
+                quiet_below.extend(jumps.quiet_below)
+                self.passes.append(jumps)
+            self.passes.append(self._unitary(gates, readouts if number == len(pairs) else None))
+        self._quiet_below = np.array(quiet_below)
+
+    def _unitary(
+        self, run: Sequence[Primitive | Channel], readouts: Readouts | Probabilities | None
+    ) -> StateVector:
+        """Only the last pass has `readouts`, and it also takes the global phase."""
+        whole = self._problem.circuit
+        part, gates = whole.only(run), list[Primitive]()
+        for one in part.primitives:
+            gates += self._half_turns(one, part.slots) if isinstance(one, Channel) else [one]
+        angle = whole.slots.form(whole.phase.slot) if readouts else {}
+        phase = Rotation(0, 0, part.slots.add(angle))
+        problem = dataclasses.replace(
+            self._problem,
+            circuit=dataclasses.replace(part, primitives=gates, phase=phase),
+            readouts=readouts or Readouts({}, 0, whole.n),
+            is_noisy=False,
+        )
+        return StateVector(problem)
+
+    def _half_turns(self, channel: Channel, slots: Slots) -> Iterator[Rotation]:
+        """An X and a Z for each qubit that may need them. Notes which ones each error sets off."""
+        errors = pauli_errors(channel) or {}
+        turns: dict[paulis.Word, list[int]] = {word: [] for word in errors}
+        for target, axis in itertools.product(channel.targets, (0, 1)):
+            bit = paulis.gather(target, channel.targets)
+            if words := [word for word in errors if word[axis] & bit]:
+                for word in words:
+                    turns[word].append(self.width - self._first_turn)
+                slot = slots.add({(0, self.width): math.pi / 2})
+                self.width += 1
+                yield Rotation(0, target, slot) if axis else Rotation(target, 0, slot)
+        self._errors.append([(errors[word], turns[word]) for word in errors])
+
+    @functools.cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray, scipy.sparse.csr_array]:
+        """Each site's chance of an error; where site + draw passes each error; and its turns."""
+        chances, bounds, turns = [], [], []
+        for site, errors in enumerate(self._errors):
+            probabilities = [probability for probability, _ in errors]
+            chances.append(sum(probabilities))
+            bounds += [site + sum(probabilities[:k]) for k in range(len(errors))]
+            turns += [columns for _, columns in errors]
+        starts, columns = np.cumsum([0, *map(len, turns)]), [*itertools.chain(*turns)]
+        shape = len(turns), self.width - self._first_turn
+        table = scipy.sparse.csr_array((np.ones(len(columns)), columns, starts), shape)
+        return np.array(chances), np.array(bounds), table
+
+    def draw(self, values: np.ndarray, count: int, rows: slice, rng: np.random.Generator) -> _Draws:
+        """Some `rows` of all the trajectories, of which each sample has `count` in a row."""
+        chances, bounds, turns = self._table
+        samples = np.arange(rows.start, rows.stop) // count
+        for_errors, for_jumps = np.hsplit(
+            rng.random((len(samples), len(chances) + self.jumps)), [len(chances)]
+        )
+        hit, sites = np.nonzero(for_errors < chances)
+        errors = np.searchsorted(bounds, sites + for_errors[hit, sites], side="right") - 1
+        is_eventful = (for_jumps >= self._quiet_below).any(axis=1)
+        is_eventful[hit] = True
+        # A sample's trajectories with no error and no jump are alike, so they share the number 0.
+        number_in_chunk = np.where(is_eventful, 1 + np.arange(len(samples)), 0)
+        keys = samples * (len(samples) + 1) + number_in_chunk
+        _, run, places, counts = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
+        drawn = np.zeros((len(run), self.width))
+        drawn[:, : values.shape[1]] = values[samples[run]]
+        drawn[:, values.shape[1] : self._first_turn] = for_jumps[run]
+        error, columns = turns[errors].tocoo().coords
+        drawn[places[hit[error]], self._first_turn + columns] = 1
+        return _Draws(samples[run], counts / count, drawn)
+
+
+def _is_jump(primitive: Primitive | Channel) -> bool:
+    return isinstance(primitive, Channel) and pauli_errors(primitive) is None
+
+
+def _add_rows(totals: np.ndarray, samples: np.ndarray, rows: np.ndarray) -> None:
+    """`samples` are sorted."""
+    distinct, starts = np.unique(samples, return_index=True)
     totals[distinct] += rows if len(distinct) == len(rows) else np.add.reduceat(rows, starts)
-
-
-@functools.cache
-def _pauli_basis(qubits: int) -> tuple[list[paulis.Word], np.ndarray]:
-    words = [(x, z) for x in range(1 << qubits) for z in range(1 << qubits)]
-    targets = [1 << bit for bit in reversed(range(qubits))]
-    return words, np.array([paulis.matrix(word, targets).ravel() for word in words]) / 2**qubits
-
-
-def _as_pauli(channel: Channel) -> _PauliChannel | Channel:
-    """The channel as random Pauli errors, if it is that."""
-    words, basis = _pauli_basis(len(channel.qubits))
-    process = basis.conj() @ reshuffled(channel.superoperator) @ basis.T
-    probabilities = process.diagonal().real
-    if abs(process - np.diag(probabilities)).max() > NEGLIGIBLE:
-        return channel
-    errors = zip(words[1:], probabilities[1:].tolist(), strict=True)
-    return _PauliChannel(channel.qubits, {word: p for word, p in errors if p > NEGLIGIBLE})

@@ -5,10 +5,11 @@ States are real arrays [2 * batch, n + 1]: every real part, and then every imagi
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+from tfq_ginv.jit import jit
+
+_kernel = jit(fastmath={"contract", "reassoc"})
 
 
 class Stages(NamedTuple):

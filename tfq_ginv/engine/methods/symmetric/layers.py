@@ -17,6 +17,7 @@ from tfq_ginv import paulis
 from tfq_ginv.compilation.expressions import Form, combine
 from tfq_ginv.compilation.primitives import Evolution, Matrix, Primitive, Repeat, Rotation, support
 from tfq_ginv.compilation.slots import Forms, Slots
+from tfq_ginv.engine.reach import WordSet
 from tfq_ginv.paulis import Word, bits
 from tfq_ginv.spin.dicke import Kind, kind_of, word_count
 
@@ -101,47 +102,18 @@ def _layers(n: int, primitives: Iterable[Primitive], form: Callable[[int], Form]
     return layers + _sorted(n, _generators(n, waiting, form))
 
 
-class _Level:
-    """Gates that all commute. Bit k of `_xs[qubit]` says whether word k has X or Y there."""
-
-    def __init__(self) -> None:
-        self.terms: list[tuple[Word, Form]] = []
-        self._xs: dict[int, int] = {}
-        self._zs: dict[int, int] = {}
-
-    def clashes(self, generator: Generator) -> bool:
-        for (x, z), _ in generator:
-            odd = 0
-            for mask, others in (x, self._zs), (z, self._xs):
-                for qubit in _qubits(mask):
-                    odd ^= others.get(qubit, 0)
-            if odd:
-                return True
-        return False
-
-    def add(self, generator: Generator) -> None:
-        for number, ((x, z), _) in enumerate(generator, len(self.terms)):
-            for mask, table in (x, self._xs), (z, self._zs):
-                for qubit in _qubits(mask):
-                    table[qubit] = table.get(qubit, 0) | 1 << number
-        self.terms += generator
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _qubits(mask: int) -> tuple[int, ...]:
-    return tuple(bit.bit_length() for bit in bits(mask))
-
-
 def _sorted(n: int, generators: Iterable[Generator]) -> list[Layer]:
-    levels: list[_Level] = []
+    """Each level holds gates that all commute."""
+    levels: list[tuple[WordSet, list[tuple[Word, Form]]]] = []
     for generator in generators:
-        depth = len(levels)
-        while depth and not levels[depth - 1].clashes(generator):
+        words, depth = [word for word, _ in generator], len(levels)
+        while depth and not levels[depth - 1][0].clashes(words):
             depth -= 1
         if depth == len(levels):
-            levels.append(_Level())
-        levels[depth].add(generator)
-    return [_invariant(n, level.terms) for level in levels]
+            levels.append((WordSet(), []))
+        levels[depth][0].add(words)
+        levels[depth][1].extend(generator)
+    return [_invariant(n, terms) for _, terms in levels]
 
 
 def _invariant(n: int, terms: Generator) -> Layer:

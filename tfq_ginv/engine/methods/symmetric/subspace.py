@@ -1,19 +1,20 @@
 """Simulation in the symmetric subspace, of dimension n + 1, which S_n-invariant circuits keep."""
 
 import functools
-from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
 
 from tfq_ginv.compilation.slots import Forms
-from tfq_ginv.engine.methods.base import Cost, Lowered, Method
+from tfq_ginv.engine.methods.base import Cost, Method, Problem
 from tfq_ginv.engine.methods.symmetric import kernel
 from tfq_ginv.engine.methods.symmetric.layers import AsymmetricError, Layer, symmetric_layers
 from tfq_ginv.engine.methods.symmetric.schedule import Flow, Schedule, may_flow
 from tfq_ginv.engine.readouts import Readouts
-from tfq_ginv.limits import require_memory
+from tfq_ginv.limits import chunks, require_memory
+from tfq_ginv.paulis import Word
 from tfq_ginv.spin.dicke import Kind, Moments, kind_of
+from tfq_ginv.states import Dicke, States, Zero
 
 _CHUNK = 32  # samples that stay in the cache together
 _MOST_SINGLE_STAGES = 200  # Beyond this rounding adds up, so double precision is used within.
@@ -22,48 +23,62 @@ _PHASE_COST = 40
 _CALL_OVERHEAD = 1_000_000
 
 
-def symmetric_method(lowered: Lowered, readouts: Readouts) -> Method | None:
-    """The method for a circuit that commutes with every permutation of the qubits, or None.
-
-    Its states, in and out, are Dicke amplitudes [batch, n + 1]. The readouts need no symmetry.
-    """
-    primitives = lowered.primitives if readouts.count else [*lowered.primitives, lowered.phase]
-    try:
-        layers = symmetric_layers(lowered.qubits, primitives, lowered.slots)
-    except AsymmetricError:
-        return None
-    return SymmetricSubspace(lowered.qubits, layers, readouts)
-
-
 class SymmetricSubspace(Method):
-    """Runs invariant layers on Dicke amplitudes, in O(n^2) a layer and sample. See `Method`.
+    """Runs a circuit that commutes with every permutation of the qubits on Dicke amplitudes.
 
-    Nothing is built until it runs, so asking for its cost is cheap.
+    A layer takes O(n^2) a sample. The readouts need no symmetry.
     """
 
-    def __init__(self, n: int, layers: list[Layer], readouts: Readouts) -> None:
-        self._size, self._layers, self._readouts = n + 1, layers, readouts
+    name, takes = "symmetric subspace", (Zero, Dicke)
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._size = problem.circuit.n + 1
         self._stages = functools.cache(lambda real: self._schedule.stages(self._precision(real)))
+
+    def applies(self) -> bool:
+        readouts = self.problem.readouts
+        if self.problem.is_noisy or not isinstance(readouts, Readouts):
+            return False
+        if not readouts.count and self.problem.kind is Zero:
+            return False  # The output would be all 2^n amplitudes.
+        try:
+            return self._layers is not None
+        except AsymmetricError:
+            self.obstacle = (
+                "The circuit does not treat all qubits alike, so it leaves the symmetric subspace."
+            )
+            return False
+
+    @functools.cached_property
+    def _layers(self) -> list[Layer]:
+        circuit = self.problem.circuit
+        phase = [] if self.problem.readouts.count else [circuit.phase]
+        return symmetric_layers(circuit.n, [*circuit.gates, *phase], circuit.slots)
+
+    def least_operations(self, batch: int) -> float:
+        return _CALL_OVERHEAD
 
     def cost(self, batch: int) -> Cost:
         size, flows = self._size, sum(map(may_flow, self._layers))
         stages = len(self._layers) * size * (size / 4 + _PHASE_COST)
         diagonalising = flows * size**2 * (10 * size + 1000)
         overhead = _CALL_OVERHEAD * (1 + flows)
-        return Cost("symmetric subspace", size, overhead + batch * (stages + diagonalising))
+        return Cost(self.name, size, overhead + batch * (stages + diagonalising))
 
     def forward(
-        self, values: np.ndarray, states: np.ndarray | None, real: np.dtype, keep: bool
+        self, values: np.ndarray, states: States, keep: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         require_memory(16 * self._size * len(values), f"A batch of {len(values)} such states")
-        final = np.zeros((len(values), self._size), np.result_type(real, np.complex64))
-        if states is None:
+        final = np.zeros((len(values), self._size), states.array.dtype)
+        if isinstance(states, Zero):
             final[:, 0] = 1
         else:
-            final[:] = states
+            final[:] = states.array
+        real = final.real.dtype
         outputs = np.empty((len(values), self._moments.count), real) if self._moments else final
         stages = self._stages(real)
-        for chunk in _chunks(len(values)):
+        for chunk in chunks(len(values), budget=_CHUNK):
             angles, part = self._angles.of(values[chunk]), final[chunk]
             for flow, first, last in self._segments:
                 part = flow.advance(angles, part) if flow else part
@@ -71,21 +86,20 @@ class SymmetricSubspace(Method):
             final[chunk] = part
             if self._moments:
                 outputs[chunk] = self._moments.value(part)
-        return outputs, final.ravel()
+        return outputs, final
 
     def backward(
         self,
         values: np.ndarray,
-        states: np.ndarray | None,
-        real: np.dtype,
-        kept: np.ndarray,
+        states: States,
+        kept: np.ndarray | None,
         upstream: np.ndarray,
+        for_states: bool,
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        final = kept if kept.size else self.forward(values, states, real, True)[1]
-        final = final.reshape(len(values), self._size)
-        totals, for_states = np.zeros(values.shape), np.empty_like(final)
-        stages = self._stages(real)
-        for chunk in _chunks(len(values)):
+        final = self.forward(values, states, keep=True)[1] if kept is None else kept
+        totals, for_start = np.zeros(values.shape), np.empty_like(final)
+        stages = self._stages(final.real.dtype)
+        for chunk in chunks(len(values), budget=_CHUNK):
             angles, part, adjoints = self._angles.of(values[chunk]), final[chunk], upstream[chunk]
             if self._moments:
                 adjoints = self._moments.gradient(part, adjoints)
@@ -96,9 +110,9 @@ class SymmetricSubspace(Method):
                 part, adjoints = map(_joined, both)
                 if flow:
                     part, adjoints = flow.rewind(angles, part, adjoints, slopes)
-            for_states[chunk] = adjoints
+            for_start[chunk] = adjoints
             self._angles.pull_back(values[chunk], slopes, totals[chunk])
-        return totals, None if states is None else for_states
+        return totals, for_start if for_states and isinstance(states, Dicke) else None
 
     def _precision(self, real: np.dtype) -> np.dtype:
         return np.dtype(real if len(self._schedule) <= _MOST_SINGLE_STAGES else float)
@@ -113,7 +127,13 @@ class SymmetricSubspace(Method):
 
     @functools.cached_property
     def _moments(self) -> Moments | None:
-        return _by_kind(self._size - 1, self._readouts) if self._readouts.count else None
+        """A symmetric state gives all words of a kind one value."""
+        readouts, kinds = self.problem.readouts, dict[Kind, list[Word]]()
+        if not readouts.count or not isinstance(readouts, Readouts):
+            return None
+        for word in readouts.columns:
+            kinds.setdefault(kind_of(*word), []).append(word)
+        return Moments(self._size - 1, list(kinds), readouts.weights([*kinds.values()]))
 
     @functools.cached_property
     def _segments(self) -> list[tuple[Flow | None, int, int]]:
@@ -145,23 +165,6 @@ class _Angles:
         shares = self._shares @ slopes.T
         products = [shares * values.T[other] for other in (self._right, self._left)]
         totals[:, self._columns] = (self._to_columns @ np.concatenate(products)).T
-
-
-def _by_kind(n: int, readouts: Readouts) -> Moments:
-    """A symmetric state gives all words of a kind one value, so their coefficients add up."""
-    kinds: dict[Kind, int] = {}
-    entries = [
-        (weight, column - 1, kinds.setdefault(kind_of(*word), len(kinds)))
-        for word, form in readouts.columns.items()
-        for (_, column), weight in form.items()
-    ]
-    weights, *places = np.array(entries).reshape(-1, 3).T
-    table = scipy.sparse.csr_array((weights, np.array(places, int)), (readouts.count, len(kinds)))
-    return Moments(n, list(kinds), table)
-
-
-def _chunks(batch: int) -> Iterator[slice]:
-    return (slice(start, start + _CHUNK) for start in range(0, batch, _CHUNK))
 
 
 def _split(states: np.ndarray, stages: kernel.Stages) -> np.ndarray:

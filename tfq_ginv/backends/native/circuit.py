@@ -1,0 +1,64 @@
+"""The stage that runs a circuit on the engine."""
+
+from collections.abc import Sequence
+
+import cirq
+import numpy as np
+
+from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.stages import PullBack, Signal, Stage, Wanted, hazards_of
+from tfq_ginv.engine import Cost, Program
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.states import Unitaries, Zero
+
+
+class Circuit(Stage):
+    """Gives the values of the program's readouts or, if it has none, its final states."""
+
+    def __init__(self, program: Program, gives_states: bool, is_idle: bool = False) -> None:
+        self.program, self._gives_states, self._is_idle = program, gives_states, is_idle
+        self.hazards = hazards_of(program.hazard, program.weights, program.features)
+
+    @classmethod
+    def of(
+        cls, blueprint: Blueprint, context: Context, sums: Sequence[cirq.PauliSum] | None
+    ) -> "Circuit":
+        """The blueprint's circuit, with `sums` for its readouts."""
+        program = Program(
+            blueprint.circuit,
+            sums,
+            qubits=blueprint.qubits,
+            weights=blueprint.weights,
+            features=blueprint.features,
+            trajectories=context.trajectories,
+            seed=context.rng,
+        )
+        is_idle = sums is None and not blueprint.circuit and not blueprint.weights
+        return cls(program, gives_states=sums is None, is_idle=is_idle)
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        start, wanted = signal.states[0], signal.wanted
+        from_zero = isinstance(start, Zero)
+        if self._is_idle and not from_zero:
+            return signal, lambda gradient: gradient._replace(features=0 * signal.features)
+        inputs = signal.weights, signal.features, None if from_zero else start, start.array.dtype
+        outputs, kept = self.program.forward(*inputs, keep=bool(wanted))
+
+        def pull_back(gradient: Signal) -> Signal:
+            upstream = gradient.states[0].array if self._gives_states else gradient.values
+            found = self.program.gradient(upstream, *inputs, kept, Wanted.STATES in wanted)
+            states = () if found.states is None else (start.like(found.states),)
+            return Signal(*found.unchecked(), states)
+
+        if not self._gives_states:
+            return Signal(values=outputs), pull_back
+        final = self.program.output_kind(type(start))(outputs)
+        return Signal(states=(final,), wanted=Wanted.STATES if wanted else wanted), pull_back
+
+    def slopes(self, signal: Signal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        dtype = signal.states[0].array.dtype
+        return self.program.linearised(signal.weights, signal.features, dtype)
+
+    def cost(self, signal: Signal) -> Cost | None:
+        start = signal.states[0]
+        return None if isinstance(start, Unitaries) else self.program.cost(len(start), start)

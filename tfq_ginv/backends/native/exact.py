@@ -1,0 +1,76 @@
+"""Exact values and gradients of a blueprint: which stages it takes."""
+
+import numpy as np
+
+from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.native.circuit import Circuit
+from tfq_ginv.backends.native.local import local_stage
+from tfq_ginv.backends.native.readouts import readout_stage
+from tfq_ginv.backends.native.sources import Copies, Source
+from tfq_ginv.backends.stages import Pipeline, PullBack, Signal, Stage
+from tfq_ginv.engine import Cost
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.states import Circuits, Dense, States, Unitaries, Zero
+
+
+def up_to_circuit(blueprint: Blueprint, context: Context, circuit: Circuit, widens: bool) -> Stage:
+    """The source, the copies if the register holds several, and `circuit`."""
+    if blueprint.source is None:
+        return Pipeline(Source(blueprint, context, widens), circuit)
+    return Pipeline(Source(blueprint, context, widens=True), Copies(blueprint), circuit)
+
+
+class Exact(Stage):
+    """Pauli readouts run within the circuit's own plan.
+
+    Other observables read its final states, or only the few qubits that they depend on if that is
+    cheaper: see `local.py`.
+    """
+
+    def __init__(self, blueprint: Blueprint, context: Context) -> None:
+        self._blueprint, self._context = blueprint, context
+        self._reads_states = blueprint.readout is not None and blueprint.pauli_sums is None
+        self._circuit = Circuit.of(blueprint, context, blueprint.pauli_sums)
+        self._whole = up_to_circuit(blueprint, context, self._circuit, widens=self._reads_states)
+        if self._reads_states:
+            self._whole = Pipeline(self._whole, readout_stage(blueprint))
+        self.has_slopes = not self._reads_states and blueprint.widths == (1,)
+        self.hazards = self._circuit.hazards
+        self._routes: dict[tuple[type[States], int], Stage] = {}
+        self._local: dict[bool, Stage | None] = {}
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        return self._route(signal).forward(signal)
+
+    def slopes(self, signal: Signal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._circuit.slopes(signal) if self.has_slopes else super().slopes(signal)
+
+    def cost(self, signal: Signal) -> Cost | None:
+        return self._route(signal).cost(signal)
+
+    def _route(self, signal: Signal) -> Stage:
+        start = signal.states[0]
+        if not self._reads_states or isinstance(start, Dense | Unitaries | Circuits):
+            return self._whole
+        if (key := (type(start), len(start).bit_length())) not in self._routes:
+            self._routes[key] = self._cheaper(signal)
+        return self._routes[key]
+
+    def _cheaper(self, signal: Signal) -> Stage:
+        blueprint, start = self._blueprint, signal.states[0]
+        from_zero = isinstance(start, Zero)
+        if not from_zero and (blueprint.source or blueprint.inputs > 1):
+            return self._whole
+        if from_zero not in self._local:
+            self._local[from_zero] = local_stage(blueprint, self._context, self._circuit, from_zero)
+        local = self._local[from_zero]
+        if local is None or (cost := local.cost(signal)) is None:
+            return self._whole
+        # Weighing the whole register takes long if it is large, and then its size alone decides.
+        size = 1 << len(blueprint.qubits)
+        if from_zero and cost.operations > len(start) * size:
+            if cost.operations > self._circuit.program.cost(len(start)).operations:
+                return self._whole
+        elif cost.amplitudes >= size:
+            return self._whole
+        return Pipeline(Source(blueprint, self._context, widens=False), local)

@@ -1,0 +1,123 @@
+"""The stages that make the state on which a circuit starts."""
+
+import numpy as np
+
+from tfq_ginv import engine
+from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.stages import PullBack, Signal, Stage, Wanted
+from tfq_ginv.feature_maps import FeatureMap
+from tfq_ginv.limits import require_memory
+from tfq_ginv.measurement import quantum_data
+from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.observables.base import needs_pure_states
+from tfq_ginv.observables.subsystems import require_pure
+from tfq_ginv.states import Circuits, Dense, Densities, States, Unitaries, Vectors, Zero, base
+
+
+class Source(Stage):
+    """Checks the quantum data, and runs those that come as circuits.
+
+    Args:
+        widens: Whether the next stages need all the amplitudes of compact states.
+    """
+
+    def __init__(self, blueprint: Blueprint, context: Context, widens: bool) -> None:
+        self._blueprint, self._context, self._widens = blueprint, context, widens
+        self._needs_pure = needs_pure_states(blueprint.readout)
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        ready, ways_back = zip(*map(self._ready, signal.states), strict=True)
+
+        def pull_back(gradient: Signal) -> Signal:
+            parts = zip(signal.states, ways_back, gradient.states, strict=False)
+            slopes = (given.like(way_back(slope.array)) for given, way_back, slope in parts)
+            return gradient._replace(states=tuple(slopes))
+
+        return signal._replace(states=ready), pull_back
+
+    def _ready(self, given: States) -> tuple[States, base.PullBack]:
+        if isinstance(given, Zero):
+            return given, base.unchanged
+        if isinstance(given, Circuits):
+            states = self._prepared(given)
+        else:
+            given.check()
+            states = given.astype(self._context.dtype)
+        if self._needs_pure:
+            require_pure(states)
+        is_compact = not isinstance(states, Dense | Unitaries)
+        return states.to(Dense) if self._widens and is_compact else (states, base.unchanged)
+
+    def _prepared(self, circuits: Circuits) -> States:
+        blueprint, context = self._blueprint, self._context
+        if blueprint.unitaries:
+            return quantum_data.unitaries(circuits, blueprint.data_qubits, context.dtype)
+        states = quantum_data.prepared(circuits, blueprint.data_qubits, context.dtype)
+        if blueprint.readout is not None:
+            return states
+        if context.mixed or blueprint.has_channels:
+            return states.to(Densities)[0]
+        if isinstance(states, Densities):
+            raise ValueError(
+                "A circuit given as data has ancillas or channels, so its state is mixed. "
+                "Pass `mixed=True` to the layer, which then outputs density matrices."
+            )
+        return states
+
+
+class Encoding(Stage):
+    """The states of a feature map that is no circuit. It reads the first of the features."""
+
+    def __init__(self, feature_map: FeatureMap) -> None:
+        self._map = feature_map
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        (start,), own = signal.states, np.s_[:, : self._map.num_features]
+        if not isinstance(start, Zero):
+            raise ValueError(f"{self._map} prepares its own state, so it takes no quantum data.")
+        states = Vectors(self._map.states(signal.features[own], progress=False))
+        is_wanted = Wanted.FEATURES in signal.wanted
+
+        def pull_back(gradient: Signal) -> Signal:
+            if not is_wanted:
+                return gradient
+            total = np.zeros(signal.features.shape)
+            total += gradient.features if gradient.features.size else 0
+            slope = gradient.states[0].array
+            total[own] += self._map.gradient(signal.features[own], slope, progress=False)
+            return gradient._replace(features=total, states=())
+
+        wanted = signal.wanted | Wanted.STATES if is_wanted else signal.wanted
+        return signal._replace(states=(states,), wanted=wanted), pull_back
+
+
+class Copies(Stage):
+    """The joint state of the blueprint's register, from one datum on the qubits of its `source`.
+
+    States give |0...0> on the leading qubits and then their copies. Unitaries W give
+    (W x W) |start>.
+    """
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._n, self._uses, start = len(blueprint.qubits), blueprint.uses, blueprint.start
+        is_circuit = start is not None and not isinstance(start, np.ndarray)
+        self._start = engine.prepare(start, blueprint.qubits) if is_circuit else start  # type: ignore[arg-type]
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        (data,) = signal.states
+        if not isinstance(data, Dense | Unitaries):
+            return signal, lambda gradient: gradient
+        sides = data.sides if isinstance(data, Dense) else 1
+        size = 4 * len(data) * data.array.itemsize << self._n * sides
+        require_memory(size, f"A batch of {len(data)} joint states of {self._n} qubits")
+        joint: Dense
+        if isinstance(data, Unitaries):
+            joint, way_back = data.on_both_halves(np.asarray(self._start))
+        else:
+            joint, way_back = data.copies(self._uses, self._n - self._uses * data.n)
+
+        def pull_back(gradient: Signal) -> Signal:
+            slopes = (data.like(way_back(slope.array)) for slope in gradient.states)
+            return gradient._replace(states=tuple(slopes))
+
+        return signal._replace(states=(joint,)), pull_back

@@ -1,0 +1,142 @@
+"""A run is a pipeline of stages: source, copies, circuit, readout, shots."""
+
+import abc
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from tfq_ginv.engine import Cost
+from tfq_ginv.states import States
+
+NOTHING = np.empty(0)
+
+
+class Wanted(enum.IntFlag):
+    """The fields of a `Signal` for which a gradient will be asked."""
+
+    NOTHING = 0
+    WEIGHTS = 1
+    FEATURES = 2
+    STATES = 4
+    ADJACENCY = 8
+    NODES = 16
+
+
+class Signal(NamedTuple):
+    """A batch on its way between stages. A gradient or a tangent has the same form.
+
+    Attributes:
+        weights: [weights], in the order of the blueprint's.
+        features: [batch, features], also where there are none.
+        states: The quantum data, `Zero` if there is none. Only an overlap has two.
+        values: The readouts' values, [batch, outputs].
+        adjacency: With `nodes` and `mask`, a batch of graphs; see `graphs/batches.py`.
+        wanted: What a stage has to keep for.
+        replays: If the pass is made again only for its pull-back, what the first one `wanted`. A
+            last stage then need not pay for its values.
+    """
+
+    weights: np.ndarray = NOTHING
+    features: np.ndarray = NOTHING
+    states: tuple[States, ...] = ()
+    values: np.ndarray = NOTHING
+    adjacency: np.ndarray = NOTHING
+    nodes: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    wanted: Wanted = Wanted.NOTHING
+    replays: Wanted | None = None
+
+
+PullBack = Callable[[Signal], Signal]
+"""From the gradient for a stage's output to that for its input, in the wanted fields."""
+
+
+class Stage(abc.ABC):
+    """A differentiable function from one `Signal` to the next.
+
+    Attributes:
+        has_slopes: Whether `slopes` costs no more than `forward` and its pull-back.
+        hazards: For "weights" and "features", why a gradient may not exist. It is then not finite.
+    """
+
+    has_slopes = False
+    hazards: Mapping[str, str] = MappingProxyType({})
+
+    @abc.abstractmethod
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        """The output, and a pull-back that holds whatever it needs of this pass."""
+
+    def slopes(self, signal: Signal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For one output from |0...0>: its values, and each sample's gradient of it.
+
+        The gradients are for the weights and for the features, and count only if they are wanted.
+        """
+        batch, (start,) = len(signal.features), signal.states
+        values = np.empty((batch, 1))
+        for_weights = np.zeros((batch, len(signal.weights)))
+        for_features = np.zeros(signal.features.shape)
+        for row in (slice(k, k + 1) for k in range(batch)):
+            sample = signal._replace(features=signal.features[row], states=(start[row],))
+            output, pull_back = self.forward(sample)
+            values[row], gradient = output.values, pull_back(Signal(values=np.ones((1, 1))))
+            if Wanted.WEIGHTS in signal.wanted:
+                for_weights[row] = gradient.weights
+            if Wanted.FEATURES in signal.wanted:
+                for_features[row] = gradient.features
+        return values, for_weights, for_features
+
+    def cost(self, signal: Signal) -> Cost | None:
+        """What the engine takes for this stage, if it runs a circuit."""
+        return None
+
+
+def hazards_of(
+    hazard: Callable[[Sequence[str]], str | None], weights: Sequence[str], features: Sequence[str]
+) -> dict[str, str]:
+    """A stage's `hazards`, from a function that gives the reason for some symbols."""
+    reasons = {"weights": hazard(weights), "features": hazard(features)}
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+class Pipeline(Stage):
+    """Stages, one after another."""
+
+    def __init__(self, *stages: Stage) -> None:
+        self._stages = stages
+        self.hazards = {name: why for stage in stages for name, why in stage.hazards.items()}
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        pull_backs = []
+        for stage in self._stages:
+            signal, pull_back = stage.forward(signal)
+            pull_backs.append(pull_back)
+
+        def pull_back_all(gradient: Signal) -> Signal:
+            for pull_back in reversed(pull_backs):
+                gradient = pull_back(gradient)
+            return gradient
+
+        return signal, pull_back_all
+
+    def cost(self, signal: Signal) -> Cost | None:
+        for stage in self._stages:
+            if found := stage.cost(signal):
+                return found
+            signal = stage.forward(signal)[0]
+        return None
+
+
+class Linear(Stage):
+    """values @ matrix."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self._matrix = matrix
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        def pull_back(gradient: Signal) -> Signal:
+            return Signal(values=gradient.values @ self._matrix.T)
+
+        return Signal(values=signal.values @ self._matrix), pull_back

@@ -1,0 +1,138 @@
+"""A whole circuit as primitives, and parts of it as circuits of their own."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import cirq
+
+from tfq_ginv.compilation import channels
+from tfq_ginv.compilation.expressions import Expressions, Form
+from tfq_ginv.compilation.lowering import Lowering
+from tfq_ginv.compilation.primitives import (
+    Channel,
+    Primitive,
+    Repeat,
+    Rotation,
+    mapped,
+    rotations,
+    support,
+)
+from tfq_ginv.compilation.slots import Slots
+from tfq_ginv.paulis import bits
+
+
+@dataclasses.dataclass(frozen=True)
+class Lowered:
+    """Gates and channels in circuit order, not yet fused.
+
+    Attributes:
+        n: The number of qubits.
+        phase: All the global phases, which `primitives` leaves out.
+        slots: The angles.
+        width: How many values a sample has; see `expressions.py`.
+    """
+
+    n: int
+    primitives: Sequence[Primitive | Channel]
+    phase: Rotation
+    slots: Slots
+    width: int
+
+    @functools.cached_property
+    def gates(self) -> list[Primitive]:
+        return [one for one in self.primitives if not isinstance(one, Channel)]
+
+    @property
+    def has_channels(self) -> bool:
+        return len(self.gates) < len(self.primitives)
+
+    def varies(self, primitive: Primitive | Channel) -> bool:
+        """Whether it may depend on a weight or a feature."""
+        slots = (rotation.slot for rotation in rotations(primitive))
+        return isinstance(primitive, Repeat) or any(map(self.slots.varies, slots))
+
+    def only(self, primitives: Iterable[Primitive | Channel], qubits: int = 0) -> "Lowered":
+        """Some of the primitives, with only their own angles and no global phase.
+
+        With a mask of `qubits`, the register is only those.
+        """
+        return self._part(primitives, qubits or (1 << self.n) - 1, lambda form: form)
+
+    def cut(
+        self, primitives: Iterable[Primitive | Channel], qubits: int
+    ) -> "tuple[Lowered, list[int]]":
+        """`only`, with its values numbered afresh, and the columns that they had."""
+        columns = {0: 0}
+
+        def column(old: int) -> int:
+            return columns.setdefault(old, len(columns))
+
+        def renamed(form: Form) -> Form:
+            return {(column(left), column(right)): scale for (left, right), scale in form.items()}
+
+        part = self._part(primitives, qubits, renamed)
+        return dataclasses.replace(part, width=len(columns)), list(columns)
+
+    def _part(
+        self,
+        primitives: Iterable[Primitive | Channel],
+        qubits: int,
+        renamed: Callable[[Form], Form],
+    ) -> "Lowered":
+        places = {bit: 1 << place for place, bit in enumerate(bits(qubits))}
+
+        @functools.cache
+        def move(mask: int) -> int:
+            return sum(places[bit] for bit in bits(mask))
+
+        slots = Slots()
+
+        def copied(rotation: Rotation) -> Rotation:
+            return rotation._replace(slot=slots.copy(self.slots, rotation.slot, renamed))
+
+        def own(primitive: Primitive | Channel) -> Primitive | Channel:
+            if not isinstance(primitive, Repeat) or not primitive.body:
+                return mapped(primitive, move, copied)
+            shift = slots.copy_table(self.slots, next(rotations(primitive)).slot, renamed)
+            return mapped(primitive, move, lambda one: one._replace(slot=one.slot + shift))
+
+        moved = [*map(own, primitives)]
+        return Lowered(len(places), moved, Rotation(0, 0, slots.add({})), slots, self.width)
+
+
+def lower(
+    operations: Iterable[cirq.Operation], qubits: Sequence[cirq.Qid], expressions: Expressions
+) -> Lowered:
+    """The operations on the register `qubits`, whose first is the most significant."""
+    lowering = Lowering(qubits, expressions)
+    primitives: list[Primitive | Channel] = []
+    for operation, is_channel in channels.gates_and_channels(operations):
+        if is_channel:
+            targets = tuple(lowering.masks[qubit] for qubit in operation.qubits)
+            primitives.append(Channel(targets, channels.superoperator(operation)))
+        else:
+            primitives += lowering.lower([operation])
+    phases = [one for one in primitives if isinstance(one, Rotation) and not support(one)]
+    phase = lowering.without_phases(phases)[1]
+    rest = [one for one in primitives if not isinstance(one, Rotation) or support(one)]
+    if any(isinstance(one, Channel) for one in rest):
+        rest = _merged(rest)
+    return Lowered(len(qubits), rest, phase, lowering.slots, expressions.width)
+
+
+def _merged(primitives: Iterable[Primitive | Channel]) -> list[Primitive | Channel]:
+    """Multiplies out channels that follow each other on the same qubits, as on an idle one."""
+    merged: list[Primitive | Channel] = []
+    latest: dict[int, int] = {}
+    for one in primitives:
+        qubits = [*bits(support(one))]
+        places = {latest.get(qubit) for qubit in qubits}
+        if isinstance(one, Channel) and len(places) == 1 and (place := places.pop()) is not None:
+            earlier = merged[place]
+            if isinstance(earlier, Channel) and earlier.targets == one.targets:
+                merged[place] = Channel(one.targets, one.superoperator @ earlier.superoperator)
+                continue
+        latest.update(dict.fromkeys(qubits, len(merged)))
+        merged.append(one)
+    return merged

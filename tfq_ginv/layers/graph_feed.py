@@ -1,0 +1,99 @@
+"""Graphs as a layer's input."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.graphs.batches import PADDING, Graphs
+from tfq_ginv.backends.graphs.cones import Reach
+from tfq_ginv.backends.native.exact import Exact
+from tfq_ginv.backends.stages import Stage
+from tfq_ginv.layers import guards
+from tfq_ginv.layers.feeds import Feed, Operands, Output, is_list, real_tensor
+from tfq_ginv.measurement.blueprint import Blueprint
+
+
+class GraphFeed(Feed):
+    """An adjacency matrix, or {"adjacency", "nodes", "mask"}. See `backends.graphs.Graphs`."""
+
+    prepares_state = True
+
+    def __init__(
+        self, channels: Callable[[], int], reach: Callable[[], Reach], any_size: bool
+    ) -> None:
+        super().__init__()
+        self._channels, self._reach, self._any_size = channels, reach, any_size
+        self.edge_types = self.node_features = 0
+
+    def _parts(self, inputs: Any) -> tuple[Any, Any]:
+        graph = dict(inputs) if isinstance(inputs, Mapping) else {"adjacency": inputs}
+        if is_list(inputs) or not {"adjacency"} <= set(graph) <= {"adjacency", "nodes", "mask"}:
+            raise ValueError(
+                "A graph is an adjacency matrix, or a dict with 'adjacency' and optionally "
+                f"'nodes' and 'mask', but got {'a list' if is_list(inputs) else sorted(graph)}. "
+                "For networkx graphs, use tfq_ginv.datasets.from_networkx."
+            )
+        return None, graph
+
+    def size(self, shapes: Any, declared: int | None) -> int | None:
+        graph = self.split(shapes)[1]
+        adjacency, nodes = tuple(graph["adjacency"]), tuple(graph.get("nodes", (None, None, 0)))
+        sides = set(adjacency[1:3]) - {None}
+        if len(adjacency) not in (3, 4) or len(sides) > 1 or None in adjacency[3:]:
+            raise ValueError(
+                "The adjacency must have the shape [batch, n, n] or [batch, n, n, edge types], "
+                f"but has {list(adjacency)}."
+            )
+        if len(nodes) != 3 or nodes[2] is None:
+            raise ValueError(f"Node features must be [batch, n, f], but are {list(nodes)}.")
+        widths = (*adjacency, 1)[3], nodes[2]
+        if self.edge_types and widths != (self.edge_types, self.node_features):
+            raise ValueError(
+                f"The layer was built for {self.edge_types} edge types and {self.node_features} "
+                f"node features, but got {widths[0]} and {widths[1]}. Convert all graphs with the "
+                "same `edge_categories` and `node_categories`."
+            )
+        self.edge_types, self.node_features = widths
+        if self._any_size:
+            return None
+        if not sides or declared not in (None, *sides):
+            raise ValueError(
+                "A graph layer that is untied or outputs states needs one fixed number of nodes, "
+                f"but got the shape {list(adjacency)}. Pad the graphs to one size."
+            )
+        return sides.pop()
+
+    def operands(self, inputs: Any, blueprint: Blueprint) -> Operands:
+        graph = self.split(inputs)[1]
+        adjacency = real_tensor(graph["adjacency"], "The adjacency")
+        tensors = {"adjacency": adjacency if adjacency.shape.rank == 4 else adjacency[..., None]}
+        if "nodes" in graph:
+            tensors["nodes"] = real_tensor(graph["nodes"], "Node features")
+        if "mask" in graph:
+            tensors["mask"] = tf.cast(graph["mask"], tf.bool)
+        else:
+            guards.refuse_dropped_mask()
+        return Operands(tensors, {})
+
+    def stage(
+        self, sized: Callable[[int | None], Stage], size: int | None, context: Context
+    ) -> Stage:
+        # Shots and noise are defined on the whole graph's circuit, so only exact runs are cut.
+        is_exact = isinstance(sized(size), Exact) and context.noise is None
+        reach = self._reach() if self._any_size and is_exact else None
+        graphs = Graphs(sized, context.dtype, self._channels(), self._any_size, reach)
+        graphs.hazards = sized(size).hazards
+        return graphs
+
+    def output(self, operands: Operands, blueprint: Blueprint, mixed: bool, noisy: bool) -> Output:
+        if self._channels():
+            return Output((*operands.tensors["adjacency"].shape[:3], self._channels()))
+        return super().output(operands, blueprint, mixed, noisy)
+
+
+def live_nodes(operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    """Which rows are nodes and not padding, bool [batch, n]."""
+    unmarked = tf.linalg.diag_part(operands["adjacency"][..., 0]) != PADDING
+    return unmarked & operands["mask"] if "mask" in operands else unmarked
