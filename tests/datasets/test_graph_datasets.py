@@ -47,11 +47,12 @@ def test_both_ways_to_batch_match_networkx(sizes):
     graphs = [nx.gnp_random_graph(size, 0.5, seed) for seed, size in enumerate(sizes)]
     padded = from_networkx(graphs, sizes).batch(len(sizes))
     unpadded = from_networkx(graphs, sizes, pad=False).padded_batch(len(sizes))
-    for dataset in (padded, unpadded):
+    for dataset, mark in (padded, -1), (unpadded, 0):
         [(inputs, labels)] = dataset.as_numpy_iterator()
         assert labels.tolist() == inputs["mask"].sum(axis=1).tolist() == sizes
         for graph, adjacency in zip(graphs, inputs["adjacency"], strict=True):
             expected = np.pad(nx.to_numpy_array(graph), (0, max(sizes) - len(graph)))
+            np.fill_diagonal(expected[len(graph) :, len(graph) :], mark)
             np.testing.assert_array_equal(adjacency, expected)
 
 
@@ -84,6 +85,7 @@ def test_features_weights_and_types():
         [0] * 7,
     ]
     assert inputs["adjacency"][1].tolist() == [[1.5, 0], [0, 0], [0, 1], [0, 0]]
+    assert inputs["adjacency"][3].tolist() == [[0, 0], [0, 0], [0, 0], [-1, -1]]
     assert label.tolist() == [0.5, 2]
     assert whole(from_networkx([molecule()], edge_weight=None)).max() == 1
 
@@ -135,7 +137,7 @@ def test_atlas_has_the_known_counts(label, count):
 
 def test_atlas_options():
     inputs, labels = whole(atlas([3, 4], nx.number_of_edges, seed=1))
-    np.testing.assert_array_equal(inputs["adjacency"].sum(axis=(1, 2)), 2 * labels)
+    np.testing.assert_array_equal((inputs["adjacency"] > 0).sum(axis=(1, 2)), 2 * labels)
     assert len(labels) == 4 + 11
     with pytest.raises(ValueError, match="1 to 7"):
         atlas(8)

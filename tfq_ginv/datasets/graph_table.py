@@ -41,6 +41,7 @@ class GraphTable:
         elif not pad and smallest < largest:
             size = None
         has_features = self.node_features.shape[1] > 0
+        has_types = self.edge_values.ndim > 1
         plain = isinstance(pad, bool) and smallest == largest and not has_features
 
         edges = _per_graph(self.edges, self.edge_counts, "int64")
@@ -58,6 +59,9 @@ class GraphTable:
             if plain:
                 return adjacency
             mask = tf.ensure_shape(tf.sequence_mask(count, rows), [size])
+            # The matrix marks its own padding too, since a model or a map can drop the mask.
+            marks = tf.linalg.diag(tf.cast(mask, dtype) - 1)
+            adjacency += marks[..., None] if has_types else marks
             inputs = {"adjacency": adjacency, "mask": mask}
             if has_features:
                 nodes = tf.pad(node_features(graph), [[0, rows - count], [0, 0]])

@@ -38,6 +38,7 @@ def from_networkx(
 
     A graph is an adjacency matrix [n, n] or [n, n, edge types]. With node features or graphs of
     different sizes it is a dict of "adjacency", "mask" [n] and, with features, "nodes" [n, f].
+    A row of padding is false in the mask, and has -1 on the matrix's diagonal.
 
     Args:
         graphs: Undirected graphs without self-loops or parallel edges.
