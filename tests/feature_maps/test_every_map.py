@@ -102,3 +102,10 @@ def test_bad_features_are_refused(case):
     for bad, message in [(x * np.nan, "finite"), (x * 1j, "real"), (np.hstack([x, x]), "shape")]:
         with pytest.raises(ValueError, match=message):
             feature_map.states(bad)
+
+
+def test_a_circuit_with_channels_has_no_pure_states():
+    noisy = ANSATZ + cirq.depolarize(0.1).on(a)
+    for feature_map in fm.CircuitMap(noisy, ["u", "v"]), fm.Variational(COMPLEX, noisy):
+        with pytest.raises(ValueError, match="noise channels"):
+            feature_map.states([[0.1, 0.2]])

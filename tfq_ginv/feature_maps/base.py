@@ -4,7 +4,7 @@ import abc
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cirq
 import numpy as np
@@ -157,7 +157,7 @@ class CircuitMap(FeatureMap):
 
     @functools.cached_property
     def _program(self) -> "engine.Program":
-        return engine.Program(self.circuit, weights=list(self.weights), features=self.features)
+        return pure_program(self.circuit, weights=list(self.weights), features=self.features)
 
     def compute_states(self, x: np.ndarray) -> np.ndarray:
         return self._program.run(np.array([*self.weights.values()]), x)
@@ -168,6 +168,13 @@ class CircuitMap(FeatureMap):
 
 def feature_symbols(count: int) -> tuple[sympy.Symbol, ...]:
     return sympy.symbols(f"x:{count}")
+
+
+def pure_program(circuit: cirq.Circuit, **arguments: Any) -> "engine.Program":
+    program = engine.Program(circuit, **arguments)
+    if program.is_noisy:
+        raise ValueError("A feature map's states are pure, but its circuit holds noise channels.")
+    return program
 
 
 def as_features(x: ArrayLike, width: int) -> np.ndarray:

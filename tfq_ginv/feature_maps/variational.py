@@ -13,7 +13,13 @@ from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits import hardware_efficient, real
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.adiabatic import Adiabatic
-from tfq_ginv.feature_maps.base import FeatureMap, as_family, feature_symbols, remembered
+from tfq_ginv.feature_maps.base import (
+    FeatureMap,
+    as_family,
+    feature_symbols,
+    pure_program,
+    remembered,
+)
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.hamiltonians import Family
@@ -143,12 +149,12 @@ class Variational(FeatureMap):
 
     @functools.cached_property
     def _state_program(self) -> "engine.Program":
-        return engine.Program(self._circuit, features=self._columns)
+        return pure_program(self._circuit, features=self._columns)
 
     @functools.cached_property
     def _energy_program(self) -> "engine.Program":
         parts = [self.hamiltonian.fixed, *self.hamiltonian.terms]
-        return engine.Program(self._circuit, parts, features=self._columns)
+        return pure_program(self._circuit, readout=parts, features=self._columns)
 
     def _energy(
         self, x: np.ndarray, angles: np.ndarray, rest: np.ndarray | None = None
