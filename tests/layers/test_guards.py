@@ -81,8 +81,9 @@ def test_mixed_precision(policy):
     try:
         encode = layers.State(cirq.Circuit(cirq.ry(w * x).on(a)), [x])
         alone = layers.Chain([encode, read(a)])
-        invariant = layers.Invariant(tg.groups.Parity(1), dtype=policy)
-        stack = [keras.layers.Dense(1), encode, invariant, keras.layers.Dense(1)]
+        invariant = layers.Invariant(tg.groups.Parity(1), dtype=policy, seed=0)
+        before, after = (keras.layers.Dense(1, kernel_initializer="ones") for _ in range(2))
+        stack = [before, encode, invariant, after]
         model = keras.Sequential([keras.Input((1,)), *stack])
         encode.set_symbol_values({w: 1.2345})
         np.testing.assert_allclose(alone(POINTS), np.cos(1.2345 * POINTS), atol=1e-6)

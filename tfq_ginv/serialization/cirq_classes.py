@@ -212,8 +212,9 @@ def _check_cost(cls: type, arguments: dict[str, Any]) -> None:
             raise ValueError(f"the {field} of {cls.__name__} is above {_LARGEST[field]:,}")
     if cls.__name__ == "Value" and len(arguments["unit"]) > _LONGEST_UNIT:
         raise ValueError(f"the unit {arguments['unit']!r:.40} is not a simple one")
-    # Without a list of ids, Cirq makes one string for each repetition.
-    makes_ids = not arguments.get("repetition_ids") and arguments.get("use_repetition_ids", True)
-    repetitions = arguments.get("repetitions")
-    if makes_ids and isinstance(repetitions, int | float) and abs(repetitions) > limits.STORED_IDS:
-        raise ValueError(f"repetitions with ids are above {limits.STORED_IDS:,}")
+    if cls is cirq.CircuitOperation and not arguments.get("repetition_ids"):
+        # Without a list of ids, Cirq makes one string for each repetition.
+        repetitions = arguments.get("repetitions")
+        uses_ids = arguments.get("use_repetition_ids") is not False
+        if uses_ids and isinstance(repetitions, int | float):
+            limits.require_at_most(int(abs(repetitions)), limits.STORED_IDS, "repetitions with ids")

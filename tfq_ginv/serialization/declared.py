@@ -46,12 +46,15 @@ def check_arguments(cls: type, arguments: Mapping[str, Any]) -> None:
 
 
 def check_field(cls: type, field: str, value: Any, hint: Any) -> None:
-    if not _fits(value, hint):
+    is_plain_number = hint is Numeric and type(value) in (int, float)
+    if not is_plain_number and not _fits(value, hint):
         raise ValueError(f"the {field} of {cls.__name__} cannot be {value!r:.80}")
 
 
 def check_sizes(cls: type, arguments: Mapping[str, Any]) -> None:
     """Refuses the few bytes that would make a constructor exhaust the memory."""
+    if _SIZES.isdisjoint(arguments):
+        return
     sizes = {
         field: abs(value)
         for field, value in arguments.items()

@@ -2,6 +2,7 @@
 
 import base64
 import math
+from itertools import starmap
 from typing import Any
 
 import cirq
@@ -102,7 +103,7 @@ class Reader:
             return cirq.GateOperation(gate, targets)
 
         return cirq.Circuit.from_moments(
-            *(cirq.Moment.from_ops(*(operation(*entry) for entry in moment)) for moment in moments)
+            *(cirq.Moment.from_ops(*starmap(operation, moment)) for moment in moments)
         )
 
 
