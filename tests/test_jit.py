@@ -9,7 +9,7 @@ import pytest
 from numba.core import caching
 
 NO_WRITABLE_FOLDER = """
-import importlib, pkgutil
+import importlib
 from numba.core import caching
 
 def refuse(self):
@@ -17,7 +17,7 @@ def refuse(self):
 
 caching._CacheLocator.ensure_cache_path = refuse
 import tfq_ginv as tg
-for package in "groups", "paulis", "hamiltonians":
+for package in "engine", "observables", "hamiltonians", "measurement.draws", "analysis.fourier":
     importlib.import_module(f"tfq_ginv.{package}")
 assert tg.groups.Symmetric(3).order == 6
 """

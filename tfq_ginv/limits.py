@@ -38,6 +38,7 @@ NUMERICAL_COMMUTANT_QUBITS = 10  # over all copies
 SUBSYSTEM_QUBITS = 30  # of the state plus those of the subset
 TRAINED_INVARIANTS = 20_000
 INVARIANT_TERMS = 4**10
+PURITY_CHECK_QUBITS = 20  # of a circuit given as data, with ancillas; channels count each twice
 PERMUTATION_TERMS = 20_000
 PERMUTED_COPIES = 6
 CONTRACTION_ELEMENTS = 2**26

@@ -4,7 +4,7 @@ from tfq_ginv.engine.methods import METHODS
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
 from tfq_ginv.engine.preparation import prepare
 from tfq_ginv.engine.program import Gradients, NoisyProgram, Program
-from tfq_ginv.states import Dicke, check_states, qubit_count
+from tfq_ginv.states import Dicke, qubit_count
 
 __all__ = [
     "METHODS",
@@ -15,7 +15,6 @@ __all__ = [
     "NoisyProgram",
     "Problem",
     "Program",
-    "check_states",
     "prepare",
     "qubit_count",
 ]

@@ -1,11 +1,10 @@
 """The arguments that several layers take, checked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import cirq
 
-from tfq_ginv import checks
 from tfq_ginv.engine.readouts import pauli_sums
 from tfq_ginv.observables.base import Observable
 from tfq_ginv.values import detached
@@ -19,12 +18,6 @@ def as_readout(readout: Readout) -> tuple[cirq.PauliSum | Observable, ...]:
     """One Pauli sum or observable, or a list of them, as copies that nobody can change."""
     items = readout if isinstance(readout, list | tuple) and readout else [readout]
     return detached([one if isinstance(one, Observable) else pauli_sums(one)[0] for one in items])
-
-
-def as_qubits(
-    qubits: int | Iterable[cirq.Qid] | None, name: str = "qubits"
-) -> tuple[cirq.Qid, ...] | None:
-    return None if qubits is None else checks.as_qubits(qubits, name)
 
 
 def used_qubits(

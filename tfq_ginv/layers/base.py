@@ -13,17 +13,16 @@ import numpy as np
 import sympy
 import tensorflow as tf
 
-from tfq_ginv import limits
+from tfq_ginv import display, limits
 from tfq_ginv.backends.base import Backend
 from tfq_ginv.backends.options import Options, noisy
 from tfq_ginv.backends.stages import Stage
+from tfq_ginv.checks import as_qubits
 from tfq_ginv.engine import Cost
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.layers import guards, registers
-from tfq_ginv.layers.arguments import as_qubits
 from tfq_ginv.layers.bridges import tensorflow as bridge
 from tfq_ginv.layers.calls import Call, Runner
-from tfq_ginv.layers.display import blueprint_html
 from tfq_ginv.layers.feeds import CARRIED, Feed, Operands
 from tfq_ginv.layers.keras_glue import KerasLayer, keras
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -79,7 +78,7 @@ class QuantumLayer(KerasLayer):
         super().__init__(**kwargs)
         if self.dtype not in ("float32", "float64"):
             raise ValueError(f"`dtype` must be 'float32' or 'float64', but is {self.dtype!r}.")
-        self.qubits = as_qubits(qubits)
+        self.qubits = None if qubits is None else as_qubits(qubits)
         self.mixed, self.seed = mixed, None if seed is None else operator.index(seed)
         self.symbol_weights = None
         self._size: int | None = None
@@ -136,7 +135,10 @@ class QuantumLayer(KerasLayer):
         if self._size is None:
             title += ", on its smallest input"
         weights = sum(int(np.prod(weight.shape)) for weight in self.weights)
-        return blueprint_html(title, self._layout, weights)
+        layout = self._layout
+        counts = {"qubit": len(layout.qubits), "weight": weights, "feature": len(layout.features)}
+        lines = display.diagram(layout.circuit, layout.qubits)
+        return display.listing(title, counts, lines + display.readout_lines(layout.readout))
 
     def symbol_values(self) -> dict[sympy.Symbol, float]:
         """Each weight's symbol and value, ready for `cirq.resolve_parameters`."""

@@ -11,12 +11,13 @@ import cirq
 import numpy as np
 
 from tfq_ginv import engine
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import as_qubits, positive_integer
 from tfq_ginv.circuits.measurements import bell_basis
-from tfq_ginv.layers.arguments import Readout, as_qubits, as_readout, used_qubits
+from tfq_ginv.layers.arguments import Readout, as_readout, used_qubits
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.states import Vectors
 from tfq_ginv.values import detached
 
 
@@ -39,7 +40,7 @@ class JointLayer(QuantumLayer):
         self._circuit = detached(circuit)
         self.copies = positive_integer(copies, "copies")
         self.ancillas = ancillas and positive_integer(ancillas, "ancillas")
-        self.register = as_qubits(register, "register") or tuple(used)
+        self.register = tuple(used) if register is None else as_qubits(register, "register")
         n, left = divmod(len(self.register) - ancillas, copies)
         if left or n < 1 or n != len(self.register_for(n)):
             raise ValueError(
@@ -137,7 +138,7 @@ class Dynamics(JointLayer):
                 f"initial_state must be a pure state of the register's {2 * n} qubits, but has the "
                 f"shape {list(vector.shape)}."
             )
-        engine.check_states(vector[None])
+        Vectors(vector[None]).check()
         self._layout = self.blueprint_for(n)
 
     def blueprint_for(self, n: int) -> Blueprint:

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import cirq
 
 from tfq_ginv import observables
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import as_qubits, positive_integer
 from tfq_ginv.circuits.ansatzes import real
-from tfq_ginv.layers.arguments import Readout, as_qubits, as_readout
+from tfq_ginv.layers.arguments import Readout, as_readout
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.measurement.blueprint import Blueprint
 
@@ -134,7 +134,8 @@ def _indices(subset: Subset, options: Mapping[str, Any]) -> Any:
     """`subset`, with each Cirq qubit replaced by its place among the `qubits` in `options`."""
     if not isinstance(subset, Iterable):
         return subset
-    listed, qubits = list(subset), as_qubits(options.get("qubits")) or ()
+    listed, named = list(subset), options.get("qubits")
+    qubits = () if named is None else as_qubits(named)
     if unknown := [one for one in listed if isinstance(one, cirq.Qid) and one not in qubits]:
         raise ValueError(f"`subset` names {unknown}, which `qubits=` does not list.")
     return [qubits.index(one) if isinstance(one, cirq.Qid) else one for one in listed]

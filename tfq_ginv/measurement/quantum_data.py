@@ -8,7 +8,7 @@ import cachetools
 import cirq
 import numpy as np
 
-from tfq_ginv import engine, serialization, states
+from tfq_ginv import engine, limits, serialization, states
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.limits import require_memory
 from tfq_ginv.observables import SwapTest, subsystems
@@ -19,8 +19,6 @@ from tfq_ginv.states import Circuits, Dense, Densities, States, Unitaries, Vecto
 
 # Circuits come round again every epoch, and decoding one costs more than simulating it.
 _CACHE_BYTES = 1 << 28
-# The most qubits, ancillas included, on which a purity is checked. Channels count each one twice.
-_CHECKED_QUBITS = 20
 
 
 def prepared(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Dense:
@@ -75,7 +73,7 @@ def require_pure_circuit(circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, 
     is_noisy = holds_channels(circuit)
     if len(register) == len(qubits) and not is_noisy:
         return
-    if len(register) << is_noisy > _CHECKED_QUBITS:
+    if len(register) << is_noisy > limits.PURITY_CHECK_QUBITS:
         raise subsystems.not_pure(
             "a circuit given as data has ancillas or channels, and too many qubits to check"
         )

@@ -33,7 +33,8 @@ class CopyNetwork:
         # A leg may not join a tensor to itself, so a partial trace runs through an identity matrix.
         self._traces: list[int] = []
         if not vectors:
-            legs, identities = [], []
+            legs = []
+            identities: list[tuple[Hashable, Hashable]] = []
             for ket, bra in zip(kets, bras, strict=True):
                 spares = {leg: (leg, "traced") for leg in bra if leg in ket}
                 legs.append((*ket, *(spares.get(leg, leg) for leg in bra)))
@@ -73,9 +74,9 @@ class CopyNetwork:
         nodes = self._forward(array)
         slopes = {len(nodes) - 1: factor}
         for index, (left, right) in reversed(list(enumerate(self._steps, len(self._legs)))):
-            slope = slopes.pop(index), nodes[index][1]
+            upstream = slopes.pop(index), nodes[index][1]
             for target, other in (left, right), (right, left):
-                slopes[target] = _arrange(_join(slope, nodes[other]), nodes[target][1])
+                slopes[target] = _arrange(_join(upstream, nodes[other]), nodes[target][1])
         derivatives = [slopes[index] for index in range(len(self._legs))]
         slope = np.conj(sum(derivatives[: self._copies]))
         if self._vectors:

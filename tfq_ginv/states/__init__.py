@@ -2,7 +2,7 @@
 
 from tfq_ginv.states.base import States, Zero
 from tfq_ginv.states.circuits import Circuits
-from tfq_ginv.states.dense import Dense, Densities, Vectors, check_states, of, qubit_count
+from tfq_ginv.states.dense import Dense, Densities, Vectors, of, qubit_count
 from tfq_ginv.states.dicke import Dicke
 from tfq_ginv.states.unitaries import Unitaries
 
@@ -18,7 +18,6 @@ __all__ = [
     "Unitaries",
     "Vectors",
     "Zero",
-    "check_states",
     "of",
     "qubit_count",
 ]

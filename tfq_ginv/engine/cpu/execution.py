@@ -16,9 +16,8 @@ from tfq_ginv.engine.cpu.plan import BLOCK_BITS, Plan
 from tfq_ginv.engine.cpu.runner import Runner
 from tfq_ginv.engine.cpu.scheduling import Scheduler
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
-from tfq_ginv.engine.cpu.threads import THREADS
 from tfq_ginv.engine.readouts import Readouts
-from tfq_ginv.limits import require_memory
+from tfq_ginv.limits import THREADS, require_memory
 from tfq_ginv.states import States, Zero
 
 # Final states are kept for the backward pass up to this size, and computed again beyond it.

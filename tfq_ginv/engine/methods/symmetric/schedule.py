@@ -14,6 +14,7 @@ from tfq_ginv.engine.methods.symmetric.layers import Layer
 from tfq_ginv.limits import require_memory
 from tfq_ginv.spin import dicke
 from tfq_ginv.spin.dicke import Kind
+from tfq_ginv.states.arrays import dagger
 
 Direction = tuple[tuple[Kind, float], ...]
 """A fixed generator: the weight of the sum of all words of each kind."""
@@ -37,14 +38,14 @@ class Flow(NamedTuple):
 
     def advance(self, angles: np.ndarray, states: np.ndarray) -> np.ndarray:
         energies, bases = self._diagonalised(angles)
-        return _applied(bases, np.exp(-1j * energies) * _applied(_dagger(bases), states))
+        return _applied(bases, np.exp(-1j * energies) * _applied(dagger(bases), states))
 
     def rewind(
         self, angles: np.ndarray, states: np.ndarray, adjoints: np.ndarray, slopes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Undoes `advance`, and adds to `slopes` by the Daleckii-Krein formula."""
         energies, bases = self._diagonalised(angles)
-        half, inverses = np.exp(0.5j * energies), _dagger(bases)
+        half, inverses = np.exp(0.5j * energies), dagger(bases)
         kets, bras = (half * _applied(inverses, part) for part in (states, adjoints))
         blur = np.sinc((energies[:, :, None] - energies[:, None]) / (2 * np.pi))
         pairs = bases @ (kets[:, :, None] * blur * bras[:, None].conj()) @ inverses
@@ -55,10 +56,6 @@ class Flow(NamedTuple):
         own = angles[:, self.columns]
         own = own[:1] if (own == own[0]).all() else own
         return np.linalg.eigh(np.tensordot(own, self.generators, 1))
-
-
-def _dagger(matrices: np.ndarray) -> np.ndarray:
-    return matrices.conj().swapaxes(-1, -2)
 
 
 def _applied(matrices: np.ndarray, states: np.ndarray) -> np.ndarray:
