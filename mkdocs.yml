@@ -58,6 +58,7 @@ nav:
       - papers.md
       - performance.md
       - architecture.md
+      - extending.md
       - gates.md
       - serialization.md
   - API:

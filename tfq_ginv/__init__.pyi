@@ -17,6 +17,7 @@ from . import (
     losses,
     observables,
     serialization,
+    states,
     testing,
 )
 from .layers import load_model
@@ -41,5 +42,6 @@ __all__ = [
     "losses",
     "observables",
     "serialization",
+    "states",
     "testing",
 ]

@@ -93,12 +93,14 @@ class Options:
     def stored(self) -> dict[str, Any]:
         """The options as they are saved. What cannot be is replaced by a `Missing`."""
         fields = dict(vars(self))
-        if isinstance(self.backend, cirq.Sampler | Backend):
-            fields["backend"] = _left_out("backend", self.backend)
-        try:
-            serialization.decode(serialization.encode(self.noise))
-        except (TypeError, ValueError):
-            fields["noise"] = _left_out("noise model", self.noise)
+        for name, kind in ("backend", "backend"), ("noise", "noise model"):
+            try:
+                serialization.decode(serialization.encode(fields[name]))
+            except (TypeError, ValueError):
+                own = type(fields[name]).__name__
+                fields[name] = Missing(
+                    f"The layer was saved with the {kind} {own}, which no file holds."
+                )
         return fields
 
     @staticmethod
@@ -132,9 +134,3 @@ class Options:
 def noisy(blueprint: Blueprint, context: Context) -> Blueprint:
     """The blueprint with the noise model's channels in it."""
     return with_noise(blueprint, context.noise, context.trajectories, context.rng)
-
-
-def _left_out(kind: str, value: Any) -> Missing:
-    return Missing(
-        f"The layer was saved with the {kind} {type(value).__name__}, which no file holds."
-    )

@@ -37,7 +37,8 @@ class QuantumLayer(KerasLayer):
     """A layer that runs a Cirq circuit. Each symbol that is not a feature is a trainable weight.
 
     A subclass implements `blueprint_for`, and keeps each constructor argument in an attribute of
-    the same name, from which it is saved.
+    the same name, from which it is saved. One whose circuit has features passes `qubits`. It may
+    override `initial_range`, and add classical weights in `make_weights` for use in `finish`.
 
     Args:
         backend: "native" for this package's engine, "tfq" for TensorFlow Quantum's ops, any
@@ -100,6 +101,7 @@ class QuantumLayer(KerasLayer):
         raise NotImplementedError
 
     def initial_range(self, name: str) -> tuple[float, float]:
+        """Where the weight of the symbol `name` starts, uniformly."""
         return 0.0, 2 * np.pi
 
     def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
@@ -171,9 +173,12 @@ class QuantumLayer(KerasLayer):
         limits.require_at_most(n or 0, limits.REGISTER_QUBITS, "qubits")
         self._layout = self.blueprint_for(n)
         self._size = n
+        if self.feed is QuantumLayer.feed:
+            self.feed = Feed(len(self._layout.features))
         self.make_weights()
 
     def make_weights(self) -> None:
+        """Creates the weights, with `new_weight`, once the size is known."""
         if names := self.blueprint.weights:
             low, high = np.transpose([self.initial_range(name) for name in names])
             uniform = keras.initializers.RandomUniform(0.0, 1.0, self.seed)
@@ -228,7 +233,14 @@ class QuantumLayer(KerasLayer):
         declared = self._size or (self.qubits and len(self.qubits)) or None
         return self.feed.size(shapes, declared)
 
+    def _size_from_qubits(self) -> None:
+        """The blueprint names the features, so it must exist before an input is read."""
+        if self.qubits and self.feed is QuantumLayer.feed:
+            with tf.init_scope():
+                self.set_size(len(self.qubits))
+
     def build(self, input_shape: Any) -> None:
+        self._size_from_qubits()
         self.set_size(self._check_shapes(input_shape))
         if not self._is_connected:
             self._connect(self._options)
@@ -238,6 +250,7 @@ class QuantumLayer(KerasLayer):
     def __call__(self, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Without `inputs` the circuit runs once, from |0...0>."""
         inputs = _no_data() if inputs is None else inputs
+        self._size_from_qubits()
         guards.check_call(self.feed.split(inputs)[0])
         self._is_in_model |= guards.is_symbolic(tf.nest.flatten(inputs)[0])
         outputs = super().__call__(inputs, *args, **kwargs)

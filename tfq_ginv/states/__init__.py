@@ -10,6 +10,7 @@ KEYED: dict[str, type[Dicke]] = {Dicke.key: Dicke}
 """The compact kinds, which layers take and give as a dict with one key."""
 
 __all__ = [
+    "KEYED",
     "Circuits",
     "Dense",
     "Densities",
