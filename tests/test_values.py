@@ -99,3 +99,22 @@ def test_results_can_be_pickled():
         copy.deepcopy(groups.commutant(group))[1].pauli_sum()
         == (cirq.X(a) + cirq.X(b) + cirq.X(b + 1)) / 3
     )
+
+
+def test_programs_kernels_and_settings_can_be_pickled():
+    circuit, points = cirq.Circuit(cirq.ry(sympy.sin(x)).on_each(a, b)), np.array([[0.3], [1.0]])
+    noise = cirq.depolarize(0.1)
+    for value, use in [
+        (tg.engine.Program(circuit, cirq.Z(a), features=[x]), lambda one: one.run(features=points)),
+        (
+            tg.engine.NoisyProgram(circuit, cirq.Z(a), features=[x], noise=noise),
+            lambda one: one.run(features=points),
+        ),
+        (
+            tg.kernels.FidelityKernel(groups.Symmetric(2), feature_maps.Rotation(2)),
+            lambda one: one(points, points),
+        ),
+        (tg.observables.SwapTest().measurement(1)[0], lambda one: one.outcomes(np.tri(2) > 0)),
+    ]:
+        expected = use(value)
+        np.testing.assert_allclose(use(pickle.loads(pickle.dumps(value))), expected)

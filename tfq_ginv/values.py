@@ -52,6 +52,21 @@ class Storable:
         return arguments_of(self, _passed_on(type(self)))
 
 
+class Rebuilt:
+    """An object that holds compiled functions, and so is pickled as the call that made it."""
+
+    _call: tuple[tuple, dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        made = super().__new__(cls)
+        made._call = detached((args, kwargs), frozen=False)
+        return made
+
+    def __reduce__(self) -> tuple:
+        args, kwargs = self._call
+        return functools.partial(type(self), *args, **kwargs), ()
+
+
 class Copied(Generic[_Value]):
     """An attribute, a circuit or a dict, of which each reader gets a copy."""
 

@@ -234,3 +234,10 @@ def test_no_text_of_a_model_file_is_run(tmp_path):
     with pytest.raises(ValueError, match="param_dict"):
         tg.load_model(tmp_path / "forged.keras", safe_mode=True)
     assert not marker.exists()
+
+
+def test_a_hardware_job_can_be_pickled():
+    job = tg.hardware.export(model_of(layers.PQC(ENCODE, cirq.Z(a), [x])), FEATURES)
+    twin = pickle.loads(pickle.dumps(job))
+    assert twin.circuits == job.circuits
+    np.testing.assert_allclose(twin.run(cirq.Simulator(seed=0), 1000), np.cos(FEATURES), atol=0.1)

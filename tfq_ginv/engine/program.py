@@ -25,6 +25,7 @@ from tfq_ginv.engine.reach import ConeFinder, letters
 from tfq_ginv.engine.readouts import Probabilities, Readouts, pauli_sums
 from tfq_ginv.states import Dense, Densities, Dicke, States, Vectors, Zero
 from tfq_ginv.states.base import PullBack, unchanged
+from tfq_ginv.values import Rebuilt
 
 Numbers: TypeAlias = npt.ArrayLike | None
 Start: TypeAlias = npt.ArrayLike | States | None
@@ -65,7 +66,7 @@ class Gradients:
         return self._weights, self._features
 
 
-class Program:
+class Program(Rebuilt):
     """A circuit, with optional readouts, compiled once and run on batches.
 
     A pass takes O(gates * 2^n) time, or O(gates * 4^n) on density matrices, unless a method that

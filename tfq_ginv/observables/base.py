@@ -10,7 +10,7 @@ import numpy as np
 
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.states import of
-from tfq_ginv.values import Storable
+from tfq_ginv.values import Storable, state_with_closures
 
 ANCILLA = cirq.LineQubit(-1)
 TO_Z_BASIS: dict[str, cirq.Gate] = {"X": cirq.H, "Y": cirq.X**0.5}
@@ -36,6 +36,8 @@ class Setting:
     outcomes: Callable[[np.ndarray], np.ndarray]
     preparation: cirq.Circuit = dataclasses.field(default_factory=cirq.Circuit)
     heads: Sequence[int] | None = None
+
+    __getstate__ = state_with_closures
 
 
 class LocalPart(NamedTuple):
