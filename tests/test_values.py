@@ -118,3 +118,8 @@ def test_programs_kernels_and_settings_can_be_pickled():
     ]:
         expected = use(value)
         np.testing.assert_allclose(use(pickle.loads(pickle.dumps(value))), expected)
+
+
+def test_a_copy_of_a_light_cone_is_not_the_whole_program():
+    cone = tg.engine.Program(cirq.Circuit(cirq.X(a), cirq.H(b))).light_cone([a])
+    assert copy.deepcopy(cone).qubits == (a,)

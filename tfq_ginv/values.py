@@ -5,7 +5,7 @@ import copyreg
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, SupportsIndex, TypeVar
 
 import cirq
 import joblib
@@ -55,14 +55,22 @@ class Storable:
 class Rebuilt:
     """An object that holds compiled functions, and so is pickled as the call that made it."""
 
-    _call: tuple[tuple, dict[str, Any]]
+    _call: tuple[tuple, dict[str, Any]] | None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         made = super().__new__(cls)
         made._call = detached((args, kwargs), frozen=False)
         return made
 
-    def __reduce__(self) -> tuple:
+    def __copy__(self) -> Any:
+        """A shallow copy is made in order to be changed, so the call does not describe it."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _call=None)
+        return twin
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple:
+        if self._call is None:
+            return super().__reduce_ex__(protocol)
         args, kwargs = self._call
         return functools.partial(type(self), *args, **kwargs), ()
 
