@@ -11,7 +11,7 @@ import cirq
 import networkx as nx
 import numpy as np
 
-from tfq_ginv.checks import sorted_nodes
+from tfq_ginv.checks import integer, sorted_nodes
 from tfq_ginv.hamiltonians.family import Family
 
 
@@ -36,6 +36,22 @@ def xxz(n: int | nx.Graph, *, periodic: bool = True) -> Family:
     lattice = _Lattice(n, periodic)
     fixed = lattice.coupling(cirq.X) + lattice.coupling(cirq.Y)
     return Family(fixed, lattice.coupling(cirq.Z), lattice.qubits)
+
+
+def alternating_heisenberg(n: int, *, periodic: bool = True) -> Family:
+    """H(x) = sum_{j even} S_j . S_j+1 + x sum_{j odd} S_j . S_j+1, with S = (X, Y, Z) / 2.
+
+    At x = 0 the ground state is `circuits.singlets(n)`. The singlets move to the other bonds at
+    x = 1, where a long chain turns from the trivial into the topological phase. n is even.
+    """
+    if integer(n, "n", least=4) % 2:
+        raise ValueError(f"Bonds alternate only on an even number of qubits, but n is {n}.")
+    qubits = cirq.LineQubit.range(n)
+    bonds = [
+        sum(pauli(qubits[j]) * pauli(qubits[(j + 1) % n]) / 4 for pauli in (cirq.X, cirq.Y, cirq.Z))
+        for j in range(n if periodic else n - 1)
+    ]
+    return Family(sum(bonds[::2]), sum(bonds[1::2]), qubits)
 
 
 def cluster(n: int | nx.Graph, *, periodic: bool = True) -> Family:

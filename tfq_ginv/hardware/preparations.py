@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from tfq_ginv import limits
+from tfq_ginv.circuits.start_states import symmetric_state
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.feature_maps.preparation import prepare
 from tfq_ginv.measurement.quantum_data import read_circuit
@@ -87,35 +88,8 @@ def from_map(feature_map: FeatureMap, x: np.ndarray) -> Preparation:
 
 
 def _from_dicke(amplitudes: np.ndarray) -> Preparation:
-    """Writes the number k of ones in unary, and spreads them out (Baertschi and Eidenbenz).
-
-    With up to k ones among n, that takes under 6 k n CNOTs.
-    """
-    n, most = len(amplitudes) - 1, int(np.flatnonzero(amplitudes)[-1])
-    if most * n > limits.EXPORTED_DICKE_STEPS:
-        raise limits.TooLargeError(
-            f"Preparing up to {most} ones among {n} qubits takes too deep a circuit: the product "
-            f"of the two may be {limits.EXPORTED_DICKE_STEPS:,}. Give the data as circuits."
-        )
-    qubits, sizes = cirq.LineQubit.range(n), abs(amplitudes)
-    gates = cirq.I.on_each(qubits)
-    for k, qubit in enumerate(qubits[:most]):
-        turn = cirq.ry(2 * np.arctan2(np.linalg.norm(sizes[k + 1 :]), sizes[k])).on(qubit)
-        twist = cirq.rz(np.angle(amplitudes[k + 1]) - np.angle(amplitudes[k])).on(qubit)
-        gates += [turn.controlled_by(*qubits[:k][-1:]), twist]
-    # Of m qubits that start with k ones, the first keeps its one with the probability k / m.
-    for first, *others in (qubits[start:] for start in range(n - 1)):
-        for k, target in enumerate(others[:most], 1):
-            angle = np.arccos(np.sqrt(k / (len(others) + 1)))
-            move = cirq.CNOT(target, first)
-            gates += [move, *_controlled_ry(2 * angle, target, first, *others[: k - 1][-1:]), move]
-    return Preparation(cirq.Circuit(gates), tuple(qubits))
-
-
-def _controlled_ry(angle: float, target: cirq.Qid, *controls: cirq.Qid) -> list[cirq.Operation]:
-    """For one control or two."""
-    share, flips = angle / 2 ** len(controls), [cirq.CNOT(one, target) for one in controls] * 2
-    return [op for k, flip in enumerate(flips) for op in (cirq.ry((-1) ** k * share)(target), flip)]
+    qubits = tuple(cirq.LineQubit.range(len(amplitudes) - 1))
+    return Preparation(symmetric_state(amplitudes, qubits), qubits)
 
 
 def _purified(matrix: np.ndarray) -> np.ndarray:
