@@ -145,6 +145,16 @@ class Expressions:
     def width(self) -> int:
         return 1 + len(self._symbols) + len(self._nonlinear)
 
+    def columns_of(self, names: Sequence[str]) -> frozenset[int]:
+        """The columns that depend on any of these symbols."""
+        wanted = set(names)
+        nonlinear = (
+            column
+            for expression, column in self._nonlinear.items()
+            if wanted.intersection(map(str, expression.free_symbols))
+        )
+        return frozenset([*(self._symbols[name] for name in names), *nonlinear])
+
     def fill(self, values: np.ndarray) -> None:
         """Computes the nonlinear columns of `values` from the others, in place."""
         for family in self._families.values():

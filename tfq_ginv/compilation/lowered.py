@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import cirq
 
@@ -11,6 +11,7 @@ from tfq_ginv.compilation.expressions import Expressions, Form
 from tfq_ginv.compilation.lowering import Lowering
 from tfq_ginv.compilation.primitives import (
     Channel,
+    Matrix,
     Primitive,
     Repeat,
     Rotation,
@@ -31,6 +32,7 @@ class Lowered:
         phase: All the global phases, which `primitives` leaves out.
         slots: The angles.
         width: How many values a sample has; see `expressions.py`.
+        per_sample: The columns of those that depend on features.
     """
 
     n: int
@@ -38,6 +40,7 @@ class Lowered:
     phase: Rotation
     slots: Slots
     width: int
+    per_sample: frozenset[int] = frozenset()
 
     @functools.cached_property
     def gates(self) -> list[Primitive]:
@@ -46,6 +49,18 @@ class Lowered:
     @property
     def has_channels(self) -> bool:
         return len(self.gates) < len(self.primitives)
+
+    @property
+    def signature(self) -> Hashable:
+        """Equal for circuits that do the same with the same values, but for a global phase."""
+
+        def key(primitive: Primitive | Channel) -> tuple:
+            if isinstance(primitive, Matrix | Channel):
+                return primitive.targets, primitive[1].tobytes(), *primitive[2:]
+            return primitive
+
+        angles = tuple(array.tobytes() for array in self.slots.arrays())
+        return self.n, tuple(map(key, self.primitives)), angles
 
     def varies(self, primitive: Primitive | Channel) -> bool:
         """Whether it may depend on a weight or a feature."""
@@ -72,7 +87,9 @@ class Lowered:
             return {(column(left), column(right)): scale for (left, right), scale in form.items()}
 
         part = self._part(primitives, qubits, renamed)
-        return dataclasses.replace(part, width=len(columns)), list(columns)
+        # Cuts of one shape run as one batch, in which any value may differ from row to row.
+        varying = frozenset(range(1, len(columns)))
+        return dataclasses.replace(part, width=len(columns), per_sample=varying), list(columns)
 
     def _part(
         self,
@@ -98,7 +115,8 @@ class Lowered:
             return mapped(primitive, move, lambda one: one._replace(slot=one.slot + shift))
 
         moved = [*map(own, primitives)]
-        return Lowered(len(places), moved, Rotation(0, 0, slots.add({})), slots, self.width)
+        phase = Rotation(0, 0, slots.add({}))
+        return Lowered(len(places), moved, phase, slots, self.width, self.per_sample)
 
 
 def lower(

@@ -131,6 +131,8 @@ class Program(Rebuilt):
         if noise is not None:
             operations = noisy_operations(circuit, noise, self.qubits, measured)
         lowered = lower(operations, self.qubits, self._expressions)
+        per_sample = self._expressions.columns_of(self.features)
+        lowered = dataclasses.replace(lowered, per_sample=per_sample)
         masks = self._masks
         bits = Probabilities([masks[qubit] for qubit in measured], lowered.n)
         self.is_noisy = lowered.has_channels or self._always_mixes

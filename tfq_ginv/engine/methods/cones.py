@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from tfq_ginv.compilation.lowered import Lowered
-from tfq_ginv.compilation.primitives import Channel, Matrix, Primitive, Repeat, mapped
+from tfq_ginv.compilation.primitives import Channel, Primitive, Repeat, mapped
 from tfq_ginv.engine.methods.base import Cost, Method
 from tfq_ginv.engine.reach import Cone, ConeFinder
 from tfq_ginv.engine.readouts import Readouts
@@ -132,7 +132,7 @@ class LightCones(Method):
             gates = (self._primitives[gate] for gate in sorted(cone.gates))
             circuit, columns = self.problem.circuit.cut(gates, cone.qubits)
             readouts = Readouts.of_words(cone.words, cone.qubits)
-            signature = _signature(circuit), tuple(readouts.columns)
+            signature = circuit.signature, tuple(readouts.columns)
             shape = shapes.setdefault(signature, _Shape(circuit, readouts, {}))
             shape.members.setdefault(tuple(columns), []).append(cone.words)
         return list(shapes.values())
@@ -188,13 +188,3 @@ def unrolled(circuit: Lowered) -> list[Primitive | Channel]:
         else:
             primitives.append(one)
     return primitives
-
-
-def _signature(circuit: Lowered) -> Hashable:
-    def key(primitive: Primitive | Channel) -> tuple:
-        if isinstance(primitive, Matrix | Channel):
-            return primitive.targets, primitive[1].tobytes(), *primitive[2:]
-        return primitive
-
-    angles = tuple(array.tobytes() for array in circuit.slots.arrays())
-    return circuit.n, tuple(map(key, circuit.primitives)), angles
