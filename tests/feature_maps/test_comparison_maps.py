@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfq_ginv import feature_maps as fm
-from tfq_ginv.feature_maps.preparation import prepare
+from tfq_ginv.compilation.synthesis import state_circuit
 
 
 def test_rotations_and_towers_are_product_states():
@@ -49,7 +49,7 @@ def test_the_chebyshev_gradient_holds_at_the_ends(end):
 )
 def test_any_state_can_be_prepared(amplitudes):
     state = np.divide(amplitudes, np.linalg.norm(amplitudes))
-    circuit = prepare(state, cirq.LineQubit.range(3))
+    circuit = state_circuit(state, cirq.LineQubit.range(3))
     np.testing.assert_allclose(circuit.final_state_vector(dtype=np.complex128), state, atol=1e-12)
 
 

@@ -8,6 +8,7 @@ import sympy
 
 from tfq_ginv.analysis.convolution import Spectrum, Step, differences
 from tfq_ginv.analysis.encoding import step_eigenvalues
+from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.feature_maps import CircuitMap, FeatureMap
 from tfq_ginv.feature_maps.base import SymbolValues
 
@@ -63,7 +64,7 @@ def feature_symbol(source: FeatureMap | cirq.AbstractCircuit, feature: Feature) 
     if isinstance(source, CircuitMap):
         names = [str(symbol) for symbol in source.features]
     elif isinstance(source, cirq.AbstractCircuit):
-        names = sorted(cirq.parameter_names(source))
+        names = sorted(parameter_names(source))
     else:
         raise ValueError(
             f"{type(source).__name__} has no spectrum: only a unitary circuit whose angles are "

@@ -8,8 +8,8 @@ import cirq
 import numpy as np
 
 from tfq_ginv.backends.gradients import joined
-from tfq_ginv.backends.rotations import Rotations
 from tfq_ginv.backends.stages import Signal
+from tfq_ginv.compilation.rotations import Rotations, Target
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments
 from tfq_ginv.states import Circuits, Zero
@@ -34,16 +34,14 @@ class Sweep(NamedTuple):
 class CircuitEstimator(abc.ABC):
     """Estimates a blueprint's outputs by running its experiments. Equal data share a sweep."""
 
-    elementary = False
-
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, target: Target) -> None:
         self._experiments = experiments = Experiments(blueprint)
         names = blueprint.weights + blueprint.features
         self._bodies = [
             Rotations(
                 experiments.on_copies(blueprint.circuit, one) + one.setting.circuit,
                 names,
-                elementary=self.elementary,
+                target,
             )
             for one in experiments
         ]

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tfq_ginv.backends.base import Backend, Context, Estimator
-from tfq_ginv.backends.rotations import Block, Rotations
 from tfq_ginv.backends.stages import NOTHING, PullBack, Signal, Stage, Wanted, hazards_of
+from tfq_ginv.compilation.rotations import SHIFTS, EvolutionColumns, Rotations
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments
 
@@ -115,11 +115,11 @@ class ParameterShift:
     @functools.cached_property
     def rotations(self) -> Rotations:
         blueprint = self._blueprint
-        return Rotations(blueprint.circuit, blueprint.weights + blueprint.features, opened=True)
+        return Rotations(blueprint.circuit, blueprint.weights + blueprint.features, SHIFTS)
 
     @functools.cached_property
     def _estimate(self) -> Estimator:
-        circuit, names = self.rotations.circuit, self.rotations.names
+        circuit, names = self.rotations.circuit, tuple(self.rotations.names)
         return self._make_estimator(
             dataclasses.replace(self._blueprint, circuit=circuit, features=names, unused_weights=())
         )
@@ -149,22 +149,24 @@ class ParameterShift:
 
     def _rules(self, wanted: set[str], exponents: np.ndarray) -> Iterator["_Rule"]:
         columns = {k for k, used in enumerate(self.rotations.sources) if used & wanted}
-        for block in self.rotations.blocks:
-            if block.columns[0] in columns:
-                norm = abs(exponents[:, block.columns]).sum(axis=1).max() * np.pi / 2
+        for evolution in self.rotations.evolutions:
+            if evolution.columns[0] in columns:
+                norm = abs(exponents[:, evolution.columns]).sum(axis=1).max() * np.pi / 2
                 nodes, weights = np.polynomial.legendre.leggauss(int(0.6 * norm) + 4)
-                for target, probe in zip(block.columns, block.probes, strict=True):
+                for target, probe in zip(evolution.columns, evolution.probes, strict=True):
                     for node, weight in zip(nodes, weights, strict=True):
-                        yield _Rule(probe, target, weight / 2, block, (1 + node) / 2)
-            columns -= {*block.columns, *block.probes, *block.rest}
+                        yield _Rule(probe, target, weight / 2, evolution, (1 + node) / 2)
+            columns -= {*evolution.columns, *evolution.probes, *evolution.rest}
         yield from (_Rule(column, column) for column in sorted(columns))
 
     def _shifted(self, exponents: np.ndarray, rule: "_Rule") -> np.ndarray:
         rows = np.repeat(exponents[None], len(self._shifts), axis=0)
         rows[:, :, rule.shifted] += self._shifts[:, None]
-        if rule.block is not None:
-            rows[:, :, rule.block.rest] = (1 - rule.before) * exponents[:, rule.block.columns]
-            rows[:, :, rule.block.columns] *= rule.before
+        if rule.evolution is not None:
+            rows[:, :, rule.evolution.rest] = (1 - rule.before) * exponents[
+                :, rule.evolution.columns
+            ]
+            rows[:, :, rule.evolution.columns] *= rule.before
         return rows
 
 
@@ -175,8 +177,8 @@ class _Rule:
     shifted: int
     target: int
     weight: float = 1.0
-    block: Block | None = None
-    before: float = 1.0  # The share of the block that acts before the probe.
+    evolution: EvolutionColumns | None = None
+    before: float = 1.0  # The share of the evolution that acts before the probe.
 
 
 def _spsa(

@@ -1,6 +1,5 @@
 """Runs experiments on a `cirq.Sampler`: a simulator, the Quantum Virtual Machine or hardware."""
 
-import functools
 from typing import Any
 
 import cirq
@@ -8,8 +7,9 @@ import numpy as np
 
 from tfq_ginv import devices
 from tfq_ginv.backends.circuit_runs import CircuitEstimator, Sweep
-from tfq_ginv.backends.rotations import NO_VALUES, Rotations
-from tfq_ginv.backends.synthesis import TROTTER_ERROR
+from tfq_ginv.backends.trotter_steps import TROTTER_ERROR, runnable
+from tfq_ginv.compilation.operations import as_controlled
+from tfq_ginv.compilation.rotations import NO_VALUES, Rotations, Target
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import KEY
 
@@ -17,18 +17,23 @@ from tfq_ginv.measurement.experiments import KEY
 class SamplerEstimator(CircuitEstimator):
     """Sends a whole batch, or all of a gradient's shifts, as sweeps in one `run_batch`.
 
-    For the sampler of a Google processor, each point is compiled for the device instead.
+    The sampler gets the user's gates in the user's moments, since it may add noise to either. For
+    the sampler of a Google processor, each point is compiled for the device instead.
     """
 
     def __init__(self, blueprint: Blueprint, sampler: cirq.Sampler, repetitions: int) -> None:
-        super().__init__(blueprint)
         self._sampler, self._repetitions = sampler, repetitions
-        self._takes_any_gate = isinstance(sampler, cirq.SimulatorBase)
+        self._processor = _processor_of(sampler)
+        if isinstance(sampler, cirq.SimulatorBase) or self._processor is not None:
+            self._target = Target(keeps=lambda operation: True)
+        else:
+            decomposes = isinstance(sampler, cirq.SimulatesSamples)
+            self._target = Target(keeps=_is_cirqs_gate, evolutions=False, composites=decomposes)
+        super().__init__(blueprint, self._target)
 
     def _compile_preparation(self, circuit: cirq.Circuit) -> cirq.Circuit:
-        rotations = self._runnable(Rotations(circuit), NO_VALUES)
-        values = zip(rotations.names, rotations.exponents(NO_VALUES)[0].tolist(), strict=True)
-        return cirq.resolve_parameters(rotations.circuit, dict(values))
+        rotations = runnable(Rotations(circuit, (), self._target), NO_VALUES)
+        return cirq.resolve_parameters(rotations.circuit, *rotations.points(NO_VALUES))
 
     def _run(self, sweeps: list[Sweep]) -> list[np.ndarray]:
         jobs = [job for sweep in sweeps for job in self._jobs(sweep)]
@@ -42,12 +47,11 @@ class SamplerEstimator(CircuitEstimator):
         return means
 
     def _jobs(self, sweep: Sweep) -> list[tuple[cirq.Circuit, cirq.Sweep]]:
-        body = self._runnable(self._bodies[sweep.experiment], sweep.values)
+        body = runnable(self._bodies[sweep.experiment], sweep.values)
         measured = self._experiments[sweep.experiment].setting.measured
         measurement = cirq.Moment(cirq.measure(*measured, key=KEY))
         circuit = sweep.preparation + body.circuit + measurement
-        rows = body.exponents(sweep.values).tolist()
-        points = cirq.ListSweep(dict(zip(body.names, row, strict=True)) for row in rows)
+        points = cirq.ListSweep(body.points(sweep.values))
         if self._processor is None:
             return [(circuit, points)]
         bound = (cirq.resolve_parameters(circuit, point) for point in points)
@@ -56,20 +60,24 @@ class SamplerEstimator(CircuitEstimator):
             for one in bound
         ]
 
-    def _runnable(self, rotations: Rotations, values: np.ndarray) -> Rotations:
-        exact = self._takes_any_gate or self._processor is not None
-        return rotations if exact else rotations.without_blocks(values)
 
-    @functools.cached_property
-    def _processor(self) -> devices.Processor | None:
-        remote: Any = getattr(self._sampler, "processor", None)
-        if not hasattr(remote, "get_device"):
-            return None
-        device = remote.get_device()
-        # A virtual processor's noise model knows only some gates, and its name gives those.
-        for name in {remote.processor_id} & {"rainbow", "weber", "willow_pink"}:
-            if type(remote).__name__ == "SimulatedLocalProcessor":
-                known = devices.Processor(name)
-                if known.device.metadata.qubit_set == device.metadata.qubit_set:  # type: ignore[union-attr]
-                    return known
-        return devices.Processor(device)
+def _is_cirqs_gate(operation: cirq.Operation) -> bool:
+    if (controlled := as_controlled(operation.untagged)) is not None:
+        operation = controlled.sub_operation
+    is_cirqs = isinstance(operation.gate, cirq.PhasedFSimGate)  # With symbols it is a subclass.
+    is_cirqs |= type(operation.gate).__module__.startswith("cirq")
+    return is_cirqs and len(operation.qubits) > 0
+
+
+def _processor_of(sampler: cirq.Sampler) -> devices.Processor | None:
+    remote: Any = getattr(sampler, "processor", None)
+    if not hasattr(remote, "get_device"):
+        return None
+    device = remote.get_device()
+    # A virtual processor's noise model knows only some gates, and its name gives those.
+    is_virtual = type(remote).__name__ == "SimulatedLocalProcessor"
+    if is_virtual and remote.processor_id in ("rainbow", "weber", "willow_pink"):
+        known = devices.Processor(remote.processor_id)
+        if set(known.qubits) == device.metadata.qubit_set:
+            return known
+    return devices.Processor(device)

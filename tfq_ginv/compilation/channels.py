@@ -1,8 +1,8 @@
 """From a circuit and a noise model to gates and channels, and what is known of a channel."""
 
+import dataclasses
 import functools
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +10,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv import limits, paulis
+from tfq_ginv.compilation.operations import corrected, describe
 from tfq_ginv.compilation.primitives import Channel
 
 NEGLIGIBLE = 1e-14  # as a probability
@@ -33,12 +34,12 @@ def noisy_operations(
     if measured:
         moments.append(cirq.Moment(cirq.measure(*measured, key=_LAST_KEY)))
     if isinstance(model, cirq.devices.NoiseModelFromNoiseProperties) and moments:
-        _check_for_device(circuit, qubits, model._noise_properties)
+        moments = _for_device(moments, qubits, model._noise_properties)
         # Such a model gives noise only to the qubits that some operation names.
         idle = sorted(set(qubits).difference(*(moment.qubits for moment in moments)))
         moments[0] = moments[0].with_operations(cirq.I.on_each(idle))
     noisy = cirq.flatten_to_ops(model.noisy_moments(moments, sorted(qubits)))
-    operations = list(_before_measurement(noisy))
+    operations = [*map(_restored, _before_measurement(noisy))]
     if strays := sorted({qubit for one in operations for qubit in one.qubits}.difference(qubits)):
         raise ValueError(f"The noise model acts on {strays}, which `qubits` does not hold.")
     return operations
@@ -60,7 +61,7 @@ def gates_and_channels(
 
     What is neither counts as a gate, for the lowering to refuse.
     """
-    for operation in (one.untagged for one in operations):
+    for operation in (corrected(one.untagged) for one in operations):
         gate = operation.gate
         if isinstance(gate, cirq.EigenGate):
             yield operation, False
@@ -135,21 +136,44 @@ def transitions(channel: Channel) -> np.ndarray | None:
     return rows[:, diagonal].real
 
 
-def _check_for_device(
-    circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], properties: Any
-) -> None:
+@dataclasses.dataclass(frozen=True, eq=False)
+class _StandsFor:
+    """The tag of a native gate that draws a device's noise in the place of `operation`."""
+
+    operation: cirq.Operation
+
+
+def _restored(operation: cirq.Operation) -> cirq.Operation:
+    tags = (tag for tag in operation.tags if isinstance(tag, _StandsFor))
+    return next((tag.operation for tag in tags), operation)
+
+
+def _for_device(
+    moments: list[cirq.Moment], qubits: Sequence[cirq.Qid], properties: cirq.devices.NoiseProperties
+) -> list[cirq.Moment]:
+    """The moments in gates that the device has errors for. Any other would get too little noise."""
     if not isinstance(properties, cirq.devices.SuperconductingQubitsNoiseProperties):
-        return
+        return moments
     if foreign := sorted(set(qubits).difference(properties.qubits)):
         raise ValueError(
             f"The noise model is a device's, which does not have the qubits {foreign}. Put the "
             "circuit on its qubits, or let tfq_ginv.hardware.export place and compile it."
         )
-    known = (*properties.expected_gates(), *properties.gate_times_ns, cirq.WaitGate)
-    gates = (operation.gate for operation in circuit.all_operations())
-    if names := {type(gate).__name__ for gate in gates if not isinstance(gate, known)}:
-        warnings.warn(
-            f"The device's noise model has no errors for {', '.join(sorted(names))}, so it "
-            "understates the noise. tfq_ginv.hardware.export compiles to native gates.",
-            stacklevel=2,
-        )
+    free = (*properties.single_qubit_gates(), cirq.WaitGate, cirq.IdentityGate)
+
+    def native(operation: cirq.Operation) -> cirq.Operation:
+        if not operation.qubits or isinstance(operation.gate, free):
+            return operation
+        is_noise = all(is_channel for _, is_channel in gates_and_channels([operation]))
+        if is_noise or any(operation in known for known in properties.gate_pauli_errors):
+            return operation
+        if len(operation.qubits) > 1:
+            raise ValueError(
+                f"The device's noise model has no errors for {describe(operation)}. Use its native "
+                "gates on coupled qubits, or let tfq_ginv.hardware.export compile the circuit."
+            )
+        # The device runs every gate on one qubit as one gate of this kind.
+        turn = cirq.PhasedXZGate(x_exponent=1, z_exponent=0, axis_phase_exponent=0)
+        return turn.on(*operation.qubits).with_tags(_StandsFor(operation))
+
+    return [cirq.Moment(map(native, moment)) for moment in moments]

@@ -6,12 +6,14 @@ sub-expression. An angle is then a *form*, a sum of products of two values, whic
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
+import scipy.special
 import sympy
 
 Form = Mapping[tuple[int, int], float]
+
+ONE: Form = {(0, 0): 1.0}
 
 _NO_DERIVATIVE = (sympy.Derivative, sympy.DiracDelta, sympy.Subs)
 
@@ -30,28 +32,68 @@ def is_constant(form: Form) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _real(number: Any) -> float:
+def _real(number: complex | sympy.Expr) -> float:
     value = complex(number)
     if value.imag or not np.isfinite(value.real):
         raise ValueError(f"An angle must be real and finite, but one holds the number {number}.")
     return value.real
 
 
-def _vectorised(arguments: Sequence[sympy.Symbol], expression: sympy.Expr) -> Callable[..., Any]:
-    return sympy.lambdify(arguments, expression, ["scipy", "numpy"])
+def _vectorised(
+    arguments: Sequence[sympy.Symbol], expression: sympy.Expr
+) -> Callable[..., np.ndarray]:
+    return sympy.lambdify(arguments, expression, [_NUMERIC, "scipy", "numpy"])
 
 
 def _slope(expression: sympy.Expr, argument: sympy.Symbol) -> sympy.Expr:
-    """The derivative, or NaN for a step or an unknown one. A remainder's jumps are passed over."""
-    slope = expression.replace(sympy.Mod, lambda a, b: a - b * _Wraps(a / b)).diff(argument)
-    return sympy.nan if slope.has(*_NO_DERIVATIVE) else slope.replace(_Wraps, sympy.floor)
+    """The derivative, or NaN for a step or an unknown one. A remainder's jumps are passed over.
+
+    Sympy's own derivatives of a power and of sinc divide by the argument, so they fail at 0.
+    """
+    expression = expression.replace(sympy.Mod, lambda a, b: a - b * _Wraps(a / b))
+    expression = expression.replace(sympy.sinc, lambda a: _Bessel(0, a))
+    expression = expression.replace(
+        lambda part: part.is_Pow and not part.exp.is_number, lambda part: _Power(*part.args)
+    )
+    slope = expression.diff(argument)
+    return sympy.nan if slope.has(*_NO_DERIVATIVE) else slope
 
 
 class _Wraps(sympy.Function):
+    """The floor, as a constant."""
+
     is_real = True
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return sympy.S.Zero
+
+
+class _Power(sympy.Function):
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        base, exponent = self.args
+        if argindex == 1:
+            return exponent * _Power(base, exponent - 1)
+        return sympy.Function("xlogy", real=True)(self, base)
+
+
+class _Bessel(sympy.Function):
+    """The spherical Bessel function j_n(x). sinc is j_0."""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 2) -> sympy.Expr:
+        n, x = self.args
+        return (n * _Bessel(n - 1, x) - (n + 1) * _Bessel(n + 1, x)) / (2 * n + 1)
+
+
+_NUMERIC = {
+    "_Wraps": np.floor,
+    "_Power": np.power,
+    "_Bessel": lambda n, x: np.sign(x) ** n * scipy.special.spherical_jn(n, abs(x)),
+    "xlogy": scipy.special.xlogy,
+}
 
 
 class _Family:
@@ -60,7 +102,7 @@ class _Family:
     def __init__(self, example: sympy.Expr) -> None:
         arguments: list[sympy.Symbol] = []
 
-        def blanked(part: Any) -> Any:
+        def blanked(part: sympy.Basic) -> sympy.Basic:
             if part.is_Symbol or part.is_Float:
                 arguments.append(sympy.Symbol(f"a{len(arguments)}", real=True))
                 return arguments[-1]
@@ -101,15 +143,16 @@ class Expressions:
         self._nonlinear: dict[sympy.Expr, int] = {}
         self._families: dict[Hashable, _Family] = {}
         self._forms: dict[sympy.Expr, Form] = {}
+        self.assumed: set[sympy.Symbol] = set()  # The symbols met that have assumptions.
 
-    def form(self, expression: Any) -> Form:
+    def form(self, expression: float | sympy.Expr) -> Form:
         if not isinstance(expression, sympy.Basic):
             return {(0, 0): _real(expression)}
         if expression not in self._forms:
             self._forms[expression] = self._parse(expression)
         return self._forms[expression]
 
-    def _parse(self, expression: Any) -> Form:
+    def _parse(self, expression: sympy.Expr) -> Form:
         if expression.is_Add:
             return combine(*((1.0, self.form(term)) for term in expression.args))
         scale, factors = 1.0, []
@@ -125,13 +168,15 @@ class Expressions:
         left, right = sorted([*map(self._column, factors), 0, 0][:2])
         return {(left, right): scale}
 
-    def _column(self, factor: Any) -> int:
+    def _column(self, factor: sympy.Expr) -> int:
         if factor.is_Symbol:
             if factor.name not in self._symbols:
                 raise ValueError(f"Unknown symbol {factor.name!r}: it is no weight or feature.")
+            if factor != sympy.Symbol(factor.name):
+                self.assumed.add(factor)
             return self._symbols[factor.name]
         if factor not in self._nonlinear:
-            leaves: list[Any] = []
+            leaves: list[sympy.Basic] = []
             shape = _shape(factor, leaves)
             sources = [(self._column(v), 1.0) if v.is_Symbol else (0, _real(v)) for v in leaves]
             if shape not in self._families:
@@ -190,7 +235,7 @@ class Expressions:
         return f"There is no finite gradient: at these values, {listed}." if found else None
 
 
-def _shape(expression: Any, leaves: list[Any]) -> Hashable:
+def _shape(expression: sympy.Basic, leaves: list[sympy.Basic]) -> Hashable:
     """`expression` without its symbols and floats, which are appended to `leaves`."""
     if expression.is_Symbol or expression.is_Float:
         leaves.append(expression)

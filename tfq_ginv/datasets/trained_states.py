@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfq_ginv.analysis.ensembles import haar_qubits, product_states
 from tfq_ginv.circuits.ansatzes import hardware_efficient
+from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.datasets import streams
 from tfq_ginv.engine import Program
 from tfq_ginv.observables import Entanglement
@@ -42,7 +43,7 @@ def train_entangler(
     ansatz = hardware_efficient(n, depth).map_operations(
         lambda op: cirq.CZ(*op.qubits) ** next(strengths) if op.gate == cirq.CNOT else op
     )
-    names = sorted(cirq.parameter_names(ansatz))
+    names = sorted(parameter_names(ansatz))
     program = Program(ansatz, weights=names)
     rng = np.random.default_rng(seed)
     inputs = product_states(haar_qubits(rng, n, _TRAINING_INPUTS))
@@ -66,7 +67,7 @@ def train_entangler(
             callback=lambda _: advance(1),
             options={"maxiter": iterations, "ftol": 1e-4},
         )
-    return cirq.resolve_parameters(ansatz, dict(zip(names, best.x.tolist(), strict=True)))
+    return resolve_parameters(ansatz, dict(zip(names, best.x.tolist(), strict=True)))
 
 
 def ntangled(

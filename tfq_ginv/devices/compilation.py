@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import cirq
 import numpy as np
 
-from tfq_ginv.checks import non_negative
+from tfq_ginv import limits
+from tfq_ginv.compilation.decomposition import Decomposer, exact_unitary, is_small
+from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.devices.blocks import ATOL, Block, light_cone, merged
-from tfq_ginv.devices.lowering import lower
 from tfq_ginv.devices.processor import Processor
 from tfq_ginv.devices.routing import route
 
@@ -37,16 +38,18 @@ def compile_circuit(
     2
     """
     processor = Processor.of(processor)
-    _check(circuit, tolerance)
+    _check(circuit)
     wires = {qubit: wire for wire, qubit in enumerate(sorted(circuit.all_qubits()))}
     measurements: list[cirq.Operation] = []
     gates: list[cirq.Operation] = []
-    for op in circuit.all_operations():
+    for op in resolve_parameters(circuit, None).all_operations():
         (measurements if isinstance(op.gate, cirq.MeasurementGate) else gates).append(op)
     measured = frozenset(wires[qubit] for op in measurements for qubit in op.qubits)
     if not measured or not circuit.are_all_measurements_terminal():
         raise ValueError("A circuit for a device must measure, and only at its end.")
-    blocks = _within_depth(lower(gates, wires, tolerance), processor)
+    widest = 2 if tolerance else limits.COMPILED_MATRIX_QUBITS
+    parts = Decomposer(is_small, widest_evolution=widest, tolerance=tolerance).decompose(gates)
+    blocks = _within_depth(_blocks(parts, wires), processor)
     routed = route(light_cone(blocks, measured), measured, processor)
     ends = {q: processor.qubits[routed.end[wire]] for q, wire in wires.items() if wire in measured}
     return _finished(routed.blocks, (op.transform_qubits(ends) for op in measurements), processor)
@@ -77,14 +80,19 @@ def _finished(
     return circuit
 
 
-def _check(circuit: cirq.AbstractCircuit, tolerance: float) -> None:
+def _check(circuit: cirq.AbstractCircuit) -> None:
     if not isinstance(circuit, cirq.AbstractCircuit):
         raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
-    non_negative(tolerance, "tolerance")
-    if names := cirq.parameter_names(circuit):
+    if names := parameter_names(circuit):
         raise ValueError(f"The circuit has the symbols {sorted(names)}: resolve them first.")
     if qudits := sorted(qubit for qubit in circuit.all_qubits() if qubit.dimension != 2):
         raise ValueError(f"A device has only qubits, but the circuit acts on {qudits}.")
+
+
+def _blocks(gates: Iterable[cirq.Operation], wires: dict[cirq.Qid, int]) -> Iterator[Block]:
+    for gate in gates:
+        if gate.qubits:
+            yield Block(tuple(wires[qubit] for qubit in gate.qubits), exact_unitary(gate))
 
 
 def _within_depth(blocks: Iterable[Block], processor: Processor) -> list[Block]:

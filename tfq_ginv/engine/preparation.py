@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfq_ginv import states
+from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.engine.program import Program
 from tfq_ginv.limits import require_memory
 
@@ -18,7 +19,7 @@ def prepare(
 
     It is a vector, or a density matrix if the circuit has other qubits or noise channels.
     """
-    if names := sorted(cirq.parameter_names(circuit)):
+    if names := sorted(parameter_names(circuit)):
         raise ValueError(f"A circuit given as data has the unknown symbols {names}: resolve them.")
     ancillas = sorted(circuit.all_qubits().difference(qubits))
     final = Program(circuit, qubits=[*qubits, *ancillas]).run(dtype=dtype)

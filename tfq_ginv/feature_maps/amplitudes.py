@@ -6,8 +6,9 @@ import sympy
 from numpy.typing import ArrayLike
 
 from tfq_ginv.checks import positive_integer
+from tfq_ginv.compilation.operations import resolve_parameters
+from tfq_ginv.compilation.synthesis import state_circuit
 from tfq_ginv.feature_maps.base import FeatureMap, feature_symbols, through_normalization
-from tfq_ginv.feature_maps.preparation import prepare
 from tfq_ginv.hamiltonians.sector import require_solvable
 
 
@@ -33,7 +34,7 @@ class Amplitude(FeatureMap):
 
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         """Rotations and fewer than 2^n CNOTs, for up to 16 qubits."""
-        return prepare(self.states([self._point(x)])[0], self.qubits)
+        return state_circuit(self.states([self._point(x)])[0], self.qubits)
 
     def compute_states(self, x: np.ndarray) -> np.ndarray:
         x = x / abs(x).max(axis=1, keepdims=True)  # Squares of extreme values would overflow.
@@ -82,7 +83,7 @@ class Chebyshev(FeatureMap):
 
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         """The circuit on `qubits` and `ancilla`, to be post-selected."""
-        return cirq.resolve_parameters(self.circuit, {self.features[0]: self._point(x)[0]})
+        return resolve_parameters(self.circuit, {self.features[0]: self._point(x)[0]})
 
     def _polynomials(self, x: np.ndarray) -> np.ndarray:
         values = np.cos(np.arange(2**self.n) * np.arccos(x))

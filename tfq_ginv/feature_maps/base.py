@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from tfq_ginv import display, engine, limits
 from tfq_ginv.checks import finite_reals
+from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.progress import task
 from tfq_ginv.values import Copied, Storable
@@ -140,7 +141,7 @@ class CircuitMap(FeatureMap):
         super().__init__(sorted(circuit.all_qubits()), len(self.features))
         self.weights = {str(symbol): float(value) for symbol, value in (weights or {}).items()}
         named = [*map(str, self.features), *self.weights]
-        if sorted(named) != (present := sorted(cirq.parameter_names(circuit))):
+        if sorted(named) != (present := sorted(parameter_names(circuit))):
             raise ValueError(
                 f"features and weights must name each of the circuit's symbols {present} once, "
                 f"but name {named}."
@@ -153,7 +154,7 @@ class CircuitMap(FeatureMap):
 
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         values = self.weights | dict(zip(map(str, self.features), self._point(x), strict=True))
-        return cirq.resolve_parameters(self.circuit, values)
+        return resolve_parameters(self.circuit, values)
 
     @functools.cached_property
     def _program(self) -> "engine.Program":

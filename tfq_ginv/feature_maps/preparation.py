@@ -1,16 +1,15 @@
 """Start states, as vectors and as circuits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfq_ginv import limits
+from tfq_ginv.compilation.synthesis import require_preparable, state_circuit
 from tfq_ginv.hamiltonians.ground import GroundSolver, plus_state
 from tfq_ginv.hamiltonians.sector import require_solvable
-from tfq_ginv.paulis.dense import walsh_hadamard
 from tfq_ginv.paulis.strings import Spelled
 
 Start: TypeAlias = cirq.AbstractCircuit | ArrayLike | None
@@ -49,57 +48,17 @@ def start_circuit(start: Start, driver: Spelled, qubits: Sequence[cirq.Qid]) -> 
     if isinstance(start, cirq.AbstractCircuit):
         return start.unfreeze()
     if start is not None:
-        return prepare(np.asarray(start), qubits)
+        return state_circuit(np.asarray(start), qubits)
     if all(len(word.replace("I", "")) <= 1 for word, _ in driver):
         return cirq.Circuit(_against_fields(driver, qubits))
-    _require_preparable(len(qubits))
+    require_preparable(len(qubits))
     level = GroundSolver([driver], plus_state(len(qubits)), strict=False).level(np.zeros(0))
-    return prepare(level.sector.expand(level.state), qubits)
+    return state_circuit(level.sector.expand(level.state), qubits)
 
 
 def transverse_driver(n: int) -> Spelled:
     """-sum X, whose ground state is the plus state."""
     return tuple(("I" * j + "X" + "I" * (n - j - 1), -1.0) for j in range(n))
-
-
-def prepare(state: np.ndarray, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
-    """A circuit from |0...0> to `state`, phase included.
-
-    It holds uniformly controlled rotations: under 2^n CNOTs for a real state, else twice that.
-    """
-    _require_preparable(len(qubits))
-    phases = np.angle(state) if state.imag.any() else np.zeros(len(state))
-    sizes = abs(state) if state.imag.any() else state.real
-    stages = []
-    for target in reversed(range(len(qubits))):
-        turns = 2 * np.arctan2(sizes[1::2], sizes[::2])
-        twists = phases[1::2] - phases[::2]
-        stages.append(
-            [
-                _uniformly_controlled(cirq.ry, turns, qubits[:target], qubits[target]),
-                _uniformly_controlled(cirq.rz, twists, qubits[:target], qubits[target]),
-            ]
-        )
-        sizes, phases = np.hypot(sizes[::2], sizes[1::2]), (phases[::2] + phases[1::2]) / 2
-    phase = [cirq.global_phase_operation(np.exp(1j * phases[0]))] if phases[0] else []
-    return cirq.Circuit(cirq.I.on_each(qubits), stages[::-1], phase)
-
-
-def _uniformly_controlled(
-    rotation: Callable[[float], cirq.Gate],
-    angles: np.ndarray,
-    controls: Sequence[cirq.Qid],
-    target: cirq.Qid,
-) -> Iterator[cirq.Operation]:
-    """rotation(angles[j]) on `target` where the controls hold j, along a Gray code."""
-    if not angles.any():
-        return
-    shares = walsh_hadamard(angles) / len(angles)
-    codes = [k ^ (k >> 1) for k in range(len(angles))]
-    for code, following in zip(codes, [*codes[1:], 0], strict=True):
-        yield rotation(shares[code]).on(target)
-        if controls:
-            yield cirq.CNOT(controls[-(code ^ following).bit_length()], target)
 
 
 def _against_fields(driver: Spelled, qubits: Sequence[cirq.Qid]) -> Iterator[cirq.Operation]:
@@ -109,7 +68,3 @@ def _against_fields(driver: Spelled, qubits: Sequence[cirq.Qid]) -> Iterator[cir
         yield cirq.ry(np.arctan2(np.hypot(x, y), z) if x or y or z else np.pi / 2).on(qubit)
         if y or x < 0:
             yield cirq.rz(np.arctan2(y, x)).on(qubit)
-
-
-def _require_preparable(n: int) -> None:
-    limits.require_at_most(n, limits.PREPARED_QUBITS, "qubits of an arbitrary state to prepare")

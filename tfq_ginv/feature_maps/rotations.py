@@ -7,6 +7,7 @@ import numpy as np
 
 from tfq_ginv.checks import one_of, positive_integer
 from tfq_ginv.circuits import hardware_efficient
+from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.feature_maps.base import CircuitMap, feature_symbols
 
 _ROTATIONS = {"X": cirq.rx, "Y": cirq.ry, "Z": cirq.rz}
@@ -80,7 +81,7 @@ class Reuploading(CircuitMap):
         for layer in range(depth):
             circuit += cirq.Circuit(upload._turns)
             circuit += hardware_efficient(n, 1, prefix=f"upload{layer}")
-        names = sorted(cirq.parameter_names(circuit) - set(map(str, upload.features)))
+        names = sorted(parameter_names(circuit) - set(map(str, upload.features)))
         values = np.random.default_rng(seed).uniform(-np.pi, np.pi, len(names))
         super().__init__(circuit, upload.features, dict(zip(names, values, strict=True)))
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from tfq_ginv import engine
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits import hardware_efficient, real
+from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.adiabatic import Adiabatic
 from tfq_ginv.feature_maps.base import (
@@ -91,7 +92,7 @@ class Variational(FeatureMap):
             self._circuit += preparation.start_circuit(self.start, driver, self.qubits)
         self._circuit += self._ansatz()
         features = [*map(str, feature_symbols(self.num_features))]
-        self.angle_names = sorted(cirq.parameter_names(self._circuit) - set(features))
+        self.angle_names = sorted(parameter_names(self._circuit) - set(features))
         if not self.angle_names or self._circuit.all_qubits() != set(self.qubits):
             raise ValueError(f"ansatz must have symbols, and act only on {list(self.qubits)}.")
         self._columns = features + self.angle_names
@@ -122,7 +123,7 @@ class Variational(FeatureMap):
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         """The ansatz at its best angles. Its global phase differs from that of `states`."""
         row = [*(point := self._point(x)), *self.angles([point])[0]]
-        return cirq.resolve_parameters(self._circuit, dict(zip(self._columns, row, strict=True)))
+        return resolve_parameters(self._circuit, dict(zip(self._columns, row, strict=True)))
 
     def _ansatz(self) -> cirq.Circuit:
         if isinstance(self.ansatz, cirq.AbstractCircuit):

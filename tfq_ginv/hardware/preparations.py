@@ -9,8 +9,8 @@ import scipy.linalg
 
 from tfq_ginv import limits
 from tfq_ginv.circuits.start_states import symmetric_state
+from tfq_ginv.compilation.synthesis import state_circuit
 from tfq_ginv.feature_maps import FeatureMap
-from tfq_ginv.feature_maps.preparation import prepare
 from tfq_ginv.measurement.quantum_data import read_circuit
 from tfq_ginv.progress import pulse
 from tfq_ginv.states import Circuits, Dense, Densities, Dicke, States, Unitaries
@@ -105,7 +105,7 @@ def _from_vector(state: np.ndarray, n: int) -> Preparation:
     pulse()
     qubits = cirq.LineQubit.range(len(state).bit_length() - 1)
     _require_at_most(len(qubits), limits.EXPORTED_VECTOR_QUBITS)
-    return Preparation(prepare(state / np.linalg.norm(state), qubits), tuple(qubits[:n]))
+    return Preparation(state_circuit(state / np.linalg.norm(state), qubits), tuple(qubits[:n]))
 
 
 def _require_at_most(count: int, limit: int) -> None:

@@ -18,6 +18,7 @@ import tensorflow as tf
 from tfq_ginv.backends import Backend, Context, Signal, Stage
 from tfq_ginv.backends.gradients import joined
 from tfq_ginv.backends.stages import PullBack
+from tfq_ginv.compilation.operations import resolve_parameters
 from tfq_ginv.hardware import preparations
 from tfq_ginv.hardware.preparations import Preparation, Prepared
 from tfq_ginv.layers.base import QuantumLayer
@@ -187,7 +188,7 @@ def _prepared(
     states, places = [], [*enumerate(copy_registers(blueprint))]
     for sample, own in zip(samples, values, strict=True):
         circuit = cirq.Circuit(one.on(qubits, k) for one in sample for k, qubits in places)
-        circuit += cirq.resolve_parameters(blueprint.circuit, own).unfreeze()
+        circuit += resolve_parameters(blueprint.circuit, own).unfreeze()
         states.append(Preparation(circuit, blueprint.qubits))
     return states
 

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import cirq
 import sympy
 
+from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.engine.program import symbol_names
 from tfq_ginv.layers.arguments import Backend, Readout, as_readout, used_qubits
 from tfq_ginv.layers.base import QuantumLayer
@@ -31,7 +32,7 @@ class CircuitLayer(QuantumLayer):
         used = used_qubits(circuit, self.readout)
         self._circuit = detached(circuit)
         self.features = symbol_names(features)
-        if unknown := sorted(set(self.features) - cirq.parameter_names(self._circuit)):
+        if unknown := sorted(set(self.features) - parameter_names(self._circuit)):
             raise ValueError(f"Unknown symbols {unknown} in `features`: the circuit has none such.")
         self.qubits = tuple(used if self.qubits is None else self.qubits)
         self.feed = Feed(len(self.features))

@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from tfq_ginv.compilation.channels import holds_channels
+from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.observables.base import Observable
 
@@ -57,7 +58,7 @@ class Blueprint:
     @functools.cached_property
     def weights(self) -> tuple[str, ...]:
         """The weights' names. Saved models hold their values in this order: w2 before w10."""
-        names = {*cirq.parameter_names(self.circuit), *self.unused_weights} - set(self.features)
+        names = {*parameter_names(self.circuit), *self.unused_weights} - set(self.features)
         return tuple(sorted(names, key=lambda name: (_numbers_padded(name), name)))
 
     @functools.cached_property
@@ -96,7 +97,7 @@ class Blueprint:
         """The same on other qubits, matched by position, and with some weights renamed."""
         circuit, readout = self.circuit, self.readout
         if changes := {old: sympy.Symbol(new) for old, new in names.items() if old != new}:
-            circuit = cirq.resolve_parameters(circuit, changes, recursive=False)
+            circuit = resolve_parameters(circuit, changes, recursive=False)
         if tuple(qubits) != self.qubits:
             moved = dict(zip(self.qubits, qubits, strict=True))
             circuit = circuit.unfreeze(copy=False).transform_qubits(moved)

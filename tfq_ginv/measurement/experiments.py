@@ -8,6 +8,7 @@ from typing import Any
 import cirq
 import numpy as np
 
+from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.quantum_data import read_circuit, require_pure_circuit
 from tfq_ginv.observables.base import Observable, Setting, needs_pure_states, register, to_z_basis
@@ -95,7 +96,7 @@ class Experiments(Sequence[Experiment]):
                 turns among several, as in an overlap.
             values: The weights and features by name. Without them the circuits keep the symbols.
         """
-        body = cirq.resolve_parameters(self.blueprint.circuit, values or {})
+        body = resolve_parameters(self.blueprint.circuit, values or {})
         return [
             cirq.Circuit.from_moments(
                 *self.preparation(one, data),
@@ -116,8 +117,7 @@ class Experiments(Sequence[Experiment]):
             one if isinstance(one, cirq.AbstractCircuit) else read_circuit(bytes(one), source)
             for one in data
         ]
-        if any(map(cirq.is_parameterized, circuits)):
-            names = sorted(cirq.parameter_names(circuits))
+        if names := sorted({name for one in circuits for name in parameter_names(one)}):
             raise ValueError(
                 f"A circuit given as data has the unknown symbols {names}: resolve them."
             )

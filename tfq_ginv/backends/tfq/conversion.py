@@ -1,17 +1,19 @@
 """Our circuits, circuit tensors and observables in the forms that `tfq.layers` take."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import cirq
 import numpy as np
 import scipy.linalg
+import sympy
 
 from tfq_ginv import serialization
-from tfq_ginv.backends.rotations import Rotations
 from tfq_ginv.backends.tfq import loading as tfq
+from tfq_ginv.backends.trotter_steps import runnable
 from tfq_ginv.checks import positive_integer
+from tfq_ginv.compilation.operations import parameter_names
+from tfq_ginv.compilation.rotations import ELEMENTARY, Rotations
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments, bits_of
 from tfq_ginv.observables import kernels
@@ -31,22 +33,31 @@ def to_tfq_circuit(circuit: cirq.AbstractCircuit) -> cirq.Circuit:
         q for q in circuit.all_qubits() if not isinstance(q, cirq.GridQubit | cirq.LineQubit)
     ]:
         raise ValueError(f"TFQ takes only line and grid qubits, but got {sorted(named)}.")
-    names = sorted(cirq.parameter_names(circuit))
-    rotations = Rotations(circuit, names, elementary=True)
-    if any(rotations.sources[block.columns[0]] for block in rotations.blocks):
+    names = sorted(parameter_names(circuit))
+    rotations = Rotations(circuit, names, ELEMENTARY)
+    if any(rotations.sources[one.columns[0]] for one in rotations.evolutions):
         raise ValueError(
             "The circuit evolves under terms that do not commute, by an angle with symbols, and "
             "TFQ has no such gate. Use commuting_only=True, `trotterized`, or a layer of this "
             "package with backend='tfq'."
         )
-    rotations = rotations.without_blocks(np.ones((1, len(names))))
-    multiples = functools.cache(lambda name: rotations.multiples(rotations.names.index(name)))
+    rotations = runnable(rotations, np.ones((1, len(names))))
+    forms, factors = rotations.forms(), [1, *map(sympy.Symbol, names)]
+    multiples = {}
+    for name, form, sources in zip(rotations.names, forms, rotations.sources, strict=True):
+        if any(left or right >= len(factors) for left, right in form):
+            raise ValueError(
+                f"An angle is not linear in {sorted(sources)}, and TFQ's layers take no other. "
+                "Use a layer of this package with backend='tfq', which computes it."
+            )
+        multiples[name] = [scale * factors[column] for (_, column), scale in form.items()]
 
-    def gates(operation: Any) -> list[cirq.Operation]:
-        if not cirq.is_parameterized(operation):
+    def gates(operation: cirq.Operation) -> list[cirq.Operation]:
+        gate = operation.gate
+        if not isinstance(gate, cirq.EigenGate) or not isinstance(gate.exponent, sympy.Symbol):
             return [operation]
-        base, name = operation.gate._with_exponent(1.0), operation.gate.exponent.name
-        return [(base**exponent).on(*operation.qubits) for exponent in multiples(name)]
+        exponents = multiples[gate.exponent.name]
+        return [gate._with_exponent(one).on(*operation.qubits) for one in exponents]
 
     lowered = cirq.Circuit(map(gates, rotations.circuit.all_operations()))
     idle = cirq.I.on_each(sorted(circuit.all_qubits() - lowered.all_qubits()))

@@ -6,7 +6,7 @@ from typing import Any
 
 import cirq
 
-from tfq_ginv.backends.rotations import is_channel
+from tfq_ginv.compilation.operations import is_channel
 from tfq_ginv.serialization.tfq_format import NOT_INSTALLED
 
 _CHANNELS = (

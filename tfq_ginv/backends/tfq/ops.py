@@ -1,14 +1,16 @@
 """Runs experiments on TensorFlow Quantum's simulator ops."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cirq
 import numpy as np
 
 from tfq_ginv.backends.circuit_runs import CircuitEstimator, Sweep
-from tfq_ginv.backends.rotations import NO_VALUES, Rotations, is_channel
 from tfq_ginv.backends.tfq import loading as tfq
+from tfq_ginv.backends.trotter_steps import runnable
+from tfq_ginv.compilation.operations import is_channel
+from tfq_ginv.compilation.rotations import ELEMENTARY, NO_VALUES, Rotations
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.draws import Tally
@@ -30,22 +32,19 @@ class TfqEstimator(CircuitEstimator):
     passed as a symbol's value, since TFQ rounds the numbers in a circuit.
     """
 
-    elementary = True
-
     def __init__(
         self, blueprint: Blueprint, repetitions: int | None, rng: np.random.Generator
     ) -> None:
-        super().__init__(blueprint)
+        super().__init__(blueprint, ELEMENTARY)
         self._tallies = [Tally(one, repetitions, rng) for one in self._experiments]
         self._serialized_body = functools.cache(self._serialize_body)
 
-    def _compile_preparation(self, circuit: cirq.Circuit) -> Any:
-        rotations = Rotations(circuit, prefix="d", elementary=True).without_blocks(NO_VALUES)
-        return (
-            _serialize(rotations.circuit.freeze()),
-            rotations.names,
-            rotations.exponents(NO_VALUES),
-        )
+    def _compile_preparation(
+        self, circuit: cirq.Circuit
+    ) -> tuple[_Serialized, list[str], np.ndarray]:
+        rotations = runnable(Rotations(circuit, (), ELEMENTARY, prefix="d"), NO_VALUES)
+        program = _serialize(rotations.circuit.freeze())
+        return program, rotations.names, rotations.exponents(NO_VALUES)
 
     def _serialize_body(self, body: Rotations, experiment: int) -> _Serialized:
         # TFQ drops a qubit that no gate touches.
@@ -56,7 +55,7 @@ class TfqEstimator(CircuitEstimator):
         return [self._run_sweep(sweep) for sweep in sweeps]
 
     def _run_sweep(self, sweep: Sweep) -> np.ndarray:
-        body = self._bodies[sweep.experiment].without_blocks(sweep.values)
+        body = runnable(self._bodies[sweep.experiment], sweep.values)
         first, names, constants = sweep.preparation
         second = self._serialized_body(body, sweep.experiment)
         rows = np.hstack([constants.repeat(len(sweep.values), 0), body.exponents(sweep.values)])
@@ -74,7 +73,7 @@ class TfqEstimator(CircuitEstimator):
         return np.concatenate([_means(whole, names + body.names, part, tally) for part in parts])
 
 
-def _means(circuit: _Serialized, names: tuple, rows: np.ndarray, tally: Tally) -> np.ndarray:
+def _means(circuit: _Serialized, names: list[str], rows: np.ndarray, tally: Tally) -> np.ndarray:
     import tensorflow as tf
 
     qubits, measured = sorted(circuit.qubits), tally.experiment.setting.measured
