@@ -244,8 +244,15 @@ def test_a_virtual_processors_model():
     assert 0.8 < np.trace(wanted @ wanted).real < 0.995
     bits = NoisyProgram(cirq.Circuit(), measured=[a], noise=noise).run()
     assert bits[0, 1] == pytest.approx(properties.readout_errors[a][0])
-    with pytest.warns(UserWarning, match="no errors for HPowGate"):
-        NoisyProgram(cirq.Circuit(cirq.H(a)), noise=noise)
+    hadamard = cirq.PhasedXZGate.from_matrix(cirq.unitary(cirq.H))
+    np.testing.assert_allclose(
+        NoisyProgram(cirq.Circuit(cirq.H(a)), noise=noise).run()[0],
+        reference(cirq.Circuit(hadamard(a)), [a], {}, noise=noise),
+        atol=1e-7,
+    )
+    for unknown in (cirq.CNOT(a, b), cirq.CZ(a, b), google.SYC(a, c)):
+        with pytest.raises(ValueError, match="no errors for"):
+            NoisyProgram(cirq.Circuit(unknown), noise=noise)
     with pytest.raises(ValueError, match="does not have the qubits"):
         NoisyProgram(cirq.Circuit(cirq.H(A)), noise=noise)
 
