@@ -59,6 +59,11 @@ class Adder(cirq.ArithmeticGate):
         return target + step
 
 
+def quirk_increment():
+    (operation,) = cirq.quirk_json_to_circuit({"cols": [["inc2"]]}).all_operations()
+    return operation.gate
+
+
 def subcircuit(t):
     inner = sympy.Symbol("inner")
     body = cirq.FrozenCircuit(OnlyParts(inner)(a, b), phased_fsim(inner)(b, a))
@@ -121,7 +126,7 @@ UNITARY |= {
     "QubitPermutationGate": lambda t: cirq.QubitPermutationGate([1, 2, 0]),
     "UniformSuperpositionGate": lambda t: cirq.UniformSuperpositionGate(5, 3),
     "QuirkQubitPermutationGate": lambda t: cells.QuirkQubitPermutationGate("id", "name", [2, 0, 1]),
-    "QuirkArithmeticGate": lambda t: cells.QuirkArithmeticGate("+=A", [2, 2], [[2]]),
+    "QuirkArithmeticGate": lambda t: quirk_increment(),
     "SwapPermutationGate": lambda t: acquaintance.SwapPermutationGate(),
     "LinearPermutationGate": lambda t: acquaintance.LinearPermutationGate(3, {0: 1, 1: 2, 2: 0}),
     "CircularShiftGate": lambda t: acquaintance.CircularShiftGate(3, 1),

@@ -45,7 +45,7 @@ def test_slopes_of_angles(angle, at, slope, differentiator):
 def test_a_noisy_simulator_gives_what_cirq_gives():
     simulator = cirq.DensityMatrixSimulator(noise=cirq.depolarize(0.05), seed=0)
     circuit = cirq.Circuit(cirq.X(a), cirq.FSimGate(x, x)(a, b))
-    state = simulator.simulate(circuit, {"x": 1.1}).final_density_matrix
+    state = simulator.simulate(cirq.resolve_parameters(circuit, {"x": 1.1})).final_density_matrix
     layer = tg.layers.PQC(circuit, cirq.Z(a), [x], simulator, 10_000)
     expected = np.trace(cirq.Z(a).matrix([a, b]) @ state).real
     assert layer(np.array([[1.1]])).numpy().item() == pytest.approx(expected, abs=0.035)

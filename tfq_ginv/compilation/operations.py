@@ -190,7 +190,10 @@ def unitary(operation: cirq.Operation) -> np.ndarray:
     if len(operation.qubits) > limits.WIDEST_MATRIX:
         raise ValueError(f"A gate on over {limits.WIDEST_MATRIX} qubits needs a decomposition.")
     if is_channel(operation):
-        raise ValueError("It is a noise channel, not a unitary gate, and only those can run here.")
+        raise ValueError(
+            "It is a noise channel, not a unitary gate, and only unitary gates can run here. "
+            "Prepare mixed states with ancillas."
+        )
     raise ValueError("It is not unitary, or has neither a matrix nor a decomposition.")
 
 

@@ -116,12 +116,9 @@ class Rotations:
         """[rows, names], from the values [rows, inputs]."""
         return (self._scales @ self._angles.of(self._filled(values)).T).T
 
-    def points(self, values: np.ndarray) -> list[dict[str | sympy.Expr, float]]:
+    def points(self, values: np.ndarray) -> list[dict[str, float]]:
         """The `exponents` by name, for Cirq to resolve."""
-        keys: dict[str | sympy.Expr, int] = {name: k for k, name in enumerate(self.names)}
-        # Within a function, Cirq does not find a symbol with assumptions by its name.
-        keys |= {one: keys[one.name] for one in self._expressions.assumed if one.name in keys}
-        return [{key: row[k] for key, k in keys.items()} for row in self.exponents(values).tolist()]
+        return [dict(zip(self.names, row, strict=True)) for row in self.exponents(values).tolist()]
 
     def pull_back(self, values: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         """The gradient for `values`, from that for the exponents."""
@@ -186,6 +183,9 @@ class Rotations:
             if self._columns.setdefault(key, len(self.names)) == len(self.names):
                 self.names.append(name)
                 self.sources.append(frozenset([name]))
+        # Within a function, a sweep does not find a symbol with assumptions by its name.
+        if plain := {one.name: sympy.Symbol(one.name) for one in self._expressions.assumed}:
+            operation = operations.resolve_parameters(operation, plain, recursive=False)
         yield operation
 
     def _primitive(self, primitive: Primitive, offset: int) -> Iterator[cirq.Operation]:
