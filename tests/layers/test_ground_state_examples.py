@@ -23,3 +23,10 @@ def test_both_circuits_learn_the_phase_boundary(monkeypatch, tmp_path, capsys):
     run(monkeypatch, "phase_boundary.py", "--qubits=6", "--steps=100", "--out", tmp_path / "p.png")
     equivariant, qcnn = map(float, re.findall(r"accuracy (\S+)", capsys.readouterr().out))
     assert min(equivariant, qcnn) > 0.85
+
+
+def test_the_ising_transition_is_found(monkeypatch, capsys):
+    run(monkeypatch, "ising_transition.py", "--qubits=40", "--time=60")
+    printed = capsys.readouterr().out
+    assert "Pauli words" in printed
+    assert abs(float(re.search(r"x = (\S+)\.\n", printed)[1]) - 1) < 0.06

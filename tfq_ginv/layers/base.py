@@ -6,7 +6,7 @@ import json
 import operator
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import cirq
 import numpy as np
@@ -282,7 +282,7 @@ class QuantumLayer(KerasLayer):
         # not own the stages. Elsewhere, as in `Dataset.map`, nothing else may be left to own them.
         has_owner = self._is_in_model or training is not None or bool(expected)
         is_weak = has_owner and not self._is_made_in_trace and not tf.executing_eagerly()
-        runner = weakref.proxy(self._runner) if is_weak else self._runner
+        runner = cast(Runner, weakref.proxy(self._runner)) if is_weak else self._runner
         readers = operands.readers(len(self.blueprint.data_qubits))
         return Call(runner, [*operands.tensors], readers, expected)
 

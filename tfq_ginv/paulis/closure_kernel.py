@@ -141,7 +141,7 @@ def _place(words: np.ndarray, table: np.ndarray, word: np.ndarray) -> int:
 
 
 @jit
-def _bit_count(bits: np.uint64) -> int:
+def bit_count(bits: np.uint64) -> int:
     count = 0
     while bits:  # The compiler turns this loop into one instruction.
         bits &= bits - np.uint64(1)
@@ -154,7 +154,7 @@ def _anticommute(words: np.ndarray, a: int, b: int) -> bool:
     half, clashes = words.shape[1] // 2, np.uint64(0)
     for x in range(half):
         clashes ^= (words[a, x] & words[b, half + x]) ^ (words[a, half + x] & words[b, x])
-    return _bit_count(clashes) % 2 == 1
+    return bit_count(clashes) % 2 == 1
 
 
 @jit
@@ -179,8 +179,8 @@ def _add_commutator(
         for x in range(half):
             z = half + x
             product[x], product[z] = words[a, x] ^ words[b, x], words[a, z] ^ words[b, z]
-            phase += _bit_count(words[a, x] & words[a, z]) + _bit_count(words[b, x] & words[b, z])
-            phase += 2 * _bit_count(words[a, z] & words[b, x]) - _bit_count(product[x] & product[z])
+            phase += bit_count(words[a, x] & words[a, z]) + bit_count(words[b, x] & words[b, z])
+            phase += 2 * bit_count(words[a, z] & words[b, x]) - bit_count(product[x] & product[z])
         place = _place(words, table, product)
         if table[place] < 0:
             for limb in range(2 * half):

@@ -8,6 +8,7 @@ from tfq_ginv.engine.methods.noisy.density import DensityMatrices
 from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
 from tfq_ginv.engine.methods.state_vector import StateVector
 from tfq_ginv.engine.methods.symmetric.subspace import SymmetricSubspace
+from tfq_ginv.engine.methods.words.method import PauliWords
 
 METHODS: list[type[Method]] = [
     StateVector,
@@ -15,6 +16,7 @@ METHODS: list[type[Method]] = [
     Trajectories,
     LightCones,
     SymmetricSubspace,
+    PauliWords,
 ]
 """Every method that a program may choose. A user's own can be appended."""
 
@@ -35,6 +37,7 @@ class Candidates:
     def _weighed(self, batch: int) -> Method | None:
         best, to_beat = None, (True, math.inf)
         for method in sorted(self._methods, key=lambda one: one.least_operations(batch)):
+            method.to_beat = math.inf if to_beat[0] else to_beat[1]
             if (False, method.least_operations(batch)) < to_beat and method.applies():
                 score = not method.is_exact, method.cost(batch).operations
                 if best is None or score < to_beat:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -61,12 +62,14 @@ class Method(abc.ABC):
         takes: The kinds of state that it can start from. Others are widened to one of them.
         obstacle: Where `applies` is false for a reason that users can change, that reason.
         is_exact: False for an estimate, which is chosen only if no exact method applies.
+        to_beat: The operations of the best exact method so far. It bounds a search for structure.
     """
 
     name: ClassVar[str]
     takes: ClassVar[tuple[type[States], ...]]
     obstacle: str | None = None
     is_exact: bool = True
+    to_beat: float = math.inf
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

@@ -1,0 +1,1 @@
+"""Simulation on the expectations of the few Pauli words that the readouts can turn into."""

@@ -1,0 +1,209 @@
+"""The method for free fermions, Clifford circuits and other small Lie algebras."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from tfq_ginv import limits
+from tfq_ginv.compilation.angles import Angles
+from tfq_ginv.engine.cpu.execution import KEPT_BYTES
+from tfq_ginv.engine.cpu.threads import in_threads
+from tfq_ginv.engine.methods.base import CALL_OVERHEAD, Cost, Method
+from tfq_ginv.engine.methods.words import kernels
+from tfq_ginv.engine.methods.words.flow import Flow, Sines
+from tfq_ginv.engine.methods.words.reading import CONSTANT, Frame, Run, UnfitError, read
+from tfq_ginv.engine.readouts import Readouts
+from tfq_ginv.progress import pulse
+from tfq_ginv.states import States, Zero
+
+_CHUNK_NUMBERS = 1 << 16  # of the samples that run together
+# Costs, in updates of one amplitude.
+_PAIR_COST = 10
+_SEARCH_COST = 20  # of testing whether two words commute
+_LEAST_TO_BEAT = 8 * CALL_OVERHEAD  # A cheaper circuit is not worth a search.
+_SEARCH_PASSES = 5  # The search may take as long as this many passes of the best other method.
+_UPDATES_FOR_A_THREAD = 100_000
+
+
+class _Pass(NamedTuple):
+    """What a forward pass finds for some samples."""
+
+    angles: np.ndarray
+    sines: Sines
+    singles: np.ndarray
+    start: np.ndarray
+    final: np.ndarray
+
+
+class PauliWords(Method):
+    """Carries only the expectations of the words that the readouts can turn into.
+
+    The circuit starts from a product state, made by its leading one-qubit gates. A rotation then
+    turns pairs of expectations, Pauli noise damps them, and Clifford gates only rename them. It
+    always computes in double precision.
+    """
+
+    name, takes = "Pauli words", (Zero,)
+
+    _body: Flow | None = None
+
+    def least_operations(self, batch: int) -> float:
+        return 2 * CALL_OVERHEAD + batch * _PAIR_COST * len(self.problem.circuit.primitives)
+
+    def applies(self) -> bool:
+        readouts = self.problem.readouts
+        if not isinstance(readouts, Readouts) or not readouts.columns:
+            return False
+        circuit = self.problem.circuit
+        whole = len(circuit.primitives) << min(circuit.n << self.problem.is_noisy, 64)
+        to_beat = min(self.to_beat, whole)
+        if self._body is None and to_beat > _LEAST_TO_BEAT and self._reading is not None:
+            words = [self._reading[2].image(word)[0] for word in readouts.columns]
+            flow = Flow(self._reading[1], words, circuit.n, _SEARCH_PASSES * to_beat / _SEARCH_COST)
+            self._body = flow if len(flow.words) else None
+            self.obstacle = None if self._body else "The readouts turn into too many Pauli words."
+        return self._body is not None
+
+    def cost(self, batch: int) -> Cost:
+        updates = self._flow.updates + (len(self._letters[1]) if self._start_varies else 0)
+        operations = 2 * CALL_OVERHEAD + batch * _PAIR_COST * updates
+        return Cost(self.name, len(self._flow.words), operations)
+
+    def forward(
+        self, values: np.ndarray, states: States, keep: bool
+    ) -> tuple[np.ndarray, dict[int, _Pass]]:
+        outputs = np.empty((len(values), self.problem.readouts.count), states.array.real.dtype)
+        kept: dict[int, _Pass] = {}
+        keep = keep and 16 * len(values) * self._numbers <= KEPT_BYTES
+
+        def work(rows: slice) -> None:
+            done = self._pass(values[rows])
+            outputs[rows] = (self._weights @ done.final[:, : self._weights.shape[1]].T).T
+            if keep:
+                kept[rows.start] = done
+
+        self._in_chunks(work, len(values))
+        return outputs, kept
+
+    def backward(
+        self,
+        values: np.ndarray,
+        states: States,
+        kept: dict[int, _Pass] | None,
+        upstream: np.ndarray,
+        for_states: bool,
+    ) -> tuple[np.ndarray, None]:
+        totals = np.zeros(values.shape)
+
+        def work(rows: slice) -> None:
+            angles, sines, singles, start, final = (
+                kept[rows.start] if kept else self._pass(values[rows])
+            )
+            slopes, seed = np.zeros(angles.shape), np.zeros(final.shape)
+            seed[:, : self._weights.shape[1]] = (self._to_words @ upstream[rows].T).T
+            for_start = self._flow.rewind(start, final, sines, seed, slopes)
+            if self._start_varies:
+                seed = kernels.pull_back_products(*self._letters, singles, for_start)
+                sines = self._qubits.sines(angles)
+                self._qubits.rewind(self._zero(len(angles)), singles, sines, seed, slopes)
+            self._angles.pull_back(values[rows], slopes, totals[rows])
+
+        self._in_chunks(work, len(values))
+        return totals, None
+
+    def _pass(self, values: np.ndarray) -> _Pass:
+        angles = self._angles.of(values)
+        singles, start = (
+            self._product_states(angles) if self._start_varies else self._constant_start
+        )
+        start = np.broadcast_to(start, (len(values), start.shape[1]))
+        sines = self._flow.sines(angles)
+        return _Pass(angles, sines, singles, start, self._flow.advance(start, sines))
+
+    def _in_chunks(self, work: Callable[[slice], None], batch: int) -> None:
+        threads = min(limits.THREADS, 1 + batch * self._flow.updates // _UPDATES_FOR_A_THREAD)
+        at_most = min(_CHUNK_NUMBERS, -(-batch // threads) * self._numbers)
+        parts = limits.chunks(batch, self._numbers, budget=at_most)
+
+        def run(group: list[slice], thread: int) -> None:
+            work(group[thread])
+
+        for at_once in limits.chunks(len(parts), budget=threads):
+            in_threads(functools.partial(run, parts[at_once]), len(parts[at_once]))
+            pulse()
+
+    def _product_states(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The expectations after the leading gates: of each letter, and of each word."""
+        singles = self._qubits.advance(self._zero(len(angles)), self._qubits.sines(angles))
+        return singles, kernels.products(*self._letters, singles)
+
+    def _zero(self, batch: int) -> np.ndarray:
+        return np.tile([0.0, 1.0, 0.0], (batch, self.problem.circuit.n))
+
+    @property
+    def _numbers(self) -> int:
+        """About how many a sample holds."""
+        return len(self._flow.words) + 2 * len(self.problem.circuit.slots)
+
+    @property
+    def _flow(self) -> Flow:
+        assert self._body is not None
+        return self._body
+
+    @functools.cached_property
+    def _reading(self) -> tuple[Run, Run, Frame] | None:
+        try:
+            return read(self.problem.circuit)
+        except UnfitError:
+            self.obstacle = "A gate or channel turns Pauli words into many others."
+            return None
+
+    @functools.cached_property
+    def _qubits(self) -> Flow:
+        """The leading gates, on X, Z and Y of each qubit."""
+        assert self._reading is not None
+        n = self.problem.circuit.n
+        words = [(x << k, z << k) for k in range(n) for x, z in ((1, 0), (0, 1), (1, 1))]
+        return Flow(self._reading[0], words, n, math.inf)
+
+    @functools.cached_property
+    def _letters(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each word's letters start, and for each letter its row among those of `_qubits`."""
+        words, n = self._flow.words, self.problem.circuit.n
+        limits.require_memory(12 * len(words) * n, f"Spelling {len(words):,} Pauli words")
+        x, z = np.hsplit(np.unpackbits(words.view(np.uint8), axis=1, bitorder="little"), 2)
+        table = scipy.sparse.csr_array(x + 2 * z)
+        return table.indptr.astype(np.uint64), (3 * table.indices + table.data - 1).astype(
+            np.uint32
+        )
+
+    @functools.cached_property
+    def _start_varies(self) -> bool:
+        assert self._reading is not None
+        slots = set(self._reading[0].columns()[1].tolist()) - {CONSTANT}
+        return any(map(self.problem.circuit.slots.varies, slots))
+
+    @functools.cached_property
+    def _constant_start(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._product_states(self._angles.of(np.ones((1, self.problem.circuit.width))))
+
+    @functools.cached_property
+    def _weights(self) -> scipy.sparse.csr_array:
+        """From the first words' expectations to the readouts' values."""
+        readouts = self.problem.readouts
+        assert self._reading is not None
+        assert isinstance(readouts, Readouts)
+        signs = [self._reading[2].image(word)[1] for word in readouts.columns]
+        return readouts.weights([[word] for word in readouts.columns]).multiply(signs).tocsr()
+
+    @functools.cached_property
+    def _to_words(self) -> scipy.sparse.csr_array:
+        return self._weights.T.tocsr()
+
+    @functools.cached_property
+    def _angles(self) -> Angles:
+        return Angles(self.problem.circuit.slots.arrays())
