@@ -7,8 +7,8 @@ from typing import Any
 
 import cirq
 import numpy as np
-import tensorflow as tf
 
+from tfq_ginv import ops
 from tfq_ginv.layers import registers
 from tfq_ginv.layers.arguments import Backend
 from tfq_ginv.layers.base import QuantumLayer
@@ -142,24 +142,23 @@ class Chain(QuantumLayer):
             circuits_or_features = (None, features) if features else (None,)
             layer.build(input_shape if layer.feed is self.feed else circuits_or_features)
 
-    def _weight_vector(self) -> tf.Tensor:
+    def _weight_vector(self) -> ops.Tensor:
         parts = [
-            tf.cast(layer._weight_vector(), self.dtype)
+            ops.cast(layer._weight_vector(), self.dtype)
             for layer in self.layers
             if layer.blueprint.weights
         ]
-        # Along the first axis, the gradient would come as IndexedSlices.
-        return tf.gather(tf.concat(parts, 0)[None], self._places, axis=1)[0]
+        return ops.take(ops.concatenate(parts), self._places, axis=0)
 
     def _assign(self, values: Mapping[str, float]) -> None:
         for layer, names in zip(self.layers, self._names(), strict=True):
             layer._assign({name: values[joined] for name, joined in names.items()})
 
-    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: ops.Tensor, operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
         last = self.layers[-1]
         if self.blueprint.readout is None:
             return outputs
-        return tf.cast(last.finish(tf.cast(outputs, last.dtype), operands), self.dtype)
+        return ops.cast(last.finish(ops.cast(outputs, last.dtype), operands), self.dtype)
 
     def _live_arguments(self) -> dict[str, Any]:
         return super()._live_arguments() | {"layers": list(self.layers)}

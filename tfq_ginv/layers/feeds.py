@@ -6,11 +6,12 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
+from tfq_ginv import ops
 from tfq_ginv.backends.base import Context
 from tfq_ginv.backends.stages import Stage
 from tfq_ginv.layers.calls import Reader
+from tfq_ginv.layers.frameworks import as_tensor
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.states import KEYED, Circuits, Dense, Densities, States, Unitaries, Vectors, Zero
 from tfq_ginv.states.dense import dense_kind, qubit_count
@@ -32,9 +33,9 @@ class Operands(NamedTuple):
     The `tensors` go to the backend and to the layer's `finish`, and the `extras` only there.
     """
 
-    tensors: dict[str, tf.Tensor]
+    tensors: dict[str, ops.Tensor]
     kinds: dict[str, type[States]]
-    extras: Mapping[str, tf.Tensor] = MappingProxyType({})
+    extras: Mapping[str, ops.Tensor] = MappingProxyType({})
 
     def readers(self, n: int) -> dict[str, Reader]:
         return {name: _reader(self.tensors[name], kind, n) for name, kind in self.kinds.items()}
@@ -67,11 +68,13 @@ def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
     return function(shapes)
 
 
-def real_tensor(value: Any, what: str) -> tf.Tensor:
-    tensor = tf.convert_to_tensor(value)
-    if tensor.dtype.is_complex or tensor.dtype == tf.string:
-        raise TypeError(f"{what} must be real numbers, but got {tensor.dtype.name}.")
-    return tensor if tensor.dtype in (tf.float32, tf.float64) else tf.cast(tensor, tf.float32)
+def real_tensor(value: Any, what: str) -> ops.Tensor:
+    tensor = as_tensor(value)
+    dtype = ops.dtype(tensor)
+    if dtype.kind in "cO":
+        name = "string" if dtype.kind == "O" else dtype.name
+        raise TypeError(f"{what} must be real numbers, but got {name}.")
+    return tensor if dtype in (np.float32, np.float64) else ops.cast(tensor, np.float32)
 
 
 class Feed:
@@ -218,8 +221,8 @@ def _qubit_count(shape: Any, declared: int | None) -> int:
     return count
 
 
-def _typed(data: Any, blueprint: Blueprint) -> tuple[tf.Tensor, type[States]]:
-    tensor = tf.convert_to_tensor(data[_key(data)] if isinstance(data, Mapping) else data)
+def _typed(data: Any, blueprint: Blueprint) -> tuple[ops.Tensor, type[States]]:
+    tensor = as_tensor(data[_key(data)] if isinstance(data, Mapping) else data)
     if _is_circuits(tensor.shape):
         return tensor, Circuits
     kind = KEYED[_key(data)] if isinstance(data, Mapping) else dense_kind(tuple(tensor.shape))
@@ -230,7 +233,7 @@ def _typed(data: Any, blueprint: Blueprint) -> tuple[tf.Tensor, type[States]]:
     return tensor, Unitaries if blueprint.unitaries else kind
 
 
-def _reader(tensor: tf.Tensor, kind: type[States], n: int) -> Reader:
+def _reader(tensor: ops.Tensor, kind: type[States], n: int) -> Reader:
     if (carried := getattr(tensor, CARRIED, None)) is not None:
         return lambda _: carried
     return functools.partial(_read, kind, n)

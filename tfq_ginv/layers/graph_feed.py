@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import tensorflow as tf
-
+from tfq_ginv import ops
 from tfq_ginv.backends.base import Context
 from tfq_ginv.backends.graphs.batches import PADDING, Graphs
 from tfq_ginv.backends.graphs.cones import Reach
@@ -12,6 +11,7 @@ from tfq_ginv.backends.native.exact import Exact
 from tfq_ginv.backends.stages import Stage
 from tfq_ginv.layers import guards
 from tfq_ginv.layers.feeds import Feed, Operands, Output, is_list, real_tensor
+from tfq_ginv.layers.frameworks import as_tensor
 from tfq_ginv.measurement.blueprint import Blueprint
 
 
@@ -68,11 +68,11 @@ class GraphFeed(Feed):
     def operands(self, inputs: Any, blueprint: Blueprint) -> Operands:
         graph = self.split(inputs)[1]
         adjacency = real_tensor(graph["adjacency"], "The adjacency")
-        tensors = {"adjacency": adjacency if adjacency.shape.rank == 4 else adjacency[..., None]}
+        tensors = {"adjacency": adjacency if len(adjacency.shape) == 4 else adjacency[..., None]}
         if "nodes" in graph:
             tensors["nodes"] = real_tensor(graph["nodes"], "Node features")
         if "mask" in graph:
-            tensors["mask"] = tf.cast(graph["mask"], tf.bool)
+            tensors["mask"] = ops.cast(as_tensor(graph["mask"]), bool)
         else:
             guards.refuse_dropped_mask()
         return Operands(tensors, {})
@@ -93,7 +93,7 @@ class GraphFeed(Feed):
         return super().output(operands, blueprint, mixed, noisy)
 
 
-def live_nodes(operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+def live_nodes(operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
     """Which rows are nodes and not padding, bool [batch, n]."""
-    unmarked = tf.linalg.diag_part(operands["adjacency"][..., 0]) != PADDING
+    unmarked = ops.diagonal(operands["adjacency"][..., 0], axis1=1, axis2=2) != PADDING
     return unmarked & operands["mask"] if "mask" in operands else unmarked

@@ -4,14 +4,14 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
+from tfq_ginv import ops
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import Group, Unitary, commutant
 from tfq_ginv.groups.base import check_group
 from tfq_ginv.groups.bases import Basis
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import is_keyed
+from tfq_ginv.layers.frameworks import as_tensor
 from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables.invariants import commutant_readout
@@ -115,5 +115,5 @@ class Invariant(GroupLayer):
                 stacklevel=2,
             )
 
-    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return outputs @ tf.convert_to_tensor(self.kernel)
+    def finish(self, outputs: ops.Tensor, operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
+        return outputs @ as_tensor(self.kernel)

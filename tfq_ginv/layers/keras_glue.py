@@ -8,10 +8,9 @@ import tensorflow as tf
 
 from tfq_ginv import serialization
 from tfq_ginv.layers.feeds import map_shapes
+from tfq_ginv.layers.frameworks import keras
 from tfq_ginv.serialization.declared import check_arguments
 from tfq_ginv.values import argument_names, arguments_of, detached, is_ours, per_class
-
-keras = tf.keras
 
 WEIGHT_OPTIONS = ("initializer", "regularizer", "constraint")
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
-from tfq_ginv import limits
+from tfq_ginv import limits, ops
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.layers.frameworks import as_tensor
 from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables import LocalPermutations
@@ -64,5 +63,5 @@ class LearnedEntanglement(QuantumLayer):
         normal = keras.initializers.RandomNormal(0.0, 0.5, self.seed)
         self.kernel = self.new_weight("kernel", (*self.blueprint.widths, self.units), normal)
 
-    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return (1 - outputs) @ tf.nn.softmax(tf.convert_to_tensor(self.kernel), axis=0)
+    def finish(self, outputs: ops.Tensor, operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
+        return (1 - outputs) @ ops.softmax(as_tensor(self.kernel), axis=0)

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cirq
-import tensorflow as tf
 
+from tfq_ginv import ops
 from tfq_ginv.backends.graphs.cones import Reach
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits.graph_network import graph_network, parse_words
@@ -130,27 +130,27 @@ class QGCNN(QuantumLayer):
         # Angles near 0 barely see the graph, and large ones scramble it.
         return (-0.5, 0.5) if "feature" in name or "input" in name else (0.3, 1.2)
 
-    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: ops.Tensor, operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
         if self.readout is None:
             return outputs
         mask = live_nodes(operands)
-        adjacency, live = (tf.cast(one, outputs.dtype) for one in (operands["adjacency"], mask))
-        adjacency = tf.where((mask[:, :, None] & mask[:, None])[..., None], adjacency, 0)
-        node_weights = tf.linalg.diag(live)[..., None]
-        axes = [2] if self.pooling is None else [1, 2]
+        adjacency, live = (ops.like(one, outputs) for one in (operands["adjacency"], mask))
+        adjacency = ops.where((mask[:, :, None] & mask[:, None])[..., None], adjacency, 0)
+        node_weights = ops.diagonal_matrices(live)[..., None]
+        axes = (2,) if self.pooling is None else (1, 2)
         if self.pooling == "mean":
             node_weights, adjacency = (
-                tf.math.divide_no_nan(part, tf.reduce_sum(abs(part), axes, keepdims=True))
+                ops.divide_no_nan(part, ops.sum(abs(part), axes, keepdims=True))
                 for part in (node_weights, adjacency)
             )
         elif self.pooling == "sum":
-            adjacency /= 2
+            adjacency = adjacency / 2
         types, nodes, edges = self.feed.edge_types, len(self._words(1)), len(self._words(2))
-        weights = tf.concat([node_weights] * nodes + [adjacency] * edges, axis=-1)
+        weights = ops.concatenate([node_weights] * nodes + [adjacency] * edges, axis=-1)
         if self._channels() > 1:  # One channel broadcasts, which is cheaper.
             channels = [*range(nodes), *(k for k in range(edges) for _ in range(types))]
-            outputs = tf.gather(outputs, channels, axis=3)
-        return tf.reduce_sum(outputs * weights, axes)
+            outputs = ops.take(outputs, channels, axis=3)
+        return ops.sum(outputs * weights, axes)
 
 
 def _sums(texts: Any, argument: str) -> tuple[str, ...]:
