@@ -50,6 +50,7 @@ nav:
       - ground-states.md
       - spectra.md
   - Running:
+      - methods.md
       - backends.md
       - noise.md
       - hardware.md

@@ -1,9 +1,10 @@
 """Times a training step beside other simulators, one process at a time, and checks that they agree.
 
-    python -m benchmarks.run [CASE...] [--peers PYTHON]
+    python -m benchmarks.run [CASE...] [--peers PYTHON] [--mindquantum PYTHON]
 
 TensorFlow Quantum runs in this environment. Lightning, TensorCircuit and qsim cannot share it, and
 run only if `--peers` names the interpreter of one with `benchmarks/peers.txt` installed.
+MindQuantum needs an environment of its own.
 """
 
 import argparse
@@ -17,7 +18,7 @@ CASES = [
     *(f"{family}-{n}" for family in ("qgcnn", "hea") for n in (8, 12, 16, 20)),
     *("gsp-4", "gsp-12", "random-10", "random-16", "random-20", "random-24"),
 ]
-PEERS = ["tfq", "lightning", "tc-greedy", "tc-plain"]
+PEERS = ["tfq", "lightning", "tc-greedy", "tc-plain", "mindquantum"]
 SECONDS_A_CASE = 200
 
 
@@ -33,6 +34,7 @@ def applies(simulator, case):
         "empty": n <= 8 and family != "gsp",
         "ours-forward": family == "random",
         "qsim": family == "random",
+        "mindquantum": family in ("qgcnn", "hea"),
         "lightning": family != "random" and case != "gsp-4",
     }.get(simulator, True)
 
@@ -65,7 +67,7 @@ def report(case, found):
         notes += [f"`QGCNN` takes {ms['ours-graphs'] / ms['ours']:.2f}x"]
     if "qsim" in ms:
         notes += [f"forward {ms['qsim'] / ms['ours-forward']:.1f}x qsim"]
-    times = [ms.get(name) for name in ("ours", "tfq", "lightning", "tc")]
+    times = [ms.get(name) for name in ("ours", "tfq", "lightning", "tc", "mindquantum")]
     cells = ["" if t is None else f"{t:,.0f}" if t >= 100 else f"{t:.3g}" for t in times]
     ratios = [f"{other / ms['ours']:,.1f}x" for other in (ms["tfq"], fastest)]
     return "| " + " | ".join([case, *cells, *ratios, "; ".join(notes)]) + " |"
@@ -75,13 +77,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES, help="such as hea-13 or qgcnn-10-1000")
     parser.add_argument("--peers", metavar="PYTHON")
+    parser.add_argument("--mindquantum", metavar="PYTHON")
     options = parser.parse_args()
     here = ["ours", "empty", "engine", "ours-graphs", "ours-forward", "tfq"]
     pythons = dict.fromkeys(here, sys.executable)
-    pythons |= dict.fromkeys([*PEERS[1:], "qsim"] if options.peers else [], options.peers)
+    pythons |= dict.fromkeys([*PEERS[1:-1], "qsim"] if options.peers else [], options.peers)
+    pythons |= {"mindquantum": options.mindquantum} if options.mindquantum else {}
     results = {name: measure(python, name, options.cases) for name, python in pythons.items()}
-    print("| case | ours, ms | TFQ | Lightning | TensorCircuit | vs TFQ | vs fastest | |")
-    print("|---|--:|--:|--:|--:|--:|--:|---|")
+    peers = "TFQ | Lightning | TensorCircuit | MindQuantum"
+    print(f"| case | ours, ms | {peers} | vs TFQ | vs fastest | |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|---|")
     for case in options.cases:
         print(report(case, {name: rows[case] for name, rows in results.items() if case in rows}))
 

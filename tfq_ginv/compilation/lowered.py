@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import cirq
@@ -9,6 +10,7 @@ import cirq
 from tfq_ginv.compilation import channels
 from tfq_ginv.compilation.expressions import Expressions, Form
 from tfq_ginv.compilation.lowering import Lowering
+from tfq_ginv.compilation.operations import describe
 from tfq_ginv.compilation.primitives import (
     Channel,
     Matrix,
@@ -33,6 +35,7 @@ class Lowered:
         slots: The angles.
         width: How many values a sample has; see `expressions.py`.
         per_sample: The columns of those that depend on features.
+        origins: Each operation with its primitives, for messages. A part has none.
     """
 
     n: int
@@ -41,6 +44,7 @@ class Lowered:
     slots: Slots
     width: int
     per_sample: frozenset[int] = frozenset()
+    origins: Sequence[tuple[cirq.Operation, Sequence[Primitive | Channel]]] = ()
 
     @functools.cached_property
     def gates(self) -> list[Primitive]:
@@ -66,6 +70,19 @@ class Lowered:
         """Whether it may depend on a weight or a feature."""
         slots = (rotation.slot for rotation in rotations(primitive))
         return isinstance(primitive, Repeat) or any(map(self.slots.varies, slots))
+
+    def named(self, primitive: Primitive | Channel) -> str:
+        """The gate that `primitive` came from, as the subject of a sentence.
+
+        A copy, or a rotation within another primitive, is traced by its Pauli word.
+        """
+        pairs = [(operation, one) for operation, parts in self.origins for one in parts]
+        exact = (operation for operation, one in pairs if one is primitive)
+        words = {rotation[:2] for rotation in rotations(primitive)}
+        alike = (gate for gate, one in pairs if words & {turn[:2] for turn in rotations(one)})
+        noun = "channel" if isinstance(primitive, Channel) else "gate"
+        operation = next(itertools.chain(exact, alike), None)
+        return f"A {noun}" if operation is None else f"The {noun} {describe(operation)}"
 
     def only(self, primitives: Iterable[Primitive | Channel], qubits: int = 0) -> "Lowered":
         """Some of the primitives, with only their own angles and no global phase.
@@ -124,19 +141,20 @@ def lower(
 ) -> Lowered:
     """The operations on the register `qubits`, whose first is the most significant."""
     lowering = Lowering(qubits, expressions)
-    primitives: list[Primitive | Channel] = []
+    origins: list[tuple[cirq.Operation, Sequence[Primitive | Channel]]] = []
     for operation, is_channel in channels.gates_and_channels(operations):
         if is_channel:
             targets = tuple(lowering.masks[qubit] for qubit in operation.qubits)
-            primitives.append(Channel(targets, channels.superoperator(operation)))
+            origins.append((operation, [Channel(targets, channels.superoperator(operation))]))
         else:
-            primitives += lowering.lower([operation])
+            origins.append((operation, [*lowering.lower([operation])]))
+    primitives = [one for _, parts in origins for one in parts]
     phases = [one for one in primitives if isinstance(one, Rotation) and not support(one)]
     phase = lowering.without_phases(phases)[1]
     rest = [one for one in primitives if not isinstance(one, Rotation) or support(one)]
     if any(isinstance(one, Channel) for one in rest):
         rest = _merged(rest)
-    return Lowered(len(qubits), rest, phase, lowering.slots, expressions.width)
+    return Lowered(len(qubits), rest, phase, lowering.slots, expressions.width, origins=origins)
 
 
 def _merged(primitives: Iterable[Primitive | Channel]) -> list[Primitive | Channel]:

@@ -1,10 +1,11 @@
 """A circuit compiled for batches: the engine's interface."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import cirq
@@ -23,6 +24,7 @@ from tfq_ginv.engine.methods.cones import WIDEST_CONE, unrolled
 from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
 from tfq_ginv.engine.reach import ConeFinder, letters
 from tfq_ginv.engine.readouts import Probabilities, Readouts, pauli_sums
+from tfq_ginv.limits import TooLargeError
 from tfq_ginv.states import Dense, Densities, Dicke, States, Vectors, Zero
 from tfq_ginv.states.base import PullBack, unchanged
 from tfq_ginv.values import Rebuilt
@@ -174,8 +176,9 @@ class Program(Rebuilt):
     ) -> tuple[np.ndarray, Any]:
         """What `run` gives, and something that makes `gradient` on the same inputs faster."""
         values, start = self._bind(weights, features, states, dtype)
-        method, start, _ = self._route(start)
-        return method.forward(values, start, keep)
+        with self._explaining(start):
+            method, start, _ = self._route(start)
+            return method.forward(values, start, keep)
 
     def gradient(
         self,
@@ -199,8 +202,9 @@ class Program(Rebuilt):
             raise ValueError(f"`upstream` must have the shape {shape}, not {upstream.shape}.")
         if self._problem.readouts.count and np.iscomplexobj(upstream):
             raise TypeError("`upstream` must be real, as expectations are.")
-        method, start, pull_back = self._route(start)
-        totals, slopes = method.backward(values, start, kept, upstream, for_states)
+        with self._explaining(start):
+            method, start, pull_back = self._route(start)
+            totals, slopes = method.backward(values, start, kept, upstream, for_states)
         for_weights, for_features = self._for_symbols(values, totals)
         for_weights = for_weights if np.ndim(weights) == 2 else for_weights.sum(axis=0)  # type: ignore[arg-type]
         return Gradients(
@@ -218,7 +222,8 @@ class Program(Rebuilt):
         values, start = self._bind(weights, features, None, dtype)
         upstream = np.empty((len(values), self._problem.readouts.count))
         upstream.fill(1.0)
-        outputs, totals = self._route(start)[0].both_ways(values, start, upstream)
+        with self._explaining(start):
+            outputs, totals = self._route(start)[0].both_ways(values, start, upstream)
         return outputs, *self._for_symbols(values, totals)
 
     def sample(
@@ -300,9 +305,22 @@ class Program(Rebuilt):
         if self._problem.readouts.count or self.is_noisy:
             return self._method(Vectors, batch)
         raise ValueError(
-            f"{' '.join(candidates.obstacles)} Its output cannot be {kind.description}. Give it "
-            "full states, or join it to its readout in a Chain."
+            f"The circuit's output cannot be {kind.description}. Give it full states, or join it "
+            f"to its readout in a Chain.{self._obstacles(kind)}"
         )
+
+    def _obstacles(self, kind: type[States]) -> str:
+        lines = self._candidates_for(kind).obstacles
+        heading = "\nIn the way of each cheaper method, the nearest first:"
+        return "\n- ".join([heading, *lines]) if lines else ""
+
+    @contextlib.contextmanager
+    def _explaining(self, start: States) -> Iterator[None]:
+        """Adds to a refusal for size what stood in the way of the other methods."""
+        try:
+            yield
+        except TooLargeError as error:
+            raise TooLargeError(f"{error}{self._obstacles(type(start))}") from None
 
     def _route(self, start: States) -> tuple[Method, States, PullBack]:
         """The method, the start as that takes it, and the way back to `start`."""

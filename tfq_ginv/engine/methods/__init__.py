@@ -46,8 +46,9 @@ class Candidates:
 
     @property
     def obstacles(self) -> list[str]:
-        """What stood in the way of the methods that were asked."""
-        return [method.obstacle for method in self._methods if method.obstacle]
+        """What stood in the way of the methods that were asked, the nearest method first."""
+        methods = sorted(self._methods, key=lambda method: -method.nearness)
+        return [f"{one.name}: {one.obstacle}" for one in methods if one.obstacle]
 
 
 def choose(problem: Problem, batch: int) -> Method:

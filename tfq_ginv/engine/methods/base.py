@@ -60,7 +60,9 @@ class Method(abc.ABC):
     Attributes:
         name: What `Cost` calls it.
         takes: The kinds of state that it can start from. Others are widened to one of them.
-        obstacle: Where `applies` is false for a reason that users can change, that reason.
+        obstacle: Where `applies` is false for a reason that users can change, that reason. A
+            refusal for size quotes it. `Lowered.named` gives the name of a gate.
+        nearness: With an obstacle, the share of the problem that did fit, from 0 to 1.
         is_exact: False for an estimate, which is chosen only if no exact method applies.
         to_beat: The operations of the best exact method so far. It bounds a search for structure.
     """
@@ -68,6 +70,7 @@ class Method(abc.ABC):
     name: ClassVar[str]
     takes: ClassVar[tuple[type[States], ...]]
     obstacle: str | None = None
+    nearness: float = 0.0
     is_exact: bool = True
     to_beat: float = math.inf
 
