@@ -108,7 +108,10 @@ class Decomposer:
         if len(inner.qubits) <= 1 and inner.gate and not isinstance(inner.gate, ValueGate):
             return _checked(list(_multiply_controlled(operation)), operation)
         parts = None if isinstance(inner.gate, cirq.MatrixGate) else self._own_parts(inner)
-        if parts is None and len(operation.qubits) <= limits.COMPILED_MATRIX_QUBITS:
+        # Parts that lacked their phase were made with no thought of controls, and take more gates.
+        is_mended = isinstance(parts, list) and parts[-1:] and not parts[-1].qubits
+        is_poor = parts is None or (is_mended and not isinstance(inner.gate, ValueGate))
+        if is_poor and len(operation.qubits) <= limits.COMPILED_MATRIX_QUBITS:
             return None
         parts = self._matrix_parts(inner) if parts is None else parts
         return (part.controlled_by(*operation.controls, control_values=values) for part in parts)
