@@ -29,7 +29,7 @@ def test_every_primitive_knows_its_gate():
     operations = [cirq.H(a), cirq.rx(W)(b), cirq.X(b) ** W, cirq.bit_flip(0.1)(a), evolution]
     circuit = lower(operations, [a, b], Expressions(["w"]))
     names = [circuit.named(one) for one in circuit.primitives]
-    assert names[:3] == [f"The gate {operation}" for operation in operations[:3]]
+    assert names[:3] == ["The gate H(q(0))", "The gate Rx(w)(q(1))", "The gate X**w(q(1))"]
     assert names[3] == f"The channel {operations[3]}"
     assert names[4].startswith(f"The gate {str(evolution)[:20]}")
     assert circuit.named(circuit.primitives[4].terms[0]) == names[4]

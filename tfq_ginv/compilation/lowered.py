@@ -82,7 +82,10 @@ class Lowered:
         alike = (gate for gate, one in pairs if words & {turn[:2] for turn in rotations(one)})
         noun = "channel" if isinstance(primitive, Channel) else "gate"
         operation = next(itertools.chain(exact, alike), None)
-        return f"A {noun}" if operation is None else f"The {noun} {describe(operation)}"
+        if operation is None:
+            return f"A {noun}"
+        # Cirq prints the angle w of a rotation as w/pi times π.
+        return f"The {noun} {describe(operation).replace('/piπ', '')}"
 
     def only(self, primitives: Iterable[Primitive | Channel], qubits: int = 0) -> "Lowered":
         """Some of the primitives, with only their own angles and no global phase.
