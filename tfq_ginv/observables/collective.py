@@ -10,9 +10,10 @@ import numpy as np
 
 from tfq_ginv.observables.base import Setting
 from tfq_ginv.observables.batches import ChunkedObservable
-from tfq_ginv.spin.coupling import by_spin, change_basis_in_place, mean_words, spin_rows
+from tfq_ginv.spin.coupling import mean_words
 from tfq_ginv.spin.dicke import kinds, spectrum, word_count
-from tfq_ginv.states import Dense, Vectors, arrays
+from tfq_ginv.states import Dense
+from tfq_ginv.states.blocks import SpinBlocks, projection_gradient
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,28 +30,13 @@ class CollectiveMoments(ChunkedObservable):
         return len(kinds(min(self.locality, n)))
 
     def _value(self, states: Dense) -> np.ndarray:
-        array, n = states.array, states.n
-        kets = by_spin(array, n)
-        bras = kets if isinstance(states, Vectors) else by_spin(_identity(array), n)
-        reduced = [arrays.long_product(kets[size], arrays.dagger(bras[size])) for size in kets]
-        flat = np.hstack([one.reshape(len(states), -1) for one in reduced])
-        return flat.view(array.real.dtype) @ _table(n, self.locality, array.dtype).T
+        blocks = SpinBlocks.of(states)[0].array
+        return blocks.view(blocks.real.dtype) @ _table(states.n, self.locality, blocks.dtype).T
 
     def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
-        array, n = states.array, states.n
-        # The gradient is the weighted observable, applied to 2 psi or to the identity.
-        start, factor = (array, 2) if isinstance(states, Vectors) else (_identity(array), 1)
-        batch, rows = len(states), spin_rows(n)
-        flat = (factor * upstream @ _table(n, self.locality, array.dtype)).view(array.dtype)
-        matrices = np.split(flat, np.cumsum([size**2 for size in rows])[:-1], axis=1)
-        coupled = np.empty((2**n, batch, *array.shape[2:]), array.dtype)
-        for (size, block), matrix in zip(by_spin(start, n).items(), matrices, strict=True):
-            applied = matrix.reshape(batch, size, size) @ block
-            coupled[rows[size].ravel()] = applied.reshape(batch, -1, *array.shape[2:]).swapaxes(
-                0, 1
-            )
-        change_basis_in_place(coupled, reversed(range(n)))
-        return np.ascontiguousarray(coupled.swapaxes(0, 1))
+        dtype = states.array.dtype
+        weighted = (upstream @ _table(states.n, self.locality, dtype)).view(dtype)
+        return projection_gradient(states, weighted)
 
     def on_symmetric_states(self, qubits: Sequence[cirq.Qid]) -> list[cirq.PauliSum]:
         """There one word stands for the mean of all that are like it."""
@@ -81,10 +67,6 @@ class CollectiveMoments(ChunkedObservable):
             return Setting(circuit, qubits, lambda bits: means[bits.sum(axis=1)] * share)
 
         return list(map(setting, polar, azimuth, shares.T))
-
-
-def _identity(array: np.ndarray) -> np.ndarray:
-    return np.eye(array.shape[1], dtype=array.dtype)[None]
 
 
 @functools.lru_cache(maxsize=4)

@@ -29,7 +29,7 @@ def spin_rows(n: int) -> Spins:
 
     return {
         new: np.hstack([grown(spin_rows(n - 1)[size], new) for size in _parents(new, n - 1)])
-        for new in _sizes(n)
+        for new in sizes(n)
     }
 
 
@@ -65,17 +65,45 @@ def mean_words(n: int, locality: int) -> Spins:
         shares = np.c_[done + 1 - counts.sum(axis=1), counts] / (done + 1)
         rows = [[shorter.get(tuple(c - last), 0) for last in np.eye(4, 3, -1)] for c in counts]
         earlier, tables = tables, {}
-        for new in _sizes(done + 1):
+        for new in sizes(done + 1):
             size = _parents(new, done)[0]
             joint = np.einsum(
                 "el,elij,lst->eisjt", shares, earlier[size][rows], _LETTERS, optimize=True
             )
-            change = _clebsch_gordan(size, new).reshape(new, -1)
+            change = _with_qubit(size, new).reshape(new, -1)
             tables[new] = change @ joint.reshape(-1, 2 * size, 2 * size) @ change.T
     return tables
 
 
-def _clebsch_gordan(size: int, new: int) -> np.ndarray:
+@functools.lru_cache(maxsize=1 << 14)
+def clebsch_gordan(size: int, added: int, new: int) -> np.ndarray:
+    """[new, added], up to one sign: how much level K of the joint spin has of level a of the added.
+
+    The first spin is then at level K + drop - a, where drop = (size + added - 1 - new) / 2.
+    """
+    if added == 1:
+        return np.ones((new, 1))
+
+    def by_way_of(middle: int) -> np.ndarray:
+        """The added spin is a smaller one and a qubit, which are coupled one after the other."""
+        table, levels = np.zeros((new, added)), np.arange(added - 1)
+        first, second = clebsch_gordan(size, added - 1, middle), _with_qubit(middle, new)
+        for bit, shares in enumerate(np.sqrt([added - 1 - levels, levels + 1])):
+            table[:, bit : bit + added - 1] += second[:, :, bit] @ first * shares
+        return table
+
+    # Either way gives a multiple of the same table. The larger has the more digits.
+    ways = (by_way_of(one) for one in (new - 1, new + 1) if one in joint_sizes(size, added - 1))
+    table = max(ways, key=np.linalg.norm)
+    return table / np.linalg.norm(table, axis=1, keepdims=True)
+
+
+def joint_sizes(first: int, second: int) -> range:
+    """The spins that two spins make."""
+    return range(first + second - 1, abs(first - second), -2)
+
+
+def _with_qubit(size: int, new: int) -> np.ndarray:
     """[new, size, 2], for adding a qubit to a spin. An index counts ones."""
     k, matrix = np.arange(min(size, new)), np.zeros((new, size, 2))
     if new > size:
@@ -85,13 +113,14 @@ def _clebsch_gordan(size: int, new: int) -> np.ndarray:
     return matrix / np.sqrt(size)
 
 
-def _sizes(qubits: int) -> range:
+def sizes(qubits: int) -> range:
+    """The spins that this many qubits make, the largest first."""
     return range(qubits + 1, 0, -2)
 
 
 def _parents(new: int, qubits: int) -> list[int]:
     """The spins of `qubits` that give the spin `new` with one qubit more."""
-    return [size for size in (new - 1, new + 1) if size in _sizes(qubits)]
+    return [size for size in (new - 1, new + 1) if size in sizes(qubits)]
 
 
 @jit(fastmath={"reassoc", "contract"})

@@ -49,7 +49,12 @@ def sign_sums(qubits: int, signed: int) -> np.ndarray:
 
 def spectrum(n: int, weight: int) -> np.ndarray:
     """The diagonal of the sum of all products of `weight` Zs."""
-    return (math.comb(n, weight) * sign_sums(n, weight) // _binomials(n)).astype(float)
+    return whole_spectrum(n, weight).astype(float)
+
+
+def whole_spectrum(n: int, weight: int) -> np.ndarray:
+    """`spectrum` as exact integers."""
+    return math.comb(n, weight) * sign_sums(n, weight) // _binomials(n)
 
 
 @functools.lru_cache(maxsize=128)
@@ -76,7 +81,7 @@ def kind_matrix(n: int, kind: Kind) -> scipy.sparse.coo_array:
 @functools.lru_cache(maxsize=8)
 def x_basis(n: int) -> np.ndarray:
     """The Dicke states of the X basis, as real columns. Those of Y have row k times i^k."""
-    return np.linalg.eigh(-kind_matrix(n, (1, 0, 0)).toarray().real)[1]
+    return np.linalg.eigh(-kind_matrix(n, (1, 0, 0)).toarray().real)[1] if n else np.eye(1)
 
 
 class Moments:

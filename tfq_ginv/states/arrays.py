@@ -3,9 +3,13 @@
 import math
 
 import numpy as np
+import scipy.linalg
+
+from tfq_ginv.limits import chunks
 
 # BLAS adds in the arrays' precision, which leaves three digits of a sum of 2^22 floats.
 _LONGEST_SUM = 4096
+_CHECKED_TOGETHER = 1 << 16  # entries
 
 
 def dagger(matrices: np.ndarray) -> np.ndarray:
@@ -64,6 +68,22 @@ def require_unit(totals: np.ndarray, name: str, array: np.ndarray) -> None:
             f"State {sample} of the batch is not normalised: its {name} is "
             f"{np.real_if_close(totals[sample]):.6g}, not 1."
         )
+
+
+def require_positive(matrices: np.ndarray) -> None:
+    """Raises unless each matrix is Hermitian, with no negative eigenvalue."""
+    slack = tolerance(matrices) / 10
+    shift = slack * np.eye(matrices.shape[1], dtype=matrices.real.dtype)
+    (cholesky,) = scipy.linalg.get_lapack_funcs(["potrf"], [matrices])
+    refusal = "Matrix {} of the batch is no density matrix: {}."
+    for rows in chunks(len(matrices), shift.size, budget=_CHECKED_TOGETHER):
+        part = matrices[rows]
+        for k in np.flatnonzero(~(np.abs(part - dagger(part)).max(axis=(1, 2)) <= slack)):
+            require_finite(part[k], rows.start + k)
+            raise ValueError(refusal.format(rows.start + k, "not Hermitian"))
+        for sample, matrix in enumerate(part + shift, rows.start):
+            if cholesky(matrix.T, overwrite_a=True, clean=False)[1]:
+                raise ValueError(refusal.format(sample, "it has a negative eigenvalue"))
 
 
 def require_finite(state: np.ndarray, sample: int) -> None:

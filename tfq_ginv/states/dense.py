@@ -8,7 +8,6 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 import numpy.typing as npt
-import scipy.linalg
 
 from tfq_ginv.states import arrays
 from tfq_ginv.states.base import PullBack, States
@@ -118,16 +117,7 @@ class Densities(Dense):
 
     def check(self) -> None:
         arrays.require_unit(np.trace(self.array, axis1=1, axis2=2), "trace", self.array)
-        slack = arrays.tolerance(self.array) / 10
-        shift = slack * np.eye(1 << self.n, dtype=self.array.real.dtype)
-        (cholesky,) = scipy.linalg.get_lapack_funcs(["potrf"], [self.array])
-        for sample, matrix in enumerate(self.array):
-            refusal = f"Matrix {sample} of the batch is no density matrix"
-            if not np.abs(matrix - matrix.conj().T).max() <= slack:
-                arrays.require_finite(matrix, sample)
-                raise ValueError(f"{refusal}: not Hermitian.")
-            if cholesky((matrix + shift).T, overwrite_a=True, clean=False)[1]:
-                raise ValueError(f"{refusal}: it has a negative eigenvalue.")
+        arrays.require_positive(self.array)
 
     def probabilities(self) -> np.ndarray:
         return self.array.diagonal(axis1=1, axis2=2).real

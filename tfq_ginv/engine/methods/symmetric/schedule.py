@@ -12,7 +12,7 @@ from tfq_ginv.compilation.slots import Slots
 from tfq_ginv.engine.methods.symmetric.kernel import Stages
 from tfq_ginv.engine.methods.symmetric.layers import Layer
 from tfq_ginv.limits import require_memory
-from tfq_ginv.spin import dicke
+from tfq_ginv.spin import blocks, dicke
 from tfq_ginv.spin.dicke import Kind
 from tfq_ginv.states.arrays import dagger
 
@@ -32,7 +32,6 @@ class Flow(NamedTuple):
     It costs O(n^3) for each distinct row of angles, where a stage costs O(n^2).
     """
 
-    stage: int  # The one that it precedes.
     columns: list[int]
     generators: np.ndarray
 
@@ -62,30 +61,36 @@ def _applied(matrices: np.ndarray, states: np.ndarray) -> np.ndarray:
     return (matrices @ states[:, :, None])[:, :, 0]
 
 
-class Schedule:
-    """The stages and flows that run `layers` on `n` qubits, from and to the Dicke basis.
+class Span(NamedTuple):
+    """The stages from `first` up to `last`, after the flow that precedes them."""
 
-    Attributes:
-        slots: The forms of the angles' columns.
+    flow: Flow | None
+    first: int
+    last: int
+
+
+class Schedule:
+    """The stages and flows that run layers on `n` qubits, within the spin of this `size`.
+
+    Each of `runs` goes from and to the basis of J_z. The forms of the angles are added to `slots`.
     """
 
-    def __init__(self, n: int, layers: Iterable[Layer]) -> None:
-        self._n, self.slots, self.flows = n, Slots(), list[Flow]()
+    def __init__(self, n: int, size: int, runs: Iterable[Iterable[Layer]], slots: Slots) -> None:
+        self._n, self._size, self._slots = n, size, slots
+        self._flows: list[tuple[Flow | None, int]] = []
         self._basis: Basis = _Z
-        self._changes, self._terms = [(-1, -1)], [Entries()]
-        self._spectra = [np.arange(n + 1.0)]  # Row 0 turns about Z.
+        self._changes, self._terms = list[tuple[int, int]](), list[Entries]()
+        self._spectra = [np.arange(float(size))]  # Row 0 turns about Z.
         self._matrices: list[np.ndarray] = []
         # These are remembered for this schedule alone, and go with it.
         self._row = functools.cache(self._add_spectrum)
         self._change = functools.cache(self._add_change)
         self._eigen = functools.cache(lambda key: np.linalg.eigh(self._generators((key,))[0]))
         self._generators = functools.cache(self._dense)
-        for layer in layers:
-            self._add(layer)
-        self._enter(_Z)
+        self.runs = [*map(self._add_run, runs)]
 
     def stages(self, real: np.dtype) -> Stages:
-        size = self._n + 1
+        size = self._size
         matrices = np.array(self._matrices).reshape(-1, size, size)
         matrices[np.abs(matrices) < 1e-18] = 0  # Products of such entries would be subnormal.
         return Stages(
@@ -98,6 +103,20 @@ class Schedule:
 
     def __len__(self) -> int:
         return len(self._changes)
+
+    def _add_run(self, layers: Iterable[Layer]) -> list[Span]:
+        self._flows = []
+        self._start_span(None)
+        for layer in layers:
+            self._add(layer)
+        self._enter(_Z)
+        ends = [*(first for _, first in self._flows[1:]), len(self)]
+        return [Span(*start, end) for start, end in zip(self._flows, ends, strict=True)]
+
+    def _start_span(self, flow: Flow | None) -> None:
+        self._flows.append((flow, len(self)))
+        self._changes.append((-1, -1))
+        self._terms.append([])
 
     def _add(self, layer: Layer) -> None:
         layer = {kind: form for kind, form in layer.items() if form}
@@ -117,12 +136,10 @@ class Schedule:
         else:
             self._enter(_Z)
             # A column may not occur twice in a flow, and distinct directions have distinct forms.
-            self.flows.append(Flow(len(self), [*map(self.slots.add, parts.values())], generators))
-            self._changes.append((-1, -1))
-            self._terms.append([])
+            self._start_span(Flow([*map(self._slots.add, parts.values())], generators))
 
     def _add_term(self, form: Form, row: int) -> None:
-        self._terms[-1].append((self.slots.add(form), row))
+        self._terms[-1].append((self._slots.add(form), row))
 
     def _enter(self, basis: Basis) -> None:
         if basis == self._basis:
@@ -134,15 +151,15 @@ class Schedule:
         self._terms.append([*after])
 
     def _add_spectrum(self, generator: int | Direction) -> int:
-        is_weight = isinstance(generator, int)
-        self._spectra.append(
-            dicke.spectrum(self._n, generator) if is_weight else self._eigen(generator)[0]  # type: ignore[arg-type]
-        )
+        if isinstance(generator, int):
+            self._spectra.append(blocks.spectrum(self._n, self._size, generator))
+        else:
+            self._spectra.append(self._eigen(generator)[0])
         return len(self._spectra) - 1
 
     def _add_change(self, old: Basis, new: Basis) -> tuple[Entries, tuple[int, int], Entries]:
         """With phases before and after it, a change between axes is real, which halves the work."""
-        require_memory(32 * (len(self._matrices) + 4) * (self._n + 1) ** 2, "Changing Dicke bases")
+        require_memory(32 * (len(self._matrices) + 4) * self._size**2, "Changing Dicke bases")
         change, place = self._vectors(old).T @ self._vectors(new).conj(), len(self._matrices)
         quarters = self._quarters()
         for before, after in itertools.product((0, 1), repeat=2):
@@ -151,31 +168,30 @@ class Schedule:
             turned *= np.exp(-1j * phase)
             if np.abs(turned.imag).max() <= _ROUNDING:
                 self._matrices.append(turned.real)
-                quarter = [(self.slots.add({(0, 0): np.pi / 2}), 0)]
-                overall = [(self.slots.add({(0, 0): -phase}), self._row(0))] if phase else []
+                quarter = [(self._slots.add({(0, 0): np.pi / 2}), 0)]
+                overall = [(self._slots.add({(0, 0): -phase}), self._row(0))] if phase else []
                 return quarter * before, (place, -1), quarter * after + overall
         self._matrices += [change.real, change.imag]
         return [], (place, place + 1), []
 
     def _quarters(self) -> np.ndarray:
-        return 1j ** (np.arange(self._n + 1) % 4)
+        return 1j ** (np.arange(self._size) % 4)
 
     def _vectors(self, basis: Basis) -> np.ndarray:
         if not isinstance(basis, int):
             return self._eigen(basis)[1]
         if basis == _Z:
-            return np.eye(self._n + 1)
-        real = dicke.x_basis(self._n)
+            return np.eye(self._size)
+        real = dicke.x_basis(self._size - 1)
         return real if basis == _X else self._quarters()[:, None] * real
 
     def _dense(self, directions: Sequence[Direction]) -> np.ndarray:
-        n = self._n
-        require_memory(64 * len(directions) * (n + 1) ** 2, "A generator in the Dicke basis")
-        matrices = np.zeros((len(directions), n + 1, n + 1), complex)
+        n, size = self._n, self._size
+        require_memory(64 * len(directions) * size**2, "A generator in the Dicke basis")
+        matrices = np.zeros((len(directions), size, size), complex)
         for matrix, direction in zip(matrices, directions, strict=True):
             for kind, weight in direction:
-                total = weight * dicke.word_count(n, kind)
-                matrix += total * dicke.kind_matrix(n, kind).toarray()
+                matrix += weight * dicke.word_count(n, kind) * blocks.mean_word(n, size, kind)
         return matrices if matrices.imag.any() else matrices.real
 
 

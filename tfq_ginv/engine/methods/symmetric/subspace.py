@@ -3,12 +3,14 @@
 import functools
 
 import numpy as np
+import scipy.sparse
 
 from tfq_ginv.compilation.angles import Angles
+from tfq_ginv.compilation.slots import Slots
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
-from tfq_ginv.engine.methods.symmetric import kernel
 from tfq_ginv.engine.methods.symmetric.layers import AsymmetricError, Layer, symmetric_layers
-from tfq_ginv.engine.methods.symmetric.schedule import Flow, Schedule, may_flow
+from tfq_ginv.engine.methods.symmetric.propagator import Propagator
+from tfq_ginv.engine.methods.symmetric.schedule import may_flow
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.limits import chunks, require_memory
 from tfq_ginv.paulis import Word
@@ -16,7 +18,6 @@ from tfq_ginv.spin.dicke import Kind, Moments, kind_of
 from tfq_ginv.states import Dicke, States, Zero
 
 _CHUNK = 32  # samples that stay in the cache together
-_MOST_SINGLE_STAGES = 200  # Beyond this rounding adds up, so double precision is used within.
 # Costs, in updates of one amplitude.
 _PHASE_COST = 40
 _CALL_OVERHEAD = 1_000_000
@@ -33,7 +34,6 @@ class SymmetricSubspace(Method):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._size = problem.circuit.n + 1
-        self._stages = functools.cache(lambda real: self._schedule.stages(self._precision(real)))
 
     def applies(self) -> bool:
         readouts = self.problem.readouts
@@ -76,13 +76,9 @@ class SymmetricSubspace(Method):
             final[:] = states.array
         real = final.real.dtype
         outputs = np.empty((len(values), self._moments.count), real) if self._moments else final
-        stages = self._stages(real)
+        propagator, forms = self._prepared
         for chunk in chunks(len(values), budget=_CHUNK):
-            angles, part = self._angles.of(values[chunk]), final[chunk]
-            for flow, first, last in self._segments:
-                part = flow.advance(angles, part) if flow else part
-                part = _joined(kernel.advance(stages, first, last, angles, _split(part, stages)))
-            final[chunk] = part
+            final[chunk] = part = propagator.advance(0, forms.of(values[chunk]), final[chunk])
             if self._moments:
                 outputs[chunk] = self._moments.value(part)
         return outputs, final
@@ -97,55 +93,34 @@ class SymmetricSubspace(Method):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         final = self.forward(values, states, keep=True)[1] if kept is None else kept
         totals, for_start = np.zeros(values.shape), np.empty_like(final)
-        stages = self._stages(final.real.dtype)
+        propagator, forms = self._prepared
         for chunk in chunks(len(values), budget=_CHUNK):
-            angles, part, adjoints = self._angles.of(values[chunk]), final[chunk], upstream[chunk]
+            angles, part, adjoints = forms.of(values[chunk]), final[chunk], upstream[chunk]
             if self._moments:
                 adjoints = self._moments.gradient(part, adjoints)
             slopes = np.zeros(angles.shape)
-            for flow, first, last in reversed(self._segments):
-                both = _split(part, stages), _split(adjoints, stages)
-                both = kernel.rewind(stages, first, last, angles, *both, slopes)
-                part, adjoints = map(_joined, both)
-                if flow:
-                    part, adjoints = flow.rewind(angles, part, adjoints, slopes)
-            for_start[chunk] = adjoints
-            self._angles.pull_back(values[chunk], slopes, totals[chunk])
+            for_start[chunk] = propagator.rewind(0, angles, part, adjoints, slopes)
+            forms.pull_back(values[chunk], slopes, totals[chunk])
         return totals, for_start if for_states and isinstance(states, Dicke) else None
 
-    def _precision(self, real: np.dtype) -> np.dtype:
-        return np.dtype(real if len(self._schedule) <= _MOST_SINGLE_STAGES else float)
-
     @functools.cached_property
-    def _schedule(self) -> Schedule:
-        return Schedule(self._size - 1, self._layers)
-
-    @functools.cached_property
-    def _angles(self) -> Angles:
-        return Angles(self._schedule.slots.arrays())
+    def _prepared(self) -> tuple[Propagator, Angles]:
+        slots = Slots()
+        propagator = Propagator(self._size - 1, self._size, [self._layers], slots)
+        return propagator, Angles(slots.arrays())
 
     @functools.cached_property
     def _moments(self) -> Moments | None:
         """A symmetric state gives all words of a kind one value."""
-        readouts, kinds = self.problem.readouts, dict[Kind, list[Word]]()
+        readouts = self.problem.readouts
         if not readouts.count or not isinstance(readouts, Readouts):
             return None
-        for word in readouts.columns:
-            kinds.setdefault(kind_of(*word), []).append(word)
-        return Moments(self._size - 1, list(kinds), readouts.weights([*kinds.values()]))
-
-    @functools.cached_property
-    def _segments(self) -> list[tuple[Flow | None, int, int]]:
-        """Each range of stages, after the flow that precedes it."""
-        flows = self._schedule.flows
-        cuts = [flow.stage for flow in flows]
-        return list(zip([None, *flows], [0, *cuts], [*cuts, len(self._schedule)], strict=True))
+        return Moments(self._size - 1, *by_kind(readouts))
 
 
-def _split(states: np.ndarray, stages: kernel.Stages) -> np.ndarray:
-    parts = np.empty((2 * len(states), states.shape[1]), stages.matrices.dtype)
-    return np.concatenate([states.real, states.imag], out=parts)
-
-
-def _joined(parts: np.ndarray) -> np.ndarray:
-    return parts[: len(parts) // 2] + 1j * parts[len(parts) // 2 :]
+def by_kind(readouts: Readouts) -> tuple[list[Kind], scipy.sparse.csr_array]:
+    """The kinds of the readouts' words, and each readout's total weight of each kind."""
+    kinds: dict[Kind, list[Word]] = {}
+    for word in readouts.columns:
+        kinds.setdefault(kind_of(*word), []).append(word)
+    return list(kinds), readouts.weights([*kinds.values()])
