@@ -153,24 +153,6 @@ def test_a_missing_derivative_is_an_error_only_when_asked_for():
         tape.gradient(outputs, x)
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, tf.function])
-@pytest.mark.parametrize("readouts", [1, 2])
-def test_second_derivatives_are_an_error_not_zero(wrap, readouts):
-    layer = tg.layers.PQC(ENCODE, READOUT[-readouts:], [X, Y])
-
-    def curvature(x):
-        with tf.GradientTape() as outer:
-            outer.watch(x)
-            with tf.GradientTape() as inner:
-                inner.watch(x)
-                outputs = layer(x)
-            slope = inner.gradient(outputs, x) + x
-        return outer.gradient(slope, x)
-
-    with pytest.raises((ValueError, tf.errors.OpError), match="no second"):
-        wrap(curvature)(tf.constant(FEATURES, tf.float32))
-
-
 def pqc(circuit=ANSATZ, readout=READOUT, **options):
     return tg.layers.PQC(cirq.Circuit(circuit), readout, **options)
 

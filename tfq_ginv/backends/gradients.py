@@ -71,6 +71,9 @@ class Estimated(Stage):
             values = self._estimate(signal._replace(wanted=Wanted.NOTHING))
         return Signal(values=values), functools.partial(self._pull_back, signal)
 
+    def __str__(self) -> str:
+        return "A layer whose gradients come from parameter shifts or SPSA"
+
     def _pull_back(self, signal: Signal, gradient: Signal) -> Signal:
         found = Signal(np.zeros(signal.weights.shape), np.zeros(signal.features.shape))
         if len(signal.features) and signal.wanted & (Wanted.WEIGHTS | Wanted.FEATURES):

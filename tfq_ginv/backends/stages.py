@@ -4,11 +4,12 @@ import abc
 import enum
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from tfq_ginv.engine import Cost
+from tfq_ginv.engine.jets.parts import NoDerivativeError
 from tfq_ginv.states import States
 
 NOTHING = np.empty(0)
@@ -53,21 +54,68 @@ class Signal(NamedTuple):
 PullBack = Callable[[Signal], Signal]
 """From the gradient for a stage's output to that for its input, in the wanted fields."""
 
+Jet = Sequence[Signal]
+"""A signal and then its mixed derivatives along k directions: 2^k parts, as in `engine/jets`.
+
+The weights, features and graphs are linear in the directions. Of a gradient, only the first part
+needs to have them.
+"""
+JetPullBack = Callable[[Jet], Jet]
+
+_Carried = TypeVar("_Carried", Signal, Jet)
+
 
 class Stage(abc.ABC):
     """A differentiable function from one `Signal` to the next.
 
     Attributes:
         has_slopes: Whether `slopes` costs no more than `forward` and its pull-back.
+        has_jets: Whether `jets` is known to refuse nothing, so that a derivative may be taken along
+            with others before it is clear that it is needed.
         hazards: For "weights" and "features", why a gradient may not exist. It is then not finite.
     """
 
-    has_slopes = False
+    has_slopes = has_jets = False
     hazards: Mapping[str, str] = MappingProxyType({})
 
     @abc.abstractmethod
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         """The output, and a pull-back that holds whatever it needs of this pass."""
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        """`forward` on a jet, which gives all higher derivatives.
+
+        A stage with only a gradient still has the first order, which is that gradient transposed.
+        """
+        refusal = NoDerivativeError(
+            f"{self} has only first derivatives. Higher ones need the native backend, with its "
+            "default differentiator."
+        )
+        if len(jet) > 2:
+            raise refusal
+        signal, tangent = jet
+        wanted = Wanted.WEIGHTS if tangent.weights.any() else Wanted.NOTHING
+        wanted |= Wanted.FEATURES if tangent.features.any() else Wanted.NOTHING
+        wanted |= (
+            Wanted.STATES if any(one.array.any() for one in tangent.states) else Wanted.NOTHING
+        )
+        output, pull_back = self.forward(signal._replace(wanted=wanted, replays=Wanted.NOTHING))
+        if output.states:
+            raise refusal
+        slopes, (batch, width) = np.zeros(output.values.shape), output.values.shape
+        # The weights' gradient is a sum over the batch, so it takes the samples one at a time.
+        for rows in np.eye(batch) if Wanted.WEIGHTS in wanted else np.ones((1, batch)):
+            for column, picked in enumerate(np.eye(width)):
+                gradient = pull_back(Signal(values=np.outer(rows, picked)))
+                slopes[:, column] += rows * _paired(gradient, tangent, wanted)
+
+        def refuse(gradients: Jet) -> Jet:
+            raise refusal
+
+        return [output, Signal(values=slopes)], refuse
+
+    def __str__(self) -> str:
+        return f"The stage {type(self).__name__}"
 
     def slopes(self, signal: Signal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For one output from |0...0>: its values, and each sample's gradient of it.
@@ -93,6 +141,19 @@ class Stage(abc.ABC):
         return None
 
 
+def _paired(gradient: Signal, tangent: Signal, wanted: Wanted) -> np.ndarray:
+    """How fast a loss with this gradient changes along `tangent`, for each sample."""
+    total = np.zeros(len(tangent.features))
+    if Wanted.WEIGHTS in wanted:
+        total += gradient.weights @ tangent.weights
+    if Wanted.FEATURES in wanted:
+        total += (gradient.features * tangent.features).sum(axis=1)
+    if Wanted.STATES in wanted:
+        for slope, change in zip(gradient.states, tangent.states, strict=True):
+            total += (slope.array.conj() * change.array).real.reshape(len(total), -1).sum(axis=1)
+    return total
+
+
 def hazards_of(
     hazard: Callable[[Sequence[str]], str | None], weights: Sequence[str], features: Sequence[str]
 ) -> dict[str, str]:
@@ -109,17 +170,10 @@ class Pipeline(Stage):
         self.hazards = {name: why for stage in stages for name, why in stage.hazards.items()}
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
-        pull_backs = []
-        for stage in self._stages:
-            signal, pull_back = stage.forward(signal)
-            pull_backs.append(pull_back)
+        return _in_turn([stage.forward for stage in self._stages], signal)
 
-        def pull_back_all(gradient: Signal) -> Signal:
-            for pull_back in reversed(pull_backs):
-                gradient = pull_back(gradient)
-            return gradient
-
-        return signal, pull_back_all
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        return _in_turn([stage.jets for stage in self._stages], jet)
 
     def cost(self, signal: Signal) -> Cost | None:
         for stage in self._stages:
@@ -127,6 +181,31 @@ class Pipeline(Stage):
                 return found
             signal = stage.forward(signal)[0]
         return None
+
+
+def _in_turn(
+    steps: Sequence[Callable[[_Carried], tuple[_Carried, Callable[[_Carried], _Carried]]]],
+    carried: _Carried,
+) -> tuple[_Carried, Callable[[_Carried], _Carried]]:
+    pull_backs = []
+    for step in steps:
+        carried, pull_back = step(carried)
+        pull_backs.append(pull_back)
+
+    def pull_back_all(gradient: _Carried) -> _Carried:
+        for pull_back in reversed(pull_backs):
+            gradient = pull_back(gradient)
+        return gradient
+
+    return carried, pull_back_all
+
+
+def part_by_part(
+    linear: Callable[[Signal], tuple[Signal, PullBack]], jet: Jet
+) -> tuple[Jet, JetPullBack]:
+    """`Stage.jets` for a linear function."""
+    outputs, pull_backs = zip(*map(linear, jet), strict=True)
+    return outputs, lambda gradients: [f(one) for f, one in zip(pull_backs, gradients, strict=True)]
 
 
 class Linear(Stage):
@@ -140,3 +219,6 @@ class Linear(Stage):
             return Signal(values=gradient.values @ self._matrix.T)
 
         return Signal(values=signal.values @ self._matrix), pull_back
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        return part_by_part(self.forward, jet)

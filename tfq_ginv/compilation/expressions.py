@@ -5,11 +5,15 @@ sub-expression. An angle is then a *form*, a sum of products of two values, whic
 """
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 import scipy.special
 import sympy
+
+from tfq_ginv.paulis import bits
 
 Form = Mapping[tuple[int, int], float]
 
@@ -116,6 +120,8 @@ class _Family:
         except Exception as error:
             raise ValueError(f"The angle {example} cannot be evaluated numerically.") from error
         self.slopes = [_vectorised(arguments, _slope(template, one)) for one in arguments]
+        self._template, self._arguments = template, arguments
+        self.partial = functools.cache(self._partial)
         self.members: list[sympy.Expr] = []
         self.columns: list[int] = []
         self._leaves: list[list[tuple[int, float]]] = []
@@ -133,6 +139,24 @@ class _Family:
 
     def arguments(self, values: np.ndarray) -> list[np.ndarray]:
         return [values[:, columns] * factors for columns, factors in self.sources]
+
+    def _partial(self, places: tuple[int, ...]) -> Callable[..., np.ndarray]:
+        """The mixed derivative in the arguments at `places`."""
+        symbols = (self._arguments[place] for place in places)
+        return _vectorised(self._arguments, functools.reduce(_slope, symbols, self._template))
+
+    def derivative(self, jet: np.ndarray, part: int, *places: int) -> np.ndarray:
+        """One part of the jet of the members, or of their derivative in the arguments `places`."""
+        point, total = self.arguments(jet[0]), np.zeros((jet.shape[1], len(self.columns)))
+        directions = [enumerate(self.arguments(jet[bit])) for bit in bits(part)]
+        for chosen in itertools.product(*directions):
+            factor = math.prod((change for _, change in chosen), start=np.ones(total.shape))
+            if factor.any():
+                partial = self.partial(tuple(sorted([*places, *(place for place, _ in chosen)])))
+                with np.errstate(all="ignore"):
+                    # What does not move needs no derivative.
+                    total += np.where(factor != 0, factor * np.real(partial(*point)), 0)
+        return total
 
 
 class Expressions:
@@ -222,6 +246,28 @@ class Expressions:
             for slope, (columns, _) in zip(family.slopes, family.sources, strict=True):
                 with np.errstate(all="ignore"):
                     np.add.at(gradients.T, columns, (upstream * np.real(slope(*arguments))).T)
+
+    def fill_jet(self, jet: np.ndarray, live: np.ndarray) -> None:
+        """`fill` for the later parts of values [parts, batch, columns]; see `engine/jets`.
+
+        The symbols are linear in the directions. `live` is bool [parts, columns], and says which
+        of them move in which direction. It gains the nonlinear columns that do.
+        """
+        for family, part in itertools.product(self._families.values(), range(1, len(jet))):
+            sources = [columns for columns, _ in family.sources]
+            moves = [live[bit][sources,].any(axis=0) for bit in bits(part)]
+            live[part, family.columns] = np.all(moves, axis=0)
+            jet[part][:, family.columns] = family.derivative(jet, part)
+
+    def pull_back_jet(self, jet: np.ndarray, gradients: np.ndarray) -> None:
+        """Adds the later parts' `gradients` to those of the symbols in the first, in place."""
+        for family, part in itertools.product(self._families.values(), range(1, len(jet))):
+            upstream = gradients[part][:, family.columns]
+            for place, (columns, _) in enumerate(family.sources):
+                if columns.any() and upstream.any():
+                    with np.errstate(all="ignore"):
+                        slopes = upstream * family.derivative(jet, part, place)
+                        np.add.at(gradients[0].T, columns, slopes.T)
 
     def hazard(self, names: Sequence[str]) -> str | None:
         """Why a gradient for these symbols may not be finite; None if it always is."""

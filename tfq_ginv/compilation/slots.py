@@ -64,6 +64,11 @@ class Slots:
         self._periodic += source._periodic[first : first + len(rows)]
         return start - first
 
+    def table(self, slot: int) -> tuple[int, np.ndarray, Sequence[Form], list[bool]]:
+        """The first slot, rows and forms of the table that holds `slot`, and which are periodic."""
+        first, rows, forms = self._table(slot)
+        return first, rows, forms, self._periodic[first : first + len(rows)]
+
     def form(self, slot: int) -> Form:
         if slot in self._forms:
             return self._forms[slot]

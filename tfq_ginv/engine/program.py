@@ -5,7 +5,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import cirq
@@ -19,6 +19,8 @@ from tfq_ginv.compilation.channels import noisy_operations
 from tfq_ginv.compilation.expressions import Expressions
 from tfq_ginv.compilation.lowered import lower
 from tfq_ginv.engine import methods
+from tfq_ginv.engine.jets.method import Jets
+from tfq_ginv.engine.jets.parts import NoDerivativeError, along
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
 from tfq_ginv.engine.methods.cones import WIDEST_CONE, unrolled
 from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
@@ -148,6 +150,7 @@ class Program(Rebuilt):
             choose=methods.choose,
         )
         self._candidates: dict[type[States], methods.Candidates] = {}
+        self._jets = functools.cache(Jets)
 
     def run(
         self,
@@ -225,6 +228,63 @@ class Program(Rebuilt):
         with self._explaining(start):
             outputs, totals = self._route(start)[0].both_ways(values, start, upstream)
         return outputs, *self._for_symbols(values, totals)
+
+    def jets(
+        self,
+        weights: Numbers,
+        features: Numbers,
+        directions: Sequence[tuple[npt.ArrayLike, npt.ArrayLike]],
+        states: Sequence[States] | None = None,
+        dtype: npt.DTypeLike = np.complex128,
+    ) -> tuple[np.ndarray, Callable[[np.ndarray, bool], Gradients]]:
+        """The outputs with their mixed derivatives along k directions, [2^k, batch, ...].
+
+        Part S is the derivative along the directions whose bits S has: see `engine/jets`. It takes
+        about 2^k passes and states.
+
+        Args:
+            directions: For each, how fast the weights and the features change.
+            states: The 2^k parts of the input states. The first is the states themselves.
+
+        Returns:
+            The parts, and a function like `gradient` of their upstream gradient and `for_states`.
+            Its `states` have all the parts.
+
+        >>> q, x = cirq.LineQubit(0), sympy.Symbol("x")
+        >>> program = Program(cirq.Circuit(cirq.ry(3 * x).on(q)), cirq.Z(q), features=[x])
+        >>> program.jets(None, [[0.0]], [(0, 1), (0, 1)])[0][-1].round(6)  # cos(3 x)''
+        array([[-9.]])
+        """
+        values, given = self._bind(weights, features, states and states[0], dtype)
+        jet = along(values, [np.zeros(values.shape)] * len(directions))
+        live = np.zeros((len(jet), values.shape[1]), bool)
+        live[0], split = True, 1 + len(self.weights)
+        groups = slice(1, split), slice(split, split + len(self.features))
+        for k, direction in enumerate(directions):
+            for columns, change in zip(groups, direction, strict=True):
+                jet[1 << k, :, columns], live[1 << k, columns] = change, np.any(change)
+        names = self.weights + self.features
+        _require_finite(jet[:, :, 1 : 1 + len(names)], "directions of a derivative", names)
+        self._expressions.fill_jet(jet, live)
+        if not np.isfinite(jet).all():
+            moving = [name for k, name in enumerate(names, 1) if live[1:, k].any()]
+            raise NoDerivativeError(self.hazard(moving))
+        method, start, way_back = self._route(given)
+        later = [part.to(type(start))[0].array for part in (states or ())[1:]]
+        parts = np.array(
+            [start.array, *(later or [start.array] * (len(jet) - 1))], start.array.dtype
+        )
+        outputs, pull_back = self._jets(method).forward(jet, live, start, parts)
+
+        def gradient(upstream: np.ndarray, for_states: bool) -> Gradients:
+            totals, slopes = pull_back(upstream, for_states)
+            self._expressions.pull_back_jet(jet, totals)
+            for_weights, for_features = self._for_symbols(values, totals[0])
+            for_weights = for_weights if np.ndim(weights) == 2 else for_weights.sum(axis=0)  # type: ignore[arg-type]
+            slopes = None if slopes is None else np.array([*map(way_back, slopes)])
+            return Gradients(self, for_weights, for_features, slopes)
+
+        return outputs, gradient
 
     def sample(
         self,

@@ -70,6 +70,7 @@ class Call:
         expected: The operands whose gradient is known to be asked for.
 
     Attributes:
+        has_jets: Whether `derivatives` refuses nothing. If not, ask it only for what is needed.
         carried: The last output, if it is states that have no numbers.
     """
 
@@ -86,7 +87,8 @@ class Call:
         self._numbers = itertools.count()
         self._waiting: dict[int, PullBack] = {}
         self.carried: States | None = None
-        self.hazards = runner.stage.hazards
+        self.hazards, self.has_jets = runner.stage.hazards, runner.stage.has_jets
+        self._is_nested = False
 
     @property
     def prefers_slopes(self) -> bool:
@@ -111,12 +113,51 @@ class Call:
         number, seed = ticket.tolist()
         wanted, seed = _wanted(names), seed if seed >= 0 else self._runner.next_seed()
         with self._runner.seeded(seed, int(wanted)):
-            pull_back = self._waiting.pop(number, None) if wanted in self._wanted else None
+            # A loss that holds a gradient comes back for another.
+            take = self._waiting.get if self._is_nested else self._waiting.pop
+            pull_back = take(number, None) if wanted in self._wanted else None
             if pull_back is None:
                 signal = self.signal(arrays, wanted)._replace(replays=self._wanted)
                 output, pull_back = self._runner.stage.forward(signal)
                 pull_back = _for_arrays(pull_back, output)
-            gradient = pull_back(Signal(values=upstream))
+            return self._gradients(pull_back(Signal(values=upstream)), names)
+
+    def derivatives(
+        self,
+        along: Sequence[str],
+        names: Collection[str],
+        upstream: np.ndarray,
+        ticket: np.ndarray,
+        *arrays: np.ndarray,
+    ) -> list[np.ndarray]:
+        """The outputs' mixed derivative T along some tangents, and then gradients of upstream . T.
+
+        Their own derivatives are again of this form, with one tangent more or less.
+
+        Args:
+            along: For each tangent, the operand that it moves and is shaped like.
+            names: The operands whose gradients are wanted.
+            arrays: The operands, and then the tangents.
+        """
+        self._is_nested = True
+        operands, tangents = dict(zip(self.names, arrays, strict=False)), arrays[len(self.names) :]
+        if not all(tangent.any() for tangent in tangents):
+            return [np.zeros_like(one) for one in (upstream, *map(operands.__getitem__, names))]
+        first, seed = self.signal([*operands.values()], _wanted(names)), int(ticket[1])
+        zeros = {k: np.zeros_like(a) if a.dtype.kind in "fc" else a for k, a in operands.items()}
+        jet = [first, *[self._signal(zeros)] * ((1 << len(along)) - 1)]
+        for k, (name, tangent) in enumerate(zip(along, tangents, strict=True)):
+            jet[1 << k] = self._signal(zeros | {name: tangent})
+        seed = seed if seed >= 0 else self._runner.next_seed()
+        with self._runner.seeded(seed, int(first.wanted), len(along)):
+            outputs, pull_back = self._runner.stage.jets(jet)
+            found = [self._array(outputs[-1])]
+            if names:
+                parts = [*[np.zeros_like(upstream)] * (len(jet) - 1), upstream]
+                found += self._gradients(pull_back([_like(outputs[0], a) for a in parts])[0], names)
+        return found
+
+    def _gradients(self, gradient: Signal, names: Collection[str]) -> list[np.ndarray]:
         for_states = dict(zip(self._readers, gradient.states, strict=False))
         return [getattr(gradient, k) if k in _WANTED else for_states[k].array for k in names]
 
@@ -127,8 +168,14 @@ class Call:
         return [values, *(weights if name == "weights" else features for name in self.expected)]
 
     def signal(self, arrays: Sequence[np.ndarray], wanted: Wanted = Wanted.NOTHING) -> Signal:
+        signal = self._signal(dict(zip(self.names, arrays, strict=True)), wanted)
+        if self._runner.blueprint.feature_checks and signal.states:
+            self._runner.blueprint.check_features(signal.features)
+        return signal
+
+    def _signal(self, arrays: Mapping[str, np.ndarray], wanted: Wanted = Wanted.NOTHING) -> Signal:
         blueprint = self._runner.blueprint
-        fields: dict[str, Any] = dict(zip(self.names, arrays, strict=True))
+        fields: dict[str, Any] = dict(arrays)
         states = tuple(read(fields.pop(name)) for name, read in self._readers.items())
         if states:
             sizes = {len(one) for one in (*states, fields.get("features", states[0]))}
@@ -137,8 +184,6 @@ class Call:
             fields.setdefault("features", np.empty((sizes.pop(), 0)))
         elif "features" in fields:
             states = (Zero(len(fields["features"]), len(blueprint.qubits), self._runner.dtype),)
-        if blueprint.feature_checks and "features" in fields:
-            blueprint.check_features(fields["features"])
         return Signal(states=states, wanted=wanted, **fields)
 
     def _array(self, output: Signal) -> np.ndarray:
@@ -152,6 +197,10 @@ class Call:
 
 def _wanted(names: Collection[str]) -> Wanted:
     return Wanted(sum({_WANTED.get(name, Wanted.STATES) for name in names}))
+
+
+def _like(output: Signal, array: np.ndarray) -> Signal:
+    return Signal(states=(output.states[0].like(array),)) if output.states else Signal(values=array)
 
 
 def _for_arrays(pull_back: PullBack, output: Signal) -> PullBack:

@@ -84,7 +84,7 @@ class GraphFeed(Feed):
         is_exact = isinstance(sized(size), Exact) and context.noise is None
         reach = self._reach() if self._any_size and is_exact else None
         graphs = Graphs(sized, context.dtype, self._channels(), self._any_size, reach)
-        graphs.hazards = sized(size).hazards
+        graphs.hazards, graphs.has_jets = sized(size).hazards, sized(size).has_jets
         return graphs
 
     def output(self, operands: Operands, blueprint: Blueprint, mixed: bool, noisy: bool) -> Output:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterable, Sequence
 
 from tfq_ginv.states import Densities, States, arrays
+from tfq_ginv.states.base import IS_CHECKED
 
 Subset = tuple[int, ...]
 
@@ -12,7 +13,7 @@ _PURITY_TOLERANCE = 1e-4
 
 def require_pure(states: States) -> None:
     """Raises if a density matrix among `states` is mixed."""
-    if isinstance(states, Densities):
+    if isinstance(states, Densities) and IS_CHECKED.get():
         for index, purity in enumerate(arrays.inner(states.array, states.array)[:, 0].tolist()):
             check_purity(purity, f"state {index} of the batch")
 

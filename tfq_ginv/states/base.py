@@ -1,7 +1,9 @@
 """What every kind of quantum data offers."""
 
 import abc
-from collections.abc import Callable
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -11,6 +13,19 @@ PullBack = Callable[[np.ndarray], np.ndarray]
 """From the gradient for a result's array to that for the original's, both as dL/dRe + i dL/dIm."""
 
 _Kind = TypeVar("_Kind", bound="States")
+
+IS_CHECKED = contextvars.ContextVar("is_checked", default=True)
+"""Whether observables insist on pure states and on unitary matrices."""
+
+
+@contextlib.contextmanager
+def unchecked() -> Iterator[None]:
+    """Lets observables be evaluated as the polynomials that they are, on any array."""
+    token = IS_CHECKED.set(False)
+    try:
+        yield
+    finally:
+        IS_CHECKED.reset(token)
 
 
 class States(abc.ABC):

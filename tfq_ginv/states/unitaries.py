@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfq_ginv.states.arrays import dagger
-from tfq_ginv.states.base import PullBack, States
+from tfq_ginv.states.base import IS_CHECKED, PullBack, States
 from tfq_ginv.states.dense import Densities, Vectors, of
 
 
@@ -23,7 +23,8 @@ class Unitaries(States):
                 f"Dynamics must be unitaries, [batch, 2^n, 2^n], got {list(np.shape(matrices))}."
             )
         unitaries = cls(of(matrices).array)
-        unitaries.check()
+        if IS_CHECKED.get():
+            unitaries.check()
         return unitaries
 
     @property

@@ -3,13 +3,13 @@
 import collections
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfq_ginv.backends.graphs import cones as graph_cones
-from tfq_ginv.backends.stages import NOTHING, PullBack, Signal, Stage, Wanted
+from tfq_ginv.backends.stages import NOTHING, Jet, JetPullBack, PullBack, Signal, Stage, Wanted
 from tfq_ginv.engine import Cost
 from tfq_ginv.engine.methods import LightCones, StateVector
 from tfq_ginv.states import Zero
@@ -64,11 +64,41 @@ class Graphs(Stage):
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         graphs = _checked(signal)
         groups = self._groups(graphs)
-        table = np.zeros((*graphs.adjacency.shape[:3], self._channels), signal.weights.dtype)
-        result, pull_backs = Signal(values=table), []
-        for group in groups:
-            output, pull_back = self._sized(group.size).forward(self._piece(graphs, group))
-            pull_backs.append(pull_back)
+        passes = [self._sized(group.size).forward(self._piece(graphs, group)) for group in groups]
+
+        def pull_back(gradient: Signal) -> Signal:
+            pairs = zip(groups, passes, strict=True)
+            found = (way_back(self._share(gradient, group)) for group, (_, way_back) in pairs)
+            return self._gathered(graphs, groups, found)
+
+        return self._joined(graphs, groups, [output for output, _ in passes]), pull_back
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        graphs = _checked(jet[0])
+        parts = [graphs, *(_change(part, graphs) for part in jet[1:])]
+        moves_edges = any(part.adjacency.any() for part in parts[1:])
+        wanted = graphs.wanted | Wanted.ADJACENCY if moves_edges else graphs.wanted
+        groups = self._groups(graphs._replace(wanted=wanted))
+        passes = [
+            self._sized(group.size).jets([self._piece(part, group) for part in parts])
+            for group in groups
+        ]
+
+        def pull_back(gradients: Jet) -> Jet:
+            found = (
+                way_back([self._share(gradient, group) for gradient in gradients])[0]
+                for group, (_, way_back) in zip(groups, passes, strict=True)
+            )
+            return [self._gathered(graphs, groups, found)] * len(jet)
+
+        by_part = ([outputs[k] for outputs, _ in passes] for k in range(len(jet)))
+        return [self._joined(graphs, groups, outputs) for outputs in by_part], pull_back
+
+    def _joined(self, graphs: Signal, groups: list[_Group], outputs: list[Signal]) -> Signal:
+        """The whole batch's output, from each group's."""
+        table = np.zeros((*graphs.adjacency.shape[:3], self._channels), graphs.weights.dtype)
+        result = Signal(values=table)
+        for group, output in zip(groups, outputs, strict=True):
             if not self._channels:
                 result = output
                 continue
@@ -79,7 +109,7 @@ class Graphs(Stage):
             else:
                 places = tuple(axis[group.owned] for axis in np.broadcast_arrays(*group.pairs))
                 table[places] = squares[group.owned]
-        return result, functools.partial(self._pull_back, graphs, groups, pull_backs)
+        return result
 
     def _piece(self, graphs: Signal, group: _Group) -> Signal:
         """What the circuit of the group's size is given."""
@@ -91,21 +121,20 @@ class Graphs(Stage):
         start = Zero(len(features), group.size, self._dtype)
         return Signal(graphs.weights, features, (start,), wanted=wanted, replays=graphs.replays)
 
-    def _pull_back(
-        self, graphs: Signal, groups: list[_Group], pull_backs: list[PullBack], gradient: Signal
-    ) -> Signal:
+    def _share(self, gradient: Signal, group: _Group) -> Signal:
+        """The gradient for a group's output, from that for the whole batch's."""
+        if not self._channels:
+            return gradient
+        share, owned = gradient.values[group.pairs], group.owned
+        return Signal(values=_folded(share if owned is None else share * owned[..., None]))
+
+    def _gathered(self, graphs: Signal, groups: list[_Group], slopes: Iterable[Signal]) -> Signal:
+        """The gradient for the graphs, from that for each group's piece."""
         assert graphs.nodes is not None
         wants_edges, wants_nodes = Wanted.ADJACENCY in graphs.wanted, Wanted.NODES in graphs.wanted
         for_weights, for_nodes = np.zeros(len(graphs.weights)), np.zeros(graphs.nodes.shape)
         for_edges = np.zeros(graphs.adjacency.shape) if wants_edges else NOTHING
-        for (size, pairs, singles, owned), pull_back in zip(groups, pull_backs, strict=True):
-            upstream = gradient
-            if self._channels:
-                share = gradient.values[pairs]
-                upstream = Signal(
-                    values=_folded(share if owned is None else share * owned[..., None])
-                )
-            found = pull_back(upstream)
+        for (size, pairs, singles, _), found in zip(groups, slopes, strict=True):
             if Wanted.WEIGHTS in graphs.wanted:
                 for_weights += found.weights
             count, types = math.comb(size, 2), graphs.adjacency.shape[3]
@@ -220,6 +249,16 @@ def _checked(signal: Signal) -> Signal:
         adjacency, nodes = _without_padding(adjacency, mask), np.where(mask[..., None], nodes, 0)
     _check_values(adjacency, nodes)
     return signal._replace(adjacency=adjacency, nodes=nodes, mask=mask)
+
+
+def _change(given: Signal, graphs: Signal) -> Signal:
+    """A change in the input as one in the checked `graphs`, which are undirected."""
+    assert graphs.nodes is not None
+    adjacency = (given.adjacency + given.adjacency.swapaxes(1, 2)) / 2
+    nodes = graphs.nodes if given.nodes is None else given.nodes
+    if graphs.mask is not None:
+        adjacency, nodes = _without_padding(adjacency, graphs.mask), nodes * graphs.mask[..., None]
+    return given._replace(adjacency=adjacency, nodes=nodes)
 
 
 def _without_padding(adjacency: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -6,8 +6,18 @@ import cirq
 import numpy as np
 
 from tfq_ginv.backends.base import Context
-from tfq_ginv.backends.stages import PullBack, Signal, Stage, Wanted, hazards_of
+from tfq_ginv.backends.stages import (
+    Jet,
+    JetPullBack,
+    PullBack,
+    Signal,
+    Stage,
+    Wanted,
+    hazards_of,
+    part_by_part,
+)
 from tfq_ginv.engine import Cost, Program
+from tfq_ginv.engine.jets.parts import order_of
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.states import Unitaries, Zero
 
@@ -50,10 +60,32 @@ class Circuit(Stage):
             states = () if found.states is None else (start.like(found.states),)
             return Signal(*found.unchecked(), states)
 
+        return self._output(signal, outputs), pull_back
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        first, (start,) = jet[0], jet[0].states
+        if self._is_idle and not isinstance(start, Zero):
+            return part_by_part(self.forward, jet)
+        directions = [(jet[1 << k].weights, jet[1 << k].features) for k in range(order_of(jet))]
+        states = None if isinstance(start, Zero) else [part.states[0] for part in jet]
+        outputs, gradient = self.program.jets(
+            first.weights, first.features, directions, states, start.array.dtype
+        )
+
+        def pull_back(gradients: Jet) -> Jet:
+            parts = [one.states[0].array if self._gives_states else one.values for one in gradients]
+            found = gradient(np.array(parts), Wanted.STATES in first.wanted)
+            if found.states is None:
+                return [Signal(*found.unchecked())] * len(jet)
+            return [Signal(*found.unchecked(), (start.like(part),)) for part in found.states]
+
+        return [self._output(first, part) for part in outputs], pull_back
+
+    def _output(self, signal: Signal, outputs: np.ndarray) -> Signal:
         if not self._gives_states:
-            return Signal(values=outputs), pull_back
-        final = self.program.output_kind(type(start))(outputs)
-        return Signal(states=(final,), wanted=Wanted.STATES if wanted else wanted), pull_back
+            return Signal(values=outputs)
+        final = self.program.output_kind(type(signal.states[0]))(outputs)
+        return Signal(states=(final,), wanted=Wanted.STATES if signal.wanted else signal.wanted)
 
     def slopes(self, signal: Signal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         dtype = signal.states[0].array.dtype

@@ -7,7 +7,7 @@ from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.local import local_stage
 from tfq_ginv.backends.native.readouts import readout_stage
 from tfq_ginv.backends.native.sources import Copies, Source
-from tfq_ginv.backends.stages import Pipeline, PullBack, Signal, Stage
+from tfq_ginv.backends.stages import Jet, JetPullBack, Pipeline, PullBack, Signal, Stage
 from tfq_ginv.engine import Cost
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.states import Circuits, Dense, States, Unitaries, Zero
@@ -27,6 +27,8 @@ class Exact(Stage):
     cheaper: see `local.py`.
     """
 
+    has_jets = True
+
     def __init__(self, blueprint: Blueprint, context: Context) -> None:
         self._blueprint, self._context = blueprint, context
         self._reads_states = blueprint.readout is not None and blueprint.pauli_sums is None
@@ -41,6 +43,9 @@ class Exact(Stage):
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         return self._route(signal).forward(signal)
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        return self._route(jet[0]).jets(jet)
 
     def slopes(self, signal: Signal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self._circuit.slopes(signal) if self.has_slopes else super().slopes(signal)

@@ -13,7 +13,8 @@ import numpy as np
 from tfq_ginv.backends.base import Context
 from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.readouts import Readout
-from tfq_ginv.backends.stages import Linear, Pipeline, PullBack, Signal, Stage
+from tfq_ginv.backends.polynomials import Polynomial
+from tfq_ginv.backends.stages import Jet, JetPullBack, Linear, Pipeline, PullBack, Signal, Stage
 from tfq_ginv.engine import Cost
 from tfq_ginv.engine.methods import LightCones, StateVector
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -69,7 +70,7 @@ def _all_words(qubits: Sequence[cirq.Qid], subset: Sequence[int]) -> list[cirq.P
     ]
 
 
-class _FromWords(Stage):
+class _FromWords(Polynomial):
     """Takes the values of the output `columns` themselves, and then all words of each part."""
 
     def __init__(
@@ -77,6 +78,9 @@ class _FromWords(Stage):
     ) -> None:
         self._columns, self._parts, self._width = columns, parts, width
         self._bounds = np.cumsum([len(columns), *(4 ** len(part.subset) for part, _ in parts)])
+
+    def degree(self, signal: Signal) -> int:
+        return max((part.observable.copies for part, _ in self._parts), default=1)
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         linear, *words = np.split(signal.values.astype(float), self._bounds[:-1], axis=1)
@@ -107,13 +111,19 @@ class _Sum(Stage):
         outputs, pull_backs = zip(*(stage.forward(signal) for stage in self._stages), strict=True)
 
         def pull_back(gradient: Signal) -> Signal:
-            # Only the last stage can start from anything but |0...0>.
-            *others, last = (one(gradient) for one in pull_backs)
-            weights = sum((one.weights for one in others), last.weights)
-            features = sum((one.features for one in others), last.features)
-            return last._replace(weights=weights, features=features)
+            return _total_gradient([one(gradient) for one in pull_backs])
 
-        return Signal(values=np.sum([one.values for one in outputs], axis=0)), pull_back
+        return _total(outputs), pull_back
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        outputs, pull_backs = zip(*(stage.jets(jet) for stage in self._stages), strict=True)
+
+        def pull_back(gradients: Jet) -> Jet:
+            return [
+                *map(_total_gradient, zip(*(one(gradients) for one in pull_backs), strict=True))
+            ]
+
+        return [*map(_total, zip(*outputs, strict=True))], pull_back
 
     def cost(self, signal: Signal) -> Cost:
         costs = [cost for stage in self._stages if (cost := stage.cost(signal))]
@@ -121,3 +131,15 @@ class _Sum(Stage):
         is_cut = widest.method == StateVector.name and widest.amplitudes < 1 << self._n
         operations = sum(cost.operations for cost in costs)
         return Cost(LightCones.name if is_cut else widest.method, widest.amplitudes, operations)
+
+
+def _total(outputs: Sequence[Signal]) -> Signal:
+    return Signal(values=np.sum([one.values for one in outputs], axis=0))
+
+
+def _total_gradient(gradients: Sequence[Signal]) -> Signal:
+    """Only the last stage can start from anything but |0...0>."""
+    *others, last = gradients
+    weights = sum((one.weights for one in others), last.weights)
+    features = sum((one.features for one in others), last.features)
+    return last._replace(weights=weights, features=features)

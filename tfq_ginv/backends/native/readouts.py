@@ -5,11 +5,13 @@ from typing import Protocol, cast
 
 import numpy as np
 
+from tfq_ginv.backends.polynomials import Polynomial
 from tfq_ginv.backends.stages import PullBack, Signal, Stage
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables import SwapTest
 from tfq_ginv.observables.base import Observable
 from tfq_ginv.observables.pauli_products import PauliSums
+from tfq_ginv.states import Densities
 
 
 class Reader(Protocol):
@@ -20,11 +22,18 @@ class Reader(Protocol):
     def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray: ...
 
 
-class Readout(Stage):
+class Readout(Polynomial):
     """Each reader's values, in the columns that are listed with it."""
 
     def __init__(self, readers: Sequence[tuple[Reader, np.ndarray]]) -> None:
         self._readers, self._width = readers, sum(len(columns) for _, columns in readers)
+
+    def degree(self, signal: Signal) -> int:
+        copies = max(getattr(reader, "copies", 1) for reader, _ in self._readers)
+        return copies if isinstance(signal.states[0], Densities) else 2 * copies
+
+    def __str__(self) -> str:
+        return "The readout " + " or ".join({type(one).__name__: 0 for one, _ in self._readers})
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         (states,) = signal.states
@@ -44,11 +53,14 @@ class Readout(Stage):
         return Signal(values=values), pull_back
 
 
-class Overlaps(Stage):
+class Overlaps(Polynomial):
     """A swap test, or its noisy mean, between two different states."""
 
     def __init__(self, test: SwapTest) -> None:
         self._test = test
+
+    def degree(self, signal: Signal) -> int:
+        return 4
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         first, second = signal.states

@@ -11,7 +11,7 @@ from tfq_ginv.backends.base import Context
 from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.exact import Exact, up_to_circuit
 from tfq_ginv.backends.native.readouts import readout_stage
-from tfq_ginv.backends.stages import Linear, Pipeline, PullBack, Signal, Stage
+from tfq_ginv.backends.stages import Jet, JetPullBack, Linear, Pipeline, PullBack, Signal, Stage
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.draws import Tally, drawer
@@ -68,6 +68,9 @@ class _Signs(Stage):
         heads = self._rng.binomial(self._repetitions, (1 + signal.values.clip(-1, 1)) / 2)
         return Signal(values=2 * heads / self._repetitions - 1), lambda gradient: gradient
 
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        return jet, lambda gradients: gradients
+
 
 class _Shots(Stage):
     """Takes the place of the stage `exact`, and keeps its gradient.
@@ -113,6 +116,9 @@ class _Shots(Stage):
             heads = self._rng.binomial(self._repetitions, odds) / self._repetitions
             values[:, columns] += tails + heads[:, None] * rise
         return Signal(values=values), pull_back
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        return self._exact.jets(jet)
 
 
 def _coins(experiments: Experiments) -> tuple[list[_Coin], list[Experiment]]:

@@ -4,7 +4,8 @@ import numpy as np
 
 from tfq_ginv import engine
 from tfq_ginv.backends.base import Context
-from tfq_ginv.backends.stages import PullBack, Signal, Stage, Wanted
+from tfq_ginv.backends.polynomials import Polynomial
+from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage, Wanted
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement import quantum_data
@@ -34,6 +35,13 @@ class Source(Stage):
             return gradient._replace(states=tuple(slopes))
 
         return signal._replace(states=ready), pull_back
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        first, pull_back = self.forward(jet[0])
+        later = [
+            part._replace(states=(*map(_change, part.states, first.states),)) for part in jet[1:]
+        ]
+        return [first, *later], lambda gradients: [*map(pull_back, gradients)]
 
     def _ready(self, given: States) -> tuple[States, base.PullBack]:
         if isinstance(given, Zero):
@@ -65,6 +73,13 @@ class Source(Stage):
         return states
 
 
+def _change(given: States, ready: States) -> States:
+    """A change in the data as one in what `Source` made of them. Widening is linear."""
+    if isinstance(given, Circuits):
+        return ready.like(np.zeros_like(ready.array))
+    return given.astype(ready.array.dtype).to(type(ready))[0]
+
+
 class Encoding(Stage):
     """The states of a feature map that is no circuit. It reads the first of the features."""
 
@@ -91,7 +106,7 @@ class Encoding(Stage):
         return signal._replace(states=(states,), wanted=wanted), pull_back
 
 
-class Copies(Stage):
+class Copies(Polynomial):
     """The joint state of the blueprint's register, from one datum on the qubits of its `source`.
 
     States give |0...0> on the leading qubits and then their copies. Unitaries W give
@@ -102,6 +117,9 @@ class Copies(Stage):
         self._n, self._uses, start = len(blueprint.qubits), blueprint.uses, blueprint.start
         is_circuit = start is not None and not isinstance(start, np.ndarray)
         self._start = engine.prepare(start, blueprint.qubits) if is_circuit else start  # type: ignore[arg-type]
+
+    def degree(self, signal: Signal) -> int:
+        return 2 if isinstance(signal.states[0], Unitaries) else self._uses
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         (data,) = signal.states

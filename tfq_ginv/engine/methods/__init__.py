@@ -25,7 +25,10 @@ class Candidates:
     """The methods for one problem. Each prepares itself at most once, whatever the batch size."""
 
     def __init__(self, problem: Problem) -> None:
-        self._methods = [kind(problem) for kind in METHODS if issubclass(problem.kind, kind.takes)]
+        kinds = (
+            kind for kind in METHODS if kind.takes_tangent_qubits or not problem.tangent_qubits
+        )
+        self._methods = [kind(problem) for kind in kinds if issubclass(problem.kind, kind.takes)]
         self._choices: dict[int, Method | None] = {}
 
     def cheapest(self, batch: int) -> Method | None:

@@ -26,6 +26,7 @@ class Problem:
         trajectories: How many the user asked for, if any.
         rng: The source of their draws. None takes fresh ones.
         choose: Gives the cheapest method for a part of this problem and a batch size.
+        tangent_qubits: How many of the qubits only carry derivatives; see `engine/jets`.
     """
 
     circuit: Lowered
@@ -35,6 +36,7 @@ class Problem:
     trajectories: int | None
     rng: np.random.Generator | None
     choose: "Callable[[Problem, int], Method]"
+    tangent_qubits: int = 0
 
 
 class Cost(NamedTuple):
@@ -64,6 +66,8 @@ class Method(abc.ABC):
             refusal for size quotes it. `Lowered.named` gives the name of a gate.
         nearness: With an obstacle, the share of the problem that did fit, from 0 to 1.
         is_exact: False for an estimate, which is chosen only if no exact method applies.
+        takes_tangent_qubits: Whether tiny amplitudes keep all their digits, as they do if gates act
+            one by one. Higher derivatives are then faster. They exist without it too.
         to_beat: The operations of the best exact method so far. It bounds a search for structure.
     """
 
@@ -72,6 +76,7 @@ class Method(abc.ABC):
     obstacle: str | None = None
     nearness: float = 0.0
     is_exact: bool = True
+    takes_tangent_qubits: ClassVar[bool] = False
     to_beat: float = math.inf
 
     def __init__(self, problem: Problem) -> None:

@@ -36,6 +36,7 @@ class LightCones(Method):
     """Gives expectations from |0...0>. Each cone runs on whichever method is cheapest for it."""
 
     name, takes = "light cones", (Zero,)
+    takes_tangent_qubits = True
 
     def applies(self) -> bool:
         circuit, readouts = self.problem.circuit, self.problem.readouts

@@ -25,10 +25,11 @@ class DensityMatrices(Method):
     """Without readouts its outputs are density matrices. See `Method`."""
 
     name, takes = "density matrix", (Zero, Vectors, Densities)
+    takes_tangent_qubits = True
 
     def applies(self) -> bool:
-        problem = self.problem
-        is_wanted = problem.trajectories is None and problem.circuit.n <= EXACT_QUBITS
+        problem, n = self.problem, self.problem.circuit.n - self.problem.tangent_qubits
+        is_wanted = problem.trajectories is None and n <= EXACT_QUBITS
         is_needed = problem.kind is Densities or not problem.readouts.count
         return problem.is_noisy and (is_wanted or is_needed)
 

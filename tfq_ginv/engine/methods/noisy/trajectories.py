@@ -53,6 +53,7 @@ class Trajectories(Method):
     """
 
     name, takes, is_exact = "trajectories", (Zero, Vectors), False
+    takes_tangent_qubits = True
 
     def applies(self) -> bool:
         problem = self.problem
