@@ -61,6 +61,8 @@ class Adiabatic(CircuitMap):
             at zero, or at the values given as a sequence, and leave the ends of the anneal alone.
         strict: Whether to refuse such x. By default it is on unless you pass `driver` or `start`,
             with which you choose the symmetry yourself.
+        keep_symmetry: Whether "gates" leaves terms together that a symmetry exchanges but that do
+            not commute, such as XY round a ring. False splits them, which breaks that symmetry.
 
     >>> from tfq_ginv.hamiltonians import ising
     >>> Adiabatic(ising(4), time=100, steps=1000).states([1.0, 2.5]).shape
@@ -80,12 +82,13 @@ class Adiabatic(CircuitMap):
         schedule: Schedule = None,
         trainable: int | Sequence[float] = 0,
         strict: bool | None = None,
+        keep_symmetry: bool = True,
     ) -> None:
         self.hamiltonian = as_family(hamiltonian)
         self.time, self.steps = positive_number(time, "time"), positive_integer(steps, "steps")
         one_of(splitting, "splitting", ["gates", "exact"])
         one_of(order, "order", [1, 2])
-        self.splitting, self.order = splitting, order
+        self.splitting, self.order, self.keep_symmetry = splitting, order, bool(keep_symmetry)
         qubits = hamiltonian.qubits
         self.driver_terms = (
             preparation.transverse_driver(len(qubits))
@@ -205,12 +208,13 @@ class Adiabatic(CircuitMap):
             shares = list(enumerate(operators))
             parts = [shares[:1], shares[1:]]
         else:
+            groups = commuting_groups(operators, keep_symmetry=self.keep_symmetry)
             parts = [
                 [
                     (owner, tuple(term for term in terms if term[0] in group))
                     for owner, terms in enumerate(operators)
                 ]
-                for group in map(set, commuting_groups(operators))
+                for group in map(set, groups)
             ]
         return [[share for share in part if share[1]] for part in parts]
 

@@ -60,10 +60,12 @@ class Variational(FeatureMap):
             `circuits.hardware_efficient`. Or a circuit with symbols.
         depth: The number of layers of a named ansatz.
         start: A circuit or vector. By default the plus state for "qaoa", otherwise |0...0>.
-            Without it, "qaoa" refuses an x where symmetry keeps it from the ground state.
         restarts: How many starting angles a search tries. The lowest energy wins.
         iterations: The most energy evaluations for each.
         seed: For the starting angles.
+        strict: Whether "qaoa" without `start` refuses an x where symmetry keeps it from the
+            ground state.
+        keep_symmetry: For the groups of "qaoa", as in `Adiabatic`.
     """
 
     chunk_size = 64
@@ -78,6 +80,8 @@ class Variational(FeatureMap):
         restarts: int = 8,
         iterations: int = 2000,
         seed: int = 0,
+        strict: bool = True,
+        keep_symmetry: bool = True,
     ) -> None:
         self.hamiltonian, self.ansatz = as_family(hamiltonian), ansatz
         super().__init__(hamiltonian.qubits, hamiltonian.num_features)
@@ -85,6 +89,7 @@ class Variational(FeatureMap):
         self.restarts = positive_integer(restarts, "restarts")
         self.iterations = positive_integer(iterations, "iterations")
         self.seed = positive_integer(seed, "seed", or_zero=True)
+        self.strict, self.keep_symmetry = bool(strict), bool(keep_symmetry)
         self.start = preparation.as_start(start, self.qubits)
         self._circuit = cirq.Circuit(cirq.I.on_each(self.qubits))
         if start is not None or ansatz == "qaoa":
@@ -136,9 +141,10 @@ class Variational(FeatureMap):
             raise ValueError(f"ansatz must be 'qaoa', 'vqe' or a circuit, but is {self.ansatz!r}.")
         operators = [dict(terms) for terms in self.hamiltonian.operators]
         scales = list(zip((1, *feature_symbols(self.num_features)), operators, strict=True))
+        split = commuting_groups(self.hamiltonian.operators, keep_symmetry=self.keep_symmetry)
         groups = [
             (group, [sum(x * terms.get(word, 0) for x, terms in scales) for word in group])
-            for group in commuting_groups(self.hamiltonian.operators)
+            for group in split
         ]
         words, ones = zip(*preparation.transverse_driver(self.n), strict=True)
         gates = []
@@ -201,7 +207,7 @@ class Variational(FeatureMap):
             _POLISHED,
         )
         _, slopes = self._energy(x, angles, rest)
-        if self.start is None and self.ansatz == "qaoa":
+        if self.strict and self.start is None and self.ansatz == "qaoa":
             self._require_reachable(x, angles)
         return np.stack([angles, slopes], axis=1)
 

@@ -9,18 +9,24 @@ from tfq_ginv.groups import Automorphisms
 from tfq_ginv.paulis.strings import Spelled, words_commute
 
 
-def commuting_groups(operators: Sequence[Spelled]) -> list[list[str]]:
+def commuting_groups(
+    operators: Sequence[Spelled], *, keep_symmetry: bool = True
+) -> list[list[str]]:
     """Splits the words of `operators` into groups that keep each permutation and Pauli symmetry.
 
     Words with the same letters (all XX, all ZXZ) stay together. If they do not commute, only those
     do that a symmetry exchanges, and their group is the one kind whose words need not commute.
+    Without `keep_symmetry` those are split too.
     """
     kinds: dict[str, list[str]] = {}
     for word in dict.fromkeys(word for terms in operators for word, _ in terms):
         kinds.setdefault("".join(sorted(word.replace("I", ""))), []).append(word)
     pieces = []
     for words in kinds.values():
-        pieces += [words] if words_commute(tuple(words)) else _orbits(words, operators)
+        if words_commute(tuple(words)):
+            pieces.append(words)
+        else:
+            pieces += _orbits(words, operators) if keep_symmetry else [[word] for word in words]
     parts = paulis.commuting_parts([[*map(paulis.masks, piece)] for piece in pieces])
     return [[word for index in part for word in pieces[index]] for part in parts]
 

@@ -60,6 +60,7 @@ def build(name: str, arguments: dict[str, Any]) -> Any:
         return cirq_classes.build(name, arguments)
     cls = _user_class(name) if is_users(name) else names.class_of(name)
     check_arguments(cls, arguments)
+    arguments = names.FORMER_DEFAULTS.get(name, {}) | arguments
     return getattr(cls, "_from_json_dict_", cls)(**arguments)
 
 

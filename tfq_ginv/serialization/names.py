@@ -41,6 +41,12 @@ PLACES = {
     for name in exported.split()
 } | {_PREFIX + name: place for name, place in _ELSEWHERE.items()}
 
+# Arguments that files of 0.1.0 lack, with the values under which the class does what it did then.
+FORMER_DEFAULTS = {
+    "tfq_ginv.feature_maps.Adiabatic": {"strict": False, "keep_symmetry": False},
+    "tfq_ginv.feature_maps.Variational": {"strict": False, "keep_symmetry": False},
+}
+
 
 def class_of(name: str) -> type:
     """The class that is stored under this name."""
