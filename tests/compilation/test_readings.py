@@ -70,3 +70,13 @@ def test_the_fourier_matrix_compiles_in_single_precision(n):
     compiled = tg.devices.compile_circuit(circuit, "rainbow")
     shares = abs(compiled[:-1].final_state_vector()) ** 2
     np.testing.assert_allclose(shares[shares > 1e-6], np.full(2**n, 2.0**-n), atol=1e-4)
+
+
+def test_groups_and_start_states_read_a_phasor_with_an_idle_qubit():
+    phasor = cirq.PauliStringPhasor(cirq.PauliString(cirq.Z(a)), qubits=[a, b], exponent_neg=1)
+    (generator,) = tg.groups.Generated([phasor]).unitaries
+    np.testing.assert_allclose(generator.matrix(), np.diag([1, 1, -1, -1]), atol=1e-12)
+    plus = cirq.Circuit(cirq.H.on_each(a, b), phasor, cirq.Z(a))
+    chain = tg.hamiltonians.transverse_ising(2)
+    found, expected = (tg.feature_maps.ImaginaryTime(chain, start=one) for one in (plus, None))
+    np.testing.assert_allclose(found.states([1.0]), expected.states([1.0]), atol=1e-12)

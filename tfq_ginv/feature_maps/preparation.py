@@ -7,6 +7,7 @@ import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfq_ginv.compilation.operations import corrected
 from tfq_ginv.compilation.synthesis import require_preparable, state_circuit
 from tfq_ginv.hamiltonians.ground import GroundSolver, plus_state
 from tfq_ginv.hamiltonians.sector import require_solvable
@@ -39,7 +40,7 @@ def start_state(start: Start, qubits: Sequence[cirq.Qid]) -> np.ndarray:
         return plus_state(len(qubits))
     require_solvable(len(qubits))
     if isinstance(start, cirq.AbstractCircuit):
-        return start.final_state_vector(qubit_order=qubits, dtype=np.complex128)
+        return corrected(start).final_state_vector(qubit_order=qubits, dtype=np.complex128)
     return np.asarray(start)
 
 

@@ -12,6 +12,7 @@ import numpy.typing as npt
 
 from tfq_ginv import display
 from tfq_ginv.checks import as_qubits, one_of
+from tfq_ginv.compilation.operations import corrected
 from tfq_ginv.groups import finite
 from tfq_ginv.groups.base import Group, Qubits, check_group, check_same_size
 from tfq_ginv.groups.elements import Element, matrix_gate
@@ -280,7 +281,7 @@ def _as_element(unitary: UnitaryLike, qubits: Sequence[cirq.Qid], name: str) -> 
     n = len(qubits)
     if not isinstance(unitary, cirq.AbstractCircuit | cirq.Operation):
         unitary = _as_gate(unitary, n, name).on(*qubits)
-    circuit = cirq.Circuit(unitary)
+    circuit = corrected(cirq.Circuit(unitary))
     if outside := circuit.all_qubits() - set(qubits):
         raise ValueError(f"{name} acts on {sorted(outside)}, outside the qubits {list(qubits)}.")
     line: dict = dict(zip(qubits, cirq.LineQubit.range(n), strict=True))
