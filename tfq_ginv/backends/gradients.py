@@ -5,10 +5,14 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 
+import cirq
 import numpy as np
 
+from tfq_ginv import limits
 from tfq_ginv.backends.base import Backend, Context, Estimator
 from tfq_ginv.backends.stages import NOTHING, PullBack, Signal, Stage, Wanted, hazards_of
+from tfq_ginv.compilation.channels import adds_the_same
+from tfq_ginv.compilation.operations import resolve_parameters
 from tfq_ginv.compilation.rotations import SHIFTS, EvolutionColumns, Rotations
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments
@@ -24,6 +28,10 @@ class EstimatingBackend(Backend):
     @abc.abstractmethod
     def estimator(self, blueprint: Blueprint, context: Context) -> Estimator:
         """A function from a batch to the values of the blueprint's readouts."""
+
+    def own_noise(self) -> cirq.NoiseModel | None:
+        """The model by which the backend itself adds noise to each circuit, if it is known."""
+        return None
 
     def stage(self, blueprint: Blueprint, context: Context) -> Stage:
         if blueprint.encoder is not None:
@@ -60,7 +68,7 @@ class Estimated(Stage):
             self._rule = functools.partial(_spsa, self._estimate, context.rng)
         else:
             self._rule = shift = ParameterShift(
-                blueprint, lambda one: backend.estimator(one, context)
+                blueprint, lambda one: backend.estimator(one, context), backend.own_noise()
             )
             self.hazards = hazards_of(shift.rotations.hazard, blueprint.weights, blueprint.features)
 
@@ -95,25 +103,25 @@ def joined(signal: Signal) -> np.ndarray:
 class ParameterShift:
     """Unbiased derivatives from circuits in which one rotation at a time is turned further.
 
-    The rule is applied to the uncontrolled rotations of `Rotations`, and the chain rule does the
-    rest, so controls, tied weights and expressions need no rule of their own. A rotation costs two
-    circuits for each copy that the readout takes. In an evolution whose terms do not commute, each
-    term's rotation is inserted at the nodes of a Gauss rule (Banchi and Crooks' integral).
+    The rule is applied to the columns of `Rotations`, and the chain rule does the rest, so tied
+    weights and expressions need no rule of their own. A rotation costs two circuits for each copy
+    that the readout takes. In an evolution whose terms do not commute, each term's rotation is
+    inserted at the nodes of a Gauss rule (Banchi and Crooks' integral).
 
     Args:
         blueprint: What to differentiate.
         estimator: Makes an `Estimator` for a blueprint.
+        noise: What that estimator adds to each circuit. It must add the same to the shifted ones.
     """
 
-    def __init__(self, blueprint: Blueprint, estimator: Callable[[Blueprint], Estimator]) -> None:
-        self._blueprint, self._make_estimator = blueprint, estimator
-        # k copies make the outputs trigonometric polynomials of degree k in each angle.
-        degree = max(getattr(item, "copies", 1) for item in blueprint.readout or ())
-        turns = np.arange(2 * degree)
-        self._shifts = (turns + 0.5) / degree
-        self._factors = (
-            np.pi * (-1.0) ** turns / (4 * degree * np.sin(np.pi * self._shifts / 2) ** 2)
-        )
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        estimator: Callable[[Blueprint], Estimator],
+        noise: cirq.NoiseModel | None = None,
+    ) -> None:
+        self._blueprint, self._make_estimator, self._unchecked_noise = blueprint, estimator, noise
+        self._copies = max(getattr(item, "copies", 1) for item in blueprint.readout or ())
 
     @functools.cached_property
     def rotations(self) -> Rotations:
@@ -133,20 +141,21 @@ class ParameterShift:
         wanted = [*blueprint.weights] if Wanted.WEIGHTS in signal.wanted else []
         wanted += blueprint.features if Wanted.FEATURES in signal.wanted else ()
         exponents = self.rotations.exponents(values)
+        if self._unchecked_noise is not None:
+            self._require_same_noise(self._unchecked_noise, values[0], exponents[0])
+            self._unchecked_noise = None
         slopes = np.zeros_like(exponents)
         rules = list(self._rules(set(wanted), exponents))
-        size = (exponents.size + sum(one.array.size for one in signal.states)) * len(self._shifts)
-        step = max(1, _SWEEP_ELEMENTS // max(size, 1))
-        for start in range(0, len(rules), step):
-            chunk = rules[start : start + step]
-            sweep = np.array([rows for rule in chunk for rows in self._shifted(exponents, rule)])
-            rows = np.tile(np.arange(len(values)), len(sweep))
+        size = exponents.size + sum(one.array.size for one in signal.states)
+        for part in limits.chunks(len(rules), size, budget=_SWEEP_ELEMENTS):
+            chunk = rules[part]
+            sweep = np.concatenate([rule.applied(exponents) for rule in chunk])
+            rows = np.tile(np.arange(len(values)), len(chunk))
             states = tuple(one[rows] for one in signal.states)
-            outputs = self._estimate(Signal(features=np.concatenate(sweep), states=states))
-            outputs = outputs.reshape(len(chunk), -1, *upstream.shape)
-            found = np.einsum("rsbo,s,bo->rb", outputs, self._factors, upstream)
-            for rule, slope in zip(chunk, found, strict=True):
-                slopes[:, rule.target] += rule.weight * slope
+            outputs = self._estimate(Signal(features=sweep, states=states))
+            found = np.einsum("rbo,bo->rb", outputs.reshape(len(chunk), *upstream.shape), upstream)
+            for rule, value in zip(chunk, found, strict=True):
+                slopes[:, rule.target] += rule.weight * value
         gradient, split = self.rotations.pull_back(values, slopes), len(blueprint.weights)
         return Signal(gradient[:, :split].sum(axis=0), gradient[:, split:])
 
@@ -158,30 +167,57 @@ class ParameterShift:
                 nodes, weights = np.polynomial.legendre.leggauss(int(0.6 * norm) + 4)
                 for target, probe in zip(evolution.columns, evolution.probes, strict=True):
                     for node, weight in zip(nodes, weights, strict=True):
-                        yield _Rule(probe, target, weight / 2, evolution, (1 + node) / 2)
+                        for shift, factor in _shift_rule(self._copies):
+                            share = factor * weight / 2
+                            yield _Rule(probe, shift, target, share, evolution, (1 + node) / 2)
             columns -= {*evolution.columns, *evolution.probes, *evolution.rest}
-        yield from (_Rule(column, column) for column in sorted(columns))
+        for column in sorted(columns):
+            # k copies multiply the degree of the outputs, as trigonometric polynomials, by k.
+            degree = self._copies * self.rotations.degrees.get(column, 1)
+            yield from (_Rule(column, shift, column, share) for shift, share in _shift_rule(degree))
 
-    def _shifted(self, exponents: np.ndarray, rule: "_Rule") -> np.ndarray:
-        rows = np.repeat(exponents[None], len(self._shifts), axis=0)
-        rows[:, :, rule.shifted] += self._shifts[:, None]
-        if rule.evolution is not None:
-            rows[:, :, rule.evolution.rest] = (1 - rule.before) * exponents[
-                :, rule.evolution.columns
-            ]
-            rows[:, :, rule.evolution.columns] *= rule.before
-        return rows
+    def _require_same_noise(
+        self, noise: cirq.NoiseModel, values: np.ndarray, exponents: np.ndarray
+    ) -> None:
+        blueprint, rotations = self._blueprint, self.rotations
+        given = dict(zip(rotations.inputs, values.tolist(), strict=True))
+        turned = dict(zip(rotations.names, (exponents + 0.5).tolist(), strict=True))
+        plain = resolve_parameters(blueprint.circuit, given)
+        if not adds_the_same(noise, plain, resolve_parameters(rotations.circuit, turned)):
+            raise ValueError(
+                "The sampler's own noise depends on a gate's angle, or on the kind of a gate that "
+                "parameter shift has to rewrite, so the gradient would be biased. Pass "
+                "differentiator='spsa', or give the noise model to the layer as `noise=`."
+            )
+
+
+@functools.cache
+def _shift_rule(degree: int) -> list[tuple[float, float]]:
+    """Shifts of t, and their factors in the derivative of a polynomial in exp(+-i pi t)."""
+    turns = np.arange(2 * degree)
+    shifts = (turns + 0.5) / degree
+    factors = np.pi * (-1.0) ** turns / (4 * degree * np.sin(np.pi * shifts / 2) ** 2)
+    return list(zip(shifts.tolist(), factors.tolist(), strict=True))
 
 
 @dataclasses.dataclass(frozen=True)
 class _Rule:
-    """Adds `weight` times the derivative in the column `shifted` to that of `target`."""
+    """Adds `weight` times the outputs, with `shift` on `column`, to the derivative in `target`."""
 
-    shifted: int
+    column: int
+    shift: float
     target: int
-    weight: float = 1.0
+    weight: float
     evolution: EvolutionColumns | None = None
     before: float = 1.0  # The share of the evolution that acts before the probe.
+
+    def applied(self, exponents: np.ndarray) -> np.ndarray:
+        rows = exponents.copy()
+        rows[:, self.column] += self.shift
+        if self.evolution is not None:
+            rows[:, self.evolution.rest] = (1 - self.before) * exponents[:, self.evolution.columns]
+            rows[:, self.evolution.columns] *= self.before
+        return rows
 
 
 def _spsa(

@@ -10,7 +10,7 @@ from tfq_ginv import serialization
 from tfq_ginv.backends.base import Backend, Context, Estimator
 from tfq_ginv.backends.gradients import EstimatingBackend
 from tfq_ginv.backends.native import Native
-from tfq_ginv.backends.samplers import SamplerEstimator
+from tfq_ginv.backends.samplers import SamplerEstimator, noise_of
 from tfq_ginv.backends.stages import Signal, Stage
 from tfq_ginv.backends.tfq import loading as tfq
 from tfq_ginv.backends.tfq.ops import TfqEstimator
@@ -47,6 +47,9 @@ class _Sampled(EstimatingBackend):
 
     def estimator(self, blueprint: Blueprint, context: Context) -> Estimator:
         return SamplerEstimator(blueprint, self.sampler, context.repetitions or 0)
+
+    def own_noise(self) -> cirq.NoiseModel | None:
+        return noise_of(self.sampler)
 
 
 _NAMED: dict[str, Backend] = {"native": Native(), "tfq": _Tfq()}

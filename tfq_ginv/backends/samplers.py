@@ -29,6 +29,7 @@ class SamplerEstimator(CircuitEstimator):
         else:
             decomposes = isinstance(sampler, cirq.SimulatesSamples)
             self._target = Target(keeps=_is_cirqs_gate, evolutions=False, composites=decomposes)
+        self._names = {} if noise_of(sampler) is None else _own_names(blueprint.qubits)
         super().__init__(blueprint, self._target)
 
     def _compile_preparation(self, circuit: cirq.Circuit) -> cirq.Circuit:
@@ -51,6 +52,8 @@ class SamplerEstimator(CircuitEstimator):
         measured = self._experiments[sweep.experiment].setting.measured
         measurement = cirq.Moment(cirq.measure(*measured, key=KEY))
         circuit = sweep.preparation + body.circuit + measurement
+        if self._names:
+            circuit = circuit.transform_qubits(lambda qubit: self._names.get(qubit, qubit))
         points = cirq.ListSweep(body.points(sweep.values))
         if self._processor is None:
             return [(circuit, points)]
@@ -59,6 +62,19 @@ class SamplerEstimator(CircuitEstimator):
             (devices.compile_circuit(one, self._processor, tolerance=TROTTER_ERROR), cirq.UnitSweep)
             for one in bound
         ]
+
+
+def noise_of(sampler: cirq.Sampler) -> cirq.NoiseModel | None:
+    """A simulator's own noise model."""
+    noise = getattr(sampler, "noise", None)
+    return noise if isinstance(noise, cirq.NoiseModel) and noise is not cirq.NO_NOISE else None
+
+
+def _own_names(qubits: tuple[cirq.Qid, ...]) -> dict[cirq.Qid, cirq.Qid]:
+    """Gives the first copy its own qubits back, as noise may differ from qubit to qubit."""
+    line: list[cirq.Qid] = [*cirq.LineQubit.range(len(qubits))]
+    taken, freed = sorted(set(qubits).difference(line)), sorted(set(line).difference(qubits))
+    return dict(zip([*line, *taken], [*qubits, *freed], strict=True))
 
 
 def _is_cirqs_gate(operation: cirq.Operation) -> bool:

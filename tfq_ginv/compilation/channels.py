@@ -45,6 +45,24 @@ def noisy_operations(
     return operations
 
 
+def adds_the_same(
+    model: cirq.NoiseModel, first: cirq.AbstractCircuit, second: cirq.AbstractCircuit
+) -> bool:
+    """Whether the model gives both circuits the same noise, or the same kinds if it is random."""
+    qubits = sorted(first.all_qubits())
+
+    def added(circuit: cirq.AbstractCircuit) -> list[cirq.Operation]:
+        own = {id(operation.untagged) for operation in circuit.all_operations()}
+        noisy = cirq.flatten_to_ops(model.noisy_moments(circuit, qubits))
+        return [operation for operation in noisy if id(operation.untagged) not in own]
+
+    def kinds(operations: list[cirq.Operation]) -> list[tuple]:
+        return [(type(operation.gate), operation.qubits) for operation in operations]
+
+    one, again, other = added(first), added(first), added(second)
+    return one == other if one == again else kinds(one) == kinds(other)
+
+
 def _before_measurement(operations: Iterable[cirq.Operation]) -> Iterator[cirq.Operation]:
     done: set[cirq.Qid] = set()
     for operation in operations:

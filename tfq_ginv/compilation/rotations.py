@@ -14,8 +14,9 @@ from tfq_ginv import limits
 from tfq_ginv.compilation import operations, synthesis
 from tfq_ginv.compilation.angles import Angles
 from tfq_ginv.compilation.decomposition import Decomposer, exact_unitary, is_small
-from tfq_ginv.compilation.expressions import ONE, Expressions, Form, combine
+from tfq_ginv.compilation.expressions import ONE, Expressions, Form, combine, is_constant
 from tfq_ginv.compilation.lowering import Lowering
+from tfq_ginv.compilation.own_angles import OwnAngle, with_own_angles
 from tfq_ginv.compilation.primitives import Evolution, Fused, Matrix, Primitive, Repeat, Rotation
 from tfq_ginv.compilation.reading import Control, projected
 from tfq_ginv.gates import PauliEvolution, ProductFormula
@@ -36,7 +37,8 @@ class Target:
         matrices: Whether it takes any matrix, under any controls.
         evolutions: Whether it takes a `PauliEvolution` whose terms do not commute.
         composites: Whether it takes a gate's parts as one gate, so that the moments stay.
-        shifts: Whether to prepare for shifts: no column serves twice, and evolutions get probes.
+        shifts: Whether to prepare for shifts: no column serves twice, gates keep their kind where
+            they can, and evolutions get probes.
     """
 
     keeps: Callable[[cirq.Operation], bool] = lambda operation: False
@@ -79,6 +81,7 @@ class Rotations:
     Attributes:
         names: The columns' symbols.
         sources: For each column, the symbols of the gate that it comes from.
+        degrees: The `OwnAngle.degree` of the columns that are such angles. Any other has 1.
     """
 
     def __init__(
@@ -102,6 +105,7 @@ class Rotations:
         self._columns: dict[tuple[int, float, int | str], int] = {}
         self.names: list[str] = []
         self.sources: list[frozenset[str]] = []
+        self.degrees: dict[int, int] = {}
         self.evolutions: list[EvolutionColumns] = []
         moments = (new for old in operations.corrected(circuit) for new in self._moments(old))
         self.circuit = cirq.Circuit.from_moments(*moments)
@@ -169,9 +173,21 @@ class Rotations:
         elif self.target.keeps(operation):
             yield from self._kept(operation)
         else:
-            for primitive in self._lowering.lower([operation]):
-                yield from self._primitive(primitive, 0)
+            if self.target.shifts and (own := with_own_angles(operation, self._own_column)):
+                yield own
+            else:
+                for primitive in self._lowering.lower([operation]):
+                    yield from self._primitive(primitive, 0)
             self.sources += [frozenset(names)] * (len(self.names) - len(self.sources))
+
+    def _own_column(self, angle: OwnAngle) -> cirq.TParamVal:
+        form = self._expressions.form(angle.value)
+        if is_constant(form):
+            return form.get((0, 0), 0.0)
+        column = self._column(self._lowering.slots.add(form, periodic=False), 1 / angle.unit)
+        self.degrees[column] = angle.degree
+        symbol = sympy.Symbol(self.names[column])
+        return symbol if angle.unit == 1 else angle.unit * symbol
 
     def _kept(self, operation: cirq.Operation) -> Iterator[cirq.Operation]:
         """A gate that is kept is read all the same, so that it is refused as the engine would."""
@@ -232,7 +248,7 @@ class Rotations:
         self.evolutions.append(found := EvolutionColumns(words))
 
         def gate(columns: list[int], scale: float) -> cirq.Operation:
-            columns += [self._column(term, offset, scale) for term in terms]
+            columns += [self._term_column(term, offset, scale) for term in terms]
             symbols = (sympy.Symbol(self.names[column]) for column in columns)
             return PauliEvolution(words, symbols, np.pi / 2).on(
                 *map(self._qubits.__getitem__, masks)
@@ -247,13 +263,15 @@ class Rotations:
 
     def _rotation(self, term: Rotation, offset: int, scale: float) -> Iterator[cirq.Operation]:
         if word := {self._qubits[bit]: _letter(term, bit) for bit in bits(term.x | term.z)}:
-            name = self.names[self._column(term, offset, scale)]
+            name = self.names[self._term_column(term, offset, scale)]
             yield from synthesis.word_power(word, sympy.Symbol(name))
 
-    def _column(self, term: Rotation, offset: int, scale: float) -> int:
+    def _term_column(self, term: Rotation, offset: int, scale: float) -> int:
+        return self._column(term.slot + offset, (-scale if term.negate else scale) * 2 / np.pi)
+
+    def _column(self, slot: int, scale: float) -> int:
         count = len(self.names)
-        half_turns = (-scale if term.negate else scale) * 2 / np.pi
-        key = term.slot + offset, half_turns, count if self.target.shifts else 0
+        key = slot, scale, count if self.target.shifts else 0
         if (column := self._columns.setdefault(key, count)) == count:
             self.names.append(f"{self._prefix}{column}")
         return column
