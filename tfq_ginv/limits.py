@@ -18,6 +18,7 @@ EVOLUTION_MATRIX_QUBITS = 13
 OPERATOR_MATRIX_QUBITS = 12
 EVOLUTION_NORM = 10**6  # |time| ||H||, for terms that do not commute
 CHANNEL_QUBITS = 5
+CLUSTER_QUBITS = 12  # that leading gates may entangle, for a start in spin blocks
 CARRIED_WORDS = 2**21  # whose expectations stand for the state
 TROTTER_STEPS = 2**14
 ANSATZ_TERMS = 5000

@@ -79,6 +79,7 @@ BLOCKS = {
     "ladders": lambda q: [ladder(*triple) for triple in itertools.combinations(q, 3)],
     "tilted field": lambda q: evolution(q, w, X=0.6, Y=0.8),
     "ising": lambda q: evolution(q, v, X=0.7, ZZ=1.0),
+    "xx in a field": lambda q: evolution(q, v, XX=1.0, Y=0.3),
     "two axes": lambda q: evolution(q, x, XY=1.0),
     "varying ratio": lambda q: evolution(q, 0.4, Y=w, ZZ=x, XZ=v * x),
     "shared ratio": lambda q: evolution(q, 0.4, X=w, ZZ=v),

@@ -31,9 +31,9 @@ def leading(
         x, y, z = _letters(step)
         clashes = x & (held_y | held_z) or y & (held_z | held_x) or z & (held_x | held_y)
         if not clashes and admits(step):
-            joined = _joined(clusters, support(step))
-            if joined.bit_count() <= widest:
-                clusters.update(dict.fromkeys(bits(joined), joined))
+            cluster = joined(clusters, support(step))
+            if cluster.bit_count() <= widest:
+                clusters.update(dict.fromkeys(bits(cluster), cluster))
                 first.append(step)
                 continue
         held_x, held_y, held_z = held_x | x, held_y | y, held_z | z
@@ -49,7 +49,8 @@ def _letters(step: Step) -> tuple[int, int, int]:
     return qubits, qubits, qubits
 
 
-def _joined(clusters: dict[int, int], qubits: int) -> int:
+def joined(clusters: dict[int, int], qubits: int) -> int:
+    """The cluster that linking `qubits` makes. `clusters` has that of each qubit so far."""
     for qubit in bits(qubits):
         qubits |= clusters.get(qubit, 0)
     return qubits
@@ -59,10 +60,10 @@ def by_cluster(n: int, steps: Sequence[Step]) -> dict[int, list[Step]]:
     """The steps of each set of qubits that they link, as a mask. An idle qubit has none."""
     clusters = {qubit: qubit for qubit in bits((1 << n) - 1)}
     for step in steps:
-        joined = _joined(clusters, support(step))
-        clusters.update(dict.fromkeys(bits(joined), joined))
+        cluster = joined(clusters, support(step))
+        clusters.update(dict.fromkeys(bits(cluster), cluster))
     parts: dict[int, list[Step]] = {cluster: [] for cluster in clusters.values()}
-    for step in steps:
+    for step in filter(support, steps):
         parts[clusters[next(bits(support(step)))]].append(step)
     return parts
 

@@ -192,12 +192,13 @@ class Program(Rebuilt):
         dtype: npt.DTypeLike = np.complex128,
         kept: Any = None,
         for_states: bool = True,
+        for_features: bool = True,
     ) -> Gradients:
         """The gradients of a loss L, by the adjoint method.
 
         `upstream` is shaped like the outputs: dL/d(expectations), or dL/dRe + i dL/dIm for states.
-        The other arguments are those of `forward`, what it kept, and whether the gradient for the
-        input states is wanted.
+        The other arguments are those of `forward`, what it kept, and whether the gradients for the
+        input states and for the features are wanted. If the latter is not, it means nothing.
         """
         values, start = self._bind(weights, features, states, dtype)
         upstream = np.asarray(upstream)
@@ -207,7 +208,11 @@ class Program(Rebuilt):
             raise TypeError("`upstream` must be real, as expectations are.")
         with self._explaining(start):
             method, start, pull_back = self._route(start)
-            totals, slopes = method.backward(values, start, kept, upstream, for_states)
+            arguments = values, start, kept, upstream, for_states
+            if np.ndim(weights) == 2:  # type: ignore[arg-type]
+                totals, slopes = method.backward(*arguments)
+            else:
+                totals, slopes = method.pooled_backward(*arguments, for_features)
         for_weights, for_features = self._for_symbols(values, totals)
         for_weights = for_weights if np.ndim(weights) == 2 else for_weights.sum(axis=0)  # type: ignore[arg-type]
         return Gradients(
@@ -304,6 +309,11 @@ class Program(Rebuilt):
         kind = Zero if states is None else type(_typed(states))
         return self._method(kind, batch).cost(batch)
 
+    @functools.cached_property
+    def has_slopes(self) -> bool:
+        """Whether `linearised` costs no more than `forward` and `gradient`."""
+        return self._candidates_for(Zero).have_slopes
+
     @property
     def is_symmetric(self) -> bool:
         """Whether the circuit treats all qubits alike, and so can run on `Dicke` states."""
@@ -311,7 +321,7 @@ class Program(Rebuilt):
 
     def output_kind(self, kind: type[States]) -> type[States]:
         """What the final states are, for a start of this kind."""
-        if self.is_noisy:
+        if self.is_noisy and not kind.is_mixed:
             return Densities
         return Vectors if kind is Zero else kind
 
@@ -362,8 +372,8 @@ class Program(Rebuilt):
         candidates = self._candidates_for(kind)
         if method := candidates.cheapest(batch):
             return method
-        if self._problem.readouts.count or self.is_noisy:
-            return self._method(Vectors, batch)
+        if self._problem.readouts.count or self.output_kind(kind) is not kind:
+            return self._method(Densities if kind.is_mixed else Vectors, batch)
         raise ValueError(
             f"The circuit's output cannot be {kind.description}. Give it full states, or join it "
             f"to its readout in a Chain.{self._obstacles(kind)}"

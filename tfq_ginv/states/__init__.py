@@ -1,6 +1,7 @@
 """Batches of quantum data that say what they are, with their conversions and pull-backs."""
 
 from tfq_ginv.states.base import States, Zero
+from tfq_ginv.states.blocks import SpinBlocks
 from tfq_ginv.states.circuits import Circuits
 from tfq_ginv.states.dense import Dense, Densities, Vectors, of, qubit_count
 from tfq_ginv.states.dicke import Dicke
@@ -15,6 +16,7 @@ __all__ = [
     "Dense",
     "Densities",
     "Dicke",
+    "SpinBlocks",
     "States",
     "Unitaries",
     "Vectors",

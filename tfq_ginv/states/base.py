@@ -33,9 +33,11 @@ class States(abc.ABC):
 
     Attributes:
         description: What messages call this kind.
+        is_mixed: Whether it can hold mixed states, so that noise leaves the kind as it is.
     """
 
     description: ClassVar[str]
+    is_mixed: ClassVar[bool] = False
 
     def __init__(self, array: npt.ArrayLike) -> None:
         self.array = np.asarray(array)

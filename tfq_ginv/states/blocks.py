@@ -24,7 +24,7 @@ class SpinBlocks(States):
     [[0.0, 1.0]]
     """
 
-    description, key = "spin blocks", "blocks"
+    description, key, is_mixed = "spin blocks", "blocks", True
 
     @classmethod
     def of(cls, states: States) -> "tuple[SpinBlocks, PullBack]":

@@ -113,7 +113,7 @@ class Vectors(Dense):
 class Densities(Dense):
     """Density matrices, [batch, 2^n, 2^n]."""
 
-    description, sides = "density matrices", 2
+    description, sides, is_mixed = "density matrices", 2, True
 
     def check(self) -> None:
         arrays.require_unit(np.trace(self.array, axis1=1, axis2=2), "trace", self.array)

@@ -56,7 +56,8 @@ class Circuit(Stage):
 
         def pull_back(gradient: Signal) -> Signal:
             upstream = gradient.states[0].array if self._gives_states else gradient.values
-            found = self.program.gradient(upstream, *inputs, kept, Wanted.STATES in wanted)
+            needs = Wanted.STATES in wanted, Wanted.FEATURES in wanted
+            found = self.program.gradient(upstream, *inputs, kept, *needs)
             states = () if found.states is None else (start.like(found.states),)
             return Signal(*found.unchecked(), states)
 

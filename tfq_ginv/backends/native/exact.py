@@ -1,5 +1,7 @@
 """Exact values and gradients of a blueprint: which stages it takes."""
 
+import functools
+
 import numpy as np
 
 from tfq_ginv.backends.base import Context
@@ -36,10 +38,14 @@ class Exact(Stage):
         self._whole = up_to_circuit(blueprint, context, self._circuit, widens=self._reads_states)
         if self._reads_states:
             self._whole = Pipeline(self._whole, readout_stage(blueprint))
-        self.has_slopes = not self._reads_states and blueprint.widths == (1,)
         self.hazards = self._circuit.hazards
         self._routes: dict[tuple[type[States], int], Stage] = {}
         self._local: dict[bool, Stage | None] = {}
+
+    @functools.cached_property
+    def has_slopes(self) -> bool:  # type: ignore[override]
+        has_one_sum = not self._reads_states and self._blueprint.widths == (1,)
+        return has_one_sum and self._circuit.program.has_slopes
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         return self._route(signal).forward(signal)

@@ -3,6 +3,7 @@
 import math
 
 from tfq_ginv.engine.methods.base import Method, Problem
+from tfq_ginv.engine.methods.blocks.method import TotalSpin
 from tfq_ginv.engine.methods.cones import LightCones
 from tfq_ginv.engine.methods.noisy.density import DensityMatrices
 from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
@@ -16,6 +17,7 @@ METHODS: list[type[Method]] = [
     Trajectories,
     LightCones,
     SymmetricSubspace,
+    TotalSpin,
     PauliWords,
 ]
 """Every method that a program may choose. A user's own can be appended."""
@@ -46,6 +48,11 @@ class Candidates:
                 if best is None or score < to_beat:
                     best, to_beat = method, score
         return best
+
+    @property
+    def have_slopes(self) -> bool:
+        """Whether the method of every batch size does."""
+        return all(method.has_slopes for method in self._methods)
 
     @property
     def obstacles(self) -> list[str]:

@@ -68,6 +68,7 @@ class Method(abc.ABC):
         is_exact: False for an estimate, which is chosen only if no exact method applies.
         takes_tangent_qubits: Whether tiny amplitudes keep all their digits, as they do if gates act
             one by one. Higher derivatives are then faster. They exist without it too.
+        has_slopes: Whether each sample's gradient for the weights costs no more than their sum.
         to_beat: The operations of the best exact method so far. It bounds a search for structure.
     """
 
@@ -76,6 +77,7 @@ class Method(abc.ABC):
     obstacle: str | None = None
     nearness: float = 0.0
     is_exact: bool = True
+    has_slopes: bool = True
     takes_tangent_qubits: ClassVar[bool] = False
     to_beat: float = math.inf
 
@@ -101,6 +103,22 @@ class Method(abc.ABC):
         self, values: np.ndarray, states: States, kept: Any, upstream: np.ndarray, for_states: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The gradients for `values` and, if `for_states`, for `states`. `kept` may be None."""
+
+    def pooled_backward(
+        self,
+        values: np.ndarray,
+        states: States,
+        kept: Any,
+        upstream: np.ndarray,
+        for_states: bool,
+        for_features: bool,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """`backward`, for a caller that needs less of the gradient for `values`.
+
+        The circuit's `per_sample` columns count only if `for_features`, and the others only as
+        their sum over the batch.
+        """
+        return self.backward(values, states, kept, upstream, for_states)
 
     def both_ways(
         self, values: np.ndarray, states: States, upstream: np.ndarray

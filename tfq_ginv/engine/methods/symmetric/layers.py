@@ -4,6 +4,7 @@ Each gate becomes exp(-i H) for a Pauli sum H, and moves as early as it can go. 
 into layers which depend on no order, so the circuit is invariant if the sum of each layer is.
 """
 
+import collections
 import functools
 import itertools
 import math
@@ -33,7 +34,14 @@ _MOST_WORDS = 256
 
 
 class AsymmetricError(Exception):
-    """The circuit does not commute with S_n, or not in a way that is recognised."""
+    """The circuit does not commute with S_n, or not in a way that is recognised.
+
+    Attributes:
+        word: One that stands out, or Z on the qubits of a gate that does.
+    """
+
+    def __init__(self, word: Word) -> None:
+        self.word = word
 
 
 def symmetric_layers(n: int, primitives: Iterable[Primitive], slots: Slots) -> list[Layer]:
@@ -113,18 +121,36 @@ def _sorted(n: int, generators: Iterable[Generator]) -> list[Layer]:
             levels.append((WordSet(), []))
         levels[depth][0].add(words)
         levels[depth][1].extend(generator)
-    return [_invariant(n, terms) for _, terms in levels]
+    return [invariant_sum(n, terms) for _, terms in levels]
 
 
-def _invariant(n: int, terms: Generator) -> Layer:
+def invariant_sum(n: int, terms: Generator) -> Layer:
     """The sum by kinds, if it holds all words of each kind with one coefficient."""
-    kinds: dict[Kind, list[Form]] = {}
+    kinds: dict[Kind, dict[Word, Form]] = {}
     for word, form in _collected(terms):
-        kinds.setdefault(kind_of(*word), []).append(form)
+        kinds.setdefault(kind_of(*word), {})[word] = form
+    layer = {kind: next(iter(forms.values())) for kind, forms in kinds.items()}
     for kind, forms in kinds.items():
-        if len(forms) != word_count(n, kind) or not all(_close(forms[0], one) for one in forms):
-            raise AsymmetricError
-    return {kind: forms[0] for kind, forms in kinds.items()}
+        is_whole = len(forms) == word_count(n, kind)
+        if not is_whole or not all(_close(layer[kind], form) for form in forms.values()):
+            raise AsymmetricError(_odd_one(n, kind, forms))
+    return layer
+
+
+def _odd_one(n: int, kind: Kind, forms: dict[Word, Form]) -> Word:
+    """A word whose coefficient is not the usual one. The words that are left out have zero."""
+    if 2 * len(forms) <= word_count(n, kind):
+        return next(iter(forms))
+    counts = collections.Counter(tuple(form.items()) for form in forms.values())
+    usual = dict(max(counts, key=counts.__getitem__))
+    return next(word for word in _words(n, kind) if not _close(usual, forms.get(word, {})))
+
+
+def _words(n: int, kind: Kind) -> Iterator[Word]:
+    for qubits in itertools.combinations([*bits((1 << n) - 1)], sum(kind)):
+        for flipped in itertools.combinations(qubits, kind[0] + kind[1]):
+            for plain in itertools.combinations(flipped, kind[0]):
+                yield sum(flipped), sum(qubits) - sum(plain)
 
 
 def _close(first: Form, second: Form) -> bool:
@@ -175,7 +201,15 @@ class _Frame(NamedTuple):
             turned = self.matrix.conj().T @ paulis.matrix((x, z), self.targets) @ self.matrix
             for (new_x, new_z), weight in self.words(turned):
                 terms.append(((x & outside | new_x, z & outside | new_z), combine((weight, form))))
-        return _collected(terms)
+        # Terms that are each mere rounding do not cancel, so they are held against the whole.
+        sizes: dict[tuple[int, int], float] = {}
+        for key, scale in (item for _, form in generator for item in form.items()):
+            sizes[key] = max(sizes.get(key, 0.0), abs(scale))
+        return [
+            (word, form)
+            for word, form in _collected(terms)
+            if any(abs(scale) > _ROUNDING * sizes[key] for key, scale in form.items())
+        ]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -189,7 +223,7 @@ def _logarithm(data: bytes, size: int) -> np.ndarray:
 def _frame(gate: Matrix) -> _Frame:
     targets = (*bits(gate.controls), *gate.targets)
     if len(targets) > _WIDEST_MATRIX:
-        raise AsymmetricError
+        raise AsymmetricError((0, support(gate)))
     matrix, start = (
         np.eye(1 << len(targets), dtype=complex),
         paulis.gather(gate.control_values, targets),
@@ -219,7 +253,7 @@ def _generators(
                 continue
             if len(frame.targets) > 1 and not _is_invariant(n, frame):
                 if len(before) >= _MOST_FRAMES or len(frames) >= _MOST_FRAMES * n:
-                    raise AsymmetricError
+                    raise AsymmetricError((0, support(one)))
                 frames.append(frame)
                 continue
             generator = frame.logarithm()
@@ -229,7 +263,7 @@ def _generators(
                 terms.append(queue.pop())  # type: ignore[arg-type]
             generator = [((x, z), form(slot)) for x, z, slot, _ in terms]
         else:
-            raise AsymmetricError
+            raise AsymmetricError((0, support(one)))
         yield _before(frames, generator) if frames else generator
     yield from (frame.logarithm() for frame in frames)
 
@@ -239,7 +273,7 @@ def _before(frames: Sequence[_Frame], generator: Generator) -> Generator:
     for frame in reversed(frames):
         if any((x | z) & sum(frame.targets) for (x, z), _ in generator):
             if (passes := passes + 1) > _MOST_FRAMES or len(generator) > _MOST_WORDS:
-                raise AsymmetricError
+                raise AsymmetricError((0, sum(frame.targets)))
             generator = frame.passed(generator)
     return generator
 
@@ -251,6 +285,6 @@ def _undoes(first: _Frame, second: _Frame) -> bool:
 
 def _is_invariant(n: int, frame: _Frame) -> bool:
     try:
-        return len(frame.targets) == n and _invariant(n, frame.logarithm()) is not None
+        return len(frame.targets) == n and invariant_sum(n, frame.logarithm()) is not None
     except AsymmetricError:
         return False

@@ -8,6 +8,7 @@ import scipy.sparse
 from tfq_ginv.compilation.angles import Angles
 from tfq_ginv.compilation.slots import Slots
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
+from tfq_ginv.engine.methods.symmetric.blame import blame
 from tfq_ginv.engine.methods.symmetric.layers import AsymmetricError, Layer, symmetric_layers
 from tfq_ginv.engine.methods.symmetric.propagator import Propagator
 from tfq_ginv.engine.methods.symmetric.schedule import may_flow
@@ -43,10 +44,9 @@ class SymmetricSubspace(Method):
             return False  # The output would be all 2^n amplitudes.
         try:
             return self._layers is not None
-        except AsymmetricError:
-            self.obstacle = (
-                "The circuit does not treat all qubits alike, so it leaves the symmetric subspace."
-            )
+        except AsymmetricError as error:
+            circuit = self.problem.circuit
+            self.obstacle, self.nearness = blame(circuit, circuit.gates, error.word)
             return False
 
     @functools.cached_property

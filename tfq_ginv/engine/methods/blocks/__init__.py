@@ -1,0 +1,1 @@
+"""Circuits that treat all qubits alike, on blocks of total spin, from any input."""
