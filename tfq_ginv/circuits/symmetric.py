@@ -1,5 +1,6 @@
 """Circuits that commute with a group (Eq. 46), from twirled local generators."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,7 +10,9 @@ import sympy
 
 from tfq_ginv import limits
 from tfq_ginv.checks import positive_integer
+from tfq_ginv.groups import orbits
 from tfq_ginv.groups.base import Group, check_group
+from tfq_ginv.groups.coarsening import permutes_freely
 from tfq_ginv.groups.elements import evolution
 from tfq_ginv.groups.twirling import independent_twirls
 from tfq_ginv.paulis import sums
@@ -23,7 +26,7 @@ def equivariant(
     depth: int,
     copies: int = 1,
     *,
-    locality: int = 2,
+    locality: int | None = None,
     generators: Iterable[OperatorLike] | None = None,
     commuting_only: bool = False,
     prefix: str = "theta",
@@ -66,7 +69,7 @@ def equivariant_generators(
     group: Group,
     copies: int = 1,
     *,
-    locality: int = 2,
+    locality: int | None = None,
     generators: Iterable[OperatorLike] | None = None,
     commuting_only: bool = False,
     progress: bool = True,
@@ -80,6 +83,8 @@ def equivariant_generators(
         locality: The seeds that are twirled are all Pauli words on up to this many neighbouring
             qubits (`group.edges`, and the same qubit in consecutive copies). A result whose terms
             do not commute is left out if commutators of the others give it anyway.
+            By default the words on two neighbours. If their twirls all commute with each other,
+            so that depth would add nothing, then all words within three neighbours, gaps allowed.
         generators: Your own seeds instead, as Hermitian Pauli sums or matrices.
         commuting_only: Leaves out every sum whose terms do not commute, so that the circuit
             decomposes exactly. It may then have more symmetry than asked for.
@@ -92,12 +97,14 @@ def equivariant_generators(
 def generator_terms(
     group: Group,
     copies: int,
-    locality: int,
+    locality: int | None,
     own: Iterable[OperatorLike] | None,
     commuting_only: bool,
 ) -> list[Terms]:
     """`equivariant_generators` as arrays."""
     joint = check_group(group).on_copies(copies)
+    may_widen = locality is None and own is None and not commuting_only
+    locality = 2 if locality is None else locality
     if own is None:
         seeds = list(_local_words(joint, positive_integer(locality, "locality")))
     else:
@@ -110,7 +117,10 @@ def generator_terms(
         limit = limits.PAULI_WORDS  # The engine runs these in the symmetric subspace.
         if own is None and group.n > 2:  # XY and the like would be found redundant, slowly.
             seeds = [seed for seed in seeds if len(set(seed.words.tobytes()) - {0}) == 1]
-    twirls = [terms.traceless() for terms in independent_twirls(seeds, group, copies, limit)]
+    twirls = independent_twirls(seeds, group, copies, limit)
+    if may_widen and _is_abelian(twirls):
+        twirls = _widened(twirls, joint)
+    twirls = [terms.traceless() for terms in twirls]
     chosen = [terms.scaled(1 / terms.strength()) for terms in twirls]
     commuting = [words_commute(terms.strings()) for terms in chosen]
     if commuting_only:
@@ -130,15 +140,35 @@ def generator_terms(
     return chosen
 
 
-def _local_words(group: Group, locality: int) -> Iterator[Terms]:
+def _is_abelian(generators: Sequence[Terms]) -> bool:
+    return sums.all_commute(itertools.combinations(generators, 2))
+
+
+def _widened(twirls: list[Terms], group: Group) -> list[Terms]:
+    """With the words within three neighbours too, if that gives generators that do not commute."""
+    if not group.on_site or permutes_freely(group):  # Distance means nothing to such a group.
+        return twirls
+    with contextlib.suppress(limits.TooLargeError):
+        # Gaps matter: on a spin ring the words on three neighbours only give a conserved charge.
+        words, _ = sums.stack([*_local_words(group, 3, gaps=True)])
+        found = [*twirls, *orbits.invariants_near(group, words)]
+        found = [terms for terms in found if len(terms.words) <= limits.ANSATZ_TERMS]
+        wider = [found[index] for index in sums.independent(found)] if found else []
+        if not _is_abelian(wider):
+            return wider
+    return twirls
+
+
+def _local_words(group: Group, locality: int, *, gaps: bool = False) -> Iterator[Terms]:
     supports: list[tuple[int, ...]] = [(qubit,) for qubit in range(group.n)]
     for size in range(1, min(locality, group.n) + 1):
         sums.check_word_count(len(supports) * 3**size)
         for support in supports:
-            for letters in itertools.product((1, 2, 3), repeat=size):
+            for letters in itertools.product(range(0 if gaps else 1, 4), repeat=size):
                 word = np.zeros((1, group.n), np.uint8)
                 word[0, support] = letters
-                yield Terms(word, np.ones(1))
+                if word.any():
+                    yield Terms(word, np.ones(1))
         supports = sorted(
             {
                 tuple(sorted({*support, a, b}))

@@ -8,6 +8,7 @@ from tfq_ginv.groups.elements import Element
 from tfq_ginv.groups.generated import DirectProduct, Generated, Parity, PauliSymmetry, Product
 from tfq_ginv.groups.lie import lie_closure, orthogonal_complement
 from tfq_ginv.groups.permutations import Cyclic, Dihedral, Symmetric
+from tfq_ginv.groups.pooling import pooled
 from tfq_ginv.groups.propositions import (
     explain_invariance,
     invariant_observables,
@@ -37,6 +38,7 @@ __all__ = [
     "invariant_observables",
     "lie_closure",
     "orthogonal_complement",
+    "pooled",
     "twirl",
     "vanishing_observables",
 ]

@@ -12,6 +12,7 @@ from sympy.combinatorics import Permutation
 from tfq_ginv import display, states
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.paulis.dense import check_matrix_size, pauli_combination, pauli_traces
+from tfq_ginv.paulis.strings import Real
 from tfq_ginv.paulis.sums import Terms
 
 NODE_AXES = {"graphs": (1, 2), "features": (1,)}
@@ -284,7 +285,7 @@ def transfer_matrix(operation: cirq.Operation) -> np.ndarray:
     return pauli_traces(unitary @ words @ unitary.conj().T).real / len(unitary)
 
 
-def evolution(terms: Terms, qubits: Sequence[cirq.Qid], time: float) -> cirq.Operation:
+def evolution(terms: Terms, qubits: Sequence[cirq.Qid], time: Real) -> cirq.Operation:
     """exp(-i time terms), on those of `qubits` that they touch."""
     support = np.flatnonzero(terms.words.any(axis=0))
     words = Terms(terms.words[:, support], terms.coefficients).strings()

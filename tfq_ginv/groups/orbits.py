@@ -38,6 +38,11 @@ def invariants(group: Group, words: np.ndarray) -> list[Terms]:
     return rows_as_terms(words, _invariant_rows(group, words))
 
 
+def invariants_near(group: Group, words: np.ndarray) -> list[Terms]:
+    """A basis of the twirls of all the distinct `words`, from one null space."""
+    return invariants(group, _closure(group, words))
+
+
 def project(terms: Terms, group: Group) -> Terms:
     """The average of V terms V† over the group."""
     words = _closure(group, terms.words)

@@ -189,7 +189,7 @@ def _prepared(
     for sample, own in zip(samples, values, strict=True):
         circuit = cirq.Circuit(one.on(qubits, k) for one in sample for k, qubits in places)
         circuit += resolve_parameters(blueprint.circuit, own).unfreeze()
-        states.append(Preparation(circuit, blueprint.qubits))
+        states.append(Preparation(circuit, blueprint.output_qubits))
     return states
 
 

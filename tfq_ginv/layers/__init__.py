@@ -20,11 +20,13 @@ from tfq_ginv.layers.measures import (
     TimeReversal,
 )
 from tfq_ginv.layers.overlap import Overlap
+from tfq_ginv.layers.pooling import QCNN, Pool
 from tfq_ginv.layers.qgcnn import QGCNN
 from tfq_ginv.layers.switching import set_backend
 
 __all__ = [
     "PQC",
+    "QCNN",
     "QGCNN",
     "AncillaTest",
     "BellDynamics",
@@ -39,6 +41,7 @@ __all__ = [
     "Moment",
     "MultiCopy",
     "Overlap",
+    "Pool",
     "QuantumLayer",
     "State",
     "SubsystemPurities",

@@ -9,6 +9,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv import ops
+from tfq_ginv.checks import as_qubits
 from tfq_ginv.layers import registers
 from tfq_ginv.layers.arguments import Backend
 from tfq_ginv.layers.base import QuantumLayer
@@ -28,6 +29,7 @@ class Chain(QuantumLayer):
     Args:
         layers: Quantum layers. All but the last must output states. One may take several
             copies, as `MultiCopy` does. Those before it act on each copy, and later ones on all.
+            The layers after a `Pool` act on the qubits that it keeps.
         **kwargs: See `QuantumLayer`, also for `backend`, `repetitions` and `noise`, which the
             layers must leave to the chain. `dtype` and `qubits` default to the layers'.
     """
@@ -92,7 +94,7 @@ class Chain(QuantumLayer):
                     "on one state."
                 )
             parts.append(part)
-            n = len(part.qubits)
+            n = len(part.output_qubits)
         return parts
 
     def blueprint_for(self, n: int | None) -> Blueprint:
@@ -103,7 +105,7 @@ class Chain(QuantumLayer):
         for part, names in zip(parts, self._names(), strict=True):
             if part.source:
                 joined = _copied(joined, part)
-            part = part.renamed(joined.qubits, names)
+            part = part.renamed(joined.output_qubits, names).within(joined.qubits)
             joined = dataclasses.replace(
                 part,
                 circuit=cirq.Circuit.from_moments(*joined.circuit, *part.circuit),
@@ -193,8 +195,11 @@ def _copied(one: Blueprint, joint: Blueprint) -> Blueprint:
     """`one` on each of the copies in the register of `joint`."""
     if one.source:
         raise ValueError("Only one layer of a Chain may take several copies of its input.")
-    copies = copy_registers(joint)
-    circuit = cirq.Circuit().zip(*(one.renamed(copy, {}).circuit for copy in copies))
-    return dataclasses.replace(
-        one, qubits=joint.qubits, circuit=circuit, source=one.qubits, uses=joint.uses
-    )
+    ancillas = len(joint.qubits) - joint.uses * len(one.output_qubits)
+    # After pooling, each copy still brings the qubits that were dropped.
+    qubits = as_qubits(ancillas + joint.uses * len(one.qubits)) if one.kept else joint.qubits
+    laid = dataclasses.replace(one, qubits=qubits, source=one.qubits, uses=joint.uses)
+    copies = [one.renamed(register, {}) for register in copy_registers(laid)]
+    circuit = cirq.Circuit().zip(*(copy.circuit for copy in copies))
+    kept = (*qubits[:ancillas], *(qubit for copy in copies for qubit in copy.output_qubits))
+    return dataclasses.replace(laid, circuit=circuit, kept=one.kept and kept)

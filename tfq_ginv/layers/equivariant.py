@@ -53,7 +53,7 @@ class Equivariant(GroupLayer):
         group: Group,
         depth: int,
         readout: Any = None,
-        locality: int = 2,
+        locality: int | None = None,
         generators: Sequence[OperatorLike] | None = None,
         commuting_only: bool = False,
         copies: int = 1,

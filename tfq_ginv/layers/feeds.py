@@ -148,6 +148,8 @@ class Feed:
         first = next(iter(operands.tensors.values()))
         if blueprint.readout is not None:
             return Output((first.shape[0], sum(blueprint.widths)))
+        if blueprint.kept:
+            return Output((first.shape[0], *Densities.shape(len(blueprint.kept))))
         kind = operands.kinds.get("states", Zero)
         if kind in KEYED.values() and not noisy and blueprint.source is None:
             return Output(tuple(first.shape), kind.key)  # type: ignore[attr-defined]

@@ -45,6 +45,8 @@ def follow(layer: "QuantumLayer", earlier: tuple[Register, ...]) -> tuple[Regist
         for member in members:
             named = follow(member, named)
         return named
+    if layer.blueprint.kept:  # The next layer may name the remaining qubits anew.
+        return ()
     if layer.blueprint.source is None:
         return named
     return (Register(layer.blueprint.qubits, layer.name, layer.ignores_names),)

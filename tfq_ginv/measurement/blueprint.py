@@ -13,7 +13,8 @@ import sympy
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.feature_maps import FeatureMap
-from tfq_ginv.observables.base import Observable
+from tfq_ginv.observables.base import Observable, needs_pure_states
+from tfq_ginv.observables.subsystems import not_pure
 
 
 class FeatureCheck(NamedTuple):
@@ -40,6 +41,7 @@ class Blueprint:
         inputs: How many different quantum data a sample has. The copies take turns among them.
         encoder: A feature map with no circuit, which makes the start from the first features.
         feature_checks: What every batch of features must pass, on any backend.
+        kept: The qubits of the output state, if the others are traced out.
     """
 
     qubits: tuple[cirq.Qid, ...]
@@ -54,6 +56,7 @@ class Blueprint:
     inputs: int = 1
     encoder: FeatureMap | None = None
     feature_checks: tuple[FeatureCheck, ...] = ()
+    kept: tuple[cirq.Qid, ...] | None = None
 
     @functools.cached_property
     def weights(self) -> tuple[str, ...]:
@@ -80,6 +83,11 @@ class Blueprint:
         return self.source or self.qubits
 
     @property
+    def output_qubits(self) -> tuple[cirq.Qid, ...]:
+        """The qubits of the output state."""
+        return self.kept or self.qubits
+
+    @property
     def pauli_sums(self) -> list[cirq.PauliSum] | None:
         """The readouts, if they are all Pauli sums."""
         sums = [item for item in self.readout or () if not isinstance(item, Observable)]
@@ -95,19 +103,37 @@ class Blueprint:
 
     def renamed(self, qubits: Sequence[cirq.Qid], names: Mapping[str, str]) -> "Blueprint":
         """The same on other qubits, matched by position, and with some weights renamed."""
-        circuit, readout = self.circuit, self.readout
+        circuit, readout, kept = self.circuit, self.readout, self.kept
         if changes := {old: sympy.Symbol(new) for old, new in names.items() if old != new}:
             circuit = resolve_parameters(circuit, changes, recursive=False)
         if tuple(qubits) != self.qubits:
             moved = dict(zip(self.qubits, qubits, strict=True))
             circuit = circuit.unfreeze(copy=False).transform_qubits(moved)
+            kept = kept and tuple(moved[qubit] for qubit in kept)
             readout = readout and [
                 item
                 if isinstance(item, Observable)
                 else item.with_qubits(*(moved[qubit] for qubit in item.qubits))
                 for item in readout
             ]
-        return dataclasses.replace(self, qubits=tuple(qubits), circuit=circuit, readout=readout)
+        return dataclasses.replace(
+            self, qubits=tuple(qubits), circuit=circuit, readout=readout, kept=kept
+        )
+
+    def within(self, qubits: tuple[cirq.Qid, ...]) -> "Blueprint":
+        """The same in a register that holds other qubits too, and traces those out."""
+        if qubits == self.qubits:
+            return self
+        if self.readout is None:
+            return dataclasses.replace(self, qubits=qubits, kept=self.output_qubits)
+        if needs_pure_states(self.readout):
+            raise not_pure("an earlier layer pools, which mixes the state")
+        subset = [qubits.index(qubit) for qubit in self.qubits]
+        readout = [
+            item.on_subset(subset) if isinstance(item, Observable) else item
+            for item in self.readout
+        ]
+        return dataclasses.replace(self, qubits=qubits, readout=readout)
 
 
 def _numbers_padded(name: str) -> str:

@@ -35,8 +35,9 @@ class Exact(Stage):
         self._blueprint, self._context = blueprint, context
         self._reads_states = blueprint.readout is not None and blueprint.pauli_sums is None
         self._circuit = Circuit.of(blueprint, context, blueprint.pauli_sums)
-        self._whole = up_to_circuit(blueprint, context, self._circuit, widens=self._reads_states)
-        if self._reads_states:
+        needs_amplitudes = self._reads_states or blueprint.kept is not None
+        self._whole = up_to_circuit(blueprint, context, self._circuit, widens=needs_amplitudes)
+        if needs_amplitudes:
             self._whole = Pipeline(self._whole, readout_stage(blueprint))
         self.hazards = self._circuit.hazards
         self._routes: dict[tuple[type[States], int], Stage] = {}

@@ -7,11 +7,13 @@ import numpy as np
 
 from tfq_ginv.backends.polynomials import Polynomial
 from tfq_ginv.backends.stages import PullBack, Signal, Stage
+from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables import SwapTest
 from tfq_ginv.observables.base import Observable
 from tfq_ginv.observables.pauli_products import PauliSums
-from tfq_ginv.states import Densities
+from tfq_ginv.states import Dense, Densities
+from tfq_ginv.states.arrays import dagger
 
 
 class Reader(Protocol):
@@ -72,8 +74,32 @@ class Overlaps(Polynomial):
         return Signal(values=self._test.overlap(first.array, second.array)), pull_back
 
 
+class Reduction(Polynomial):
+    """The density matrices of the qubits `subset`."""
+
+    def __init__(self, subset: Sequence[int]) -> None:
+        self._subset = subset
+
+    def degree(self, signal: Signal) -> int:
+        return 1 if isinstance(signal.states[0], Densities) else 2
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        states, k = cast(Dense, signal.states[0]), len(self._subset)
+        size = 2 * len(states) * states.array.itemsize << 2 * k
+        require_memory(size, f"A batch of {len(states)} density matrices of {k} qubits")
+        reduced, way_back = states.reduced(self._subset)
+
+        def pull_back(gradient: Signal) -> Signal:
+            slope = gradient.states[0].array
+            return Signal(states=(states.like(way_back((slope + dagger(slope)) / 2)),))
+
+        return signal._replace(states=(reduced,)), pull_back
+
+
 def readout_stage(blueprint: Blueprint) -> Stage:
     """What gives the blueprint's outputs from its final states."""
+    if blueprint.kept:
+        return Reduction([blueprint.qubits.index(qubit) for qubit in blueprint.kept])
     items = [*zip(blueprint.readout or (), blueprint.columns, strict=True)]
     if blueprint.inputs > 1:
         return Overlaps(cast(SwapTest, items[0][0]))

@@ -61,7 +61,7 @@ class Source(Stage):
         if blueprint.unitaries:
             return quantum_data.unitaries(circuits, blueprint.data_qubits, context.dtype)
         states = quantum_data.prepared(circuits, blueprint.data_qubits, context.dtype)
-        if blueprint.readout is not None:
+        if blueprint.readout is not None or blueprint.kept:
             return states
         if context.mixed or blueprint.has_channels:
             return states.to(Densities)[0]
