@@ -1,5 +1,6 @@
 """Graphs as a layer's input."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,8 +16,31 @@ from tfq_ginv.layers.frameworks import as_tensor
 from tfq_ginv.measurement.blueprint import Blueprint
 
 
+@dataclasses.dataclass(eq=False)
+class Embedding:
+    """tanh(x kernel + bias) along the last axis, with a layer's weights."""
+
+    kernel: Any
+    bias: Any
+
+    @property
+    def width(self) -> int:
+        return self.kernel.shape[1]
+
+    def __call__(self, features: ops.Tensor) -> ops.Tensor:
+        kernel, bias = as_tensor(self.kernel), as_tensor(self.bias)
+        mixed = ops.sum(ops.like(features, kernel)[..., None] * kernel, -2) + bias
+        # tanh would hide an infinite feature from the checks.
+        return ops.where(ops.isfinite(mixed), ops.tanh(mixed), mixed)
+
+
 class GraphFeed(Feed):
-    """An adjacency matrix, or {"adjacency", "nodes", "mask"}. See `backends.graphs.Graphs`."""
+    """An adjacency matrix, or {"adjacency", "nodes", "mask"}. See `backends.graphs.Graphs`.
+
+    Attributes:
+        edge_types: With `node_features`, the widths of the input.
+        node_embedding: With `edge_embedding`, what the features pass through before the circuit.
+    """
 
     prepares_state = True
 
@@ -26,6 +50,8 @@ class GraphFeed(Feed):
         super().__init__()
         self._channels, self._reach, self._any_size = channels, reach, any_size
         self.edge_types = self.node_features = 0
+        self.node_embedding: Embedding | None = None
+        self.edge_embedding: Embedding | None = None
 
     def _parts(self, inputs: Any) -> tuple[Any, Any]:
         graph = dict(inputs) if isinstance(inputs, Mapping) else {"adjacency": inputs}
@@ -75,7 +101,21 @@ class GraphFeed(Feed):
             tensors["mask"] = ops.cast(as_tensor(graph["mask"]), bool)
         else:
             guards.refuse_dropped_mask()
-        return Operands(tensors, {})
+        return Operands(tensors | self._embedded(tensors), {})
+
+    def _embedded(self, graph: Mapping[str, ops.Tensor]) -> dict[str, ops.Tensor]:
+        """The embeddings, with the padding and the absent edges that the graph has."""
+        changed = {}
+        if self.node_embedding:
+            nodes = ops.where(live_nodes(graph)[..., None], graph["nodes"], 0)
+            changed["nodes"] = self.node_embedding(nodes)
+        if self.edge_embedding:
+            edges = live_edges(graph)
+            # Positive couplings that start with a sum near 1, as those of one edge type have.
+            shares = (1 + self.edge_embedding(edges)) / self.edge_embedding.width
+            changed["adjacency"] = ops.where(are_edges(edges), shares, 0)
+            changed["mask"] = live_nodes(graph)
+        return changed
 
     def stage(
         self, sized: Callable[[int | None], Stage], size: int | None, context: Context
@@ -83,7 +123,8 @@ class GraphFeed(Feed):
         # Shots and noise are defined on the whole graph's circuit, so only exact runs are cut.
         is_exact = isinstance(sized(size), Exact) and context.noise is None
         reach = self._reach() if self._any_size and is_exact else None
-        graphs = Graphs(sized, context.dtype, self._channels(), self._any_size, reach)
+        fixed_edges = self.edge_embedding is not None
+        graphs = Graphs(sized, context.dtype, self._channels(), self._any_size, reach, fixed_edges)
         graphs.hazards, graphs.has_jets = sized(size).hazards, sized(size).has_jets
         return graphs
 
@@ -97,3 +138,14 @@ def live_nodes(operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
     """Which rows are nodes and not padding, bool [batch, n]."""
     unmarked = ops.diagonal(operands["adjacency"][..., 0], axis1=1, axis2=2) != PADDING
     return unmarked & operands["mask"] if "mask" in operands else unmarked
+
+
+def live_edges(operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
+    """The adjacency with zeros in the padding, [batch, n, n, edge types]."""
+    live = live_nodes(operands)
+    return ops.where((live[:, :, None] & live[:, None])[..., None], operands["adjacency"], 0)
+
+
+def are_edges(adjacency: ops.Tensor) -> ops.Tensor:
+    """Which pairs have an edge of any type, bool [batch, n, n, 1]."""
+    return ops.any(adjacency != 0, -1)[..., None]

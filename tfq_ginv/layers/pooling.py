@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-
+from tfq_ginv import ops
 from tfq_ginv.checks import optional_positive_integer, positive_integer
 from tfq_ginv.circuits.convolutions import Level, convolutional_network, levels_of
 from tfq_ginv.groups import Group, pooled
+from tfq_ginv.layers.frameworks import as_tensor
 from tfq_ginv.layers.invariant import GroupLayer
 from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -114,5 +114,5 @@ class QCNN(GroupLayer):
         shape = len(self.blueprint.widths), self.units
         self.kernel = self.new_weight("kernel", shape, keras.initializers.GlorotUniform(self.seed))
 
-    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return outputs @ tf.convert_to_tensor(self.kernel)
+    def finish(self, outputs: ops.Tensor, operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
+        return outputs @ as_tensor(self.kernel)

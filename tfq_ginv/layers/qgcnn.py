@@ -9,10 +9,11 @@ import cirq
 
 from tfq_ginv import ops
 from tfq_ginv.backends.graphs.cones import Reach
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import one_of, optional_positive_integer, positive_integer
 from tfq_ginv.circuits.graph_network import graph_network, parse_words
 from tfq_ginv.layers.base import QuantumLayer
-from tfq_ginv.layers.graph_feed import GraphFeed, live_nodes
+from tfq_ginv.layers.graph_feed import Embedding, GraphFeed, are_edges, live_edges, live_nodes
+from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
 
@@ -47,7 +48,12 @@ class QGCNN(QuantumLayer):
             the state.
         pooling: "mean" averages over nodes, and over edges by their weights. "sum" adds up. None
             gives [batch, n, columns], which is equivariant; a node gets the sum over its edges.
+            "edges" gives [batch, n, n, columns], also equivariant, and 0 where there is no edge.
+            Edge (j, k) has the node terms of j, those of k, and each edge term once, unweighted.
         tied: False gives each node and pair its own weights (Eq. 77). That QGNN is not invariant.
+        node_embedding: The circuit sees this many learned features, tanh(x W + b), for a node's x.
+        edge_embedding: It sees this many learned edge types m, (1 + tanh(a W + b)) / m, for the
+            weights or features a of an edge. A pair whose a are all 0 stays without an edge.
         **kwargs: See `QuantumLayer`.
 
     >>> import numpy as np
@@ -70,11 +76,14 @@ class QGCNN(QuantumLayer):
         readout: Sequence[str] | str | None = "auto",
         pooling: str | None = "mean",
         tied: bool = True,
+        node_embedding: int | None = None,
+        edge_embedding: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if pooling not in ("mean", "sum", None):
-            raise ValueError(f"`pooling` must be 'mean', 'sum' or None, but is {pooling!r}.")
+        one_of(pooling, "`pooling`", ["mean", "sum", "edges", None])
+        self.node_embedding = optional_positive_integer(node_embedding, "`node_embedding`")
+        self.edge_embedding = optional_positive_integer(edge_embedding, "`edge_embedding`")
         if self.qubits is not None:
             raise ValueError("A QGCNN has one qubit for each node, so it takes no `qubits`.")
         self.depth, self.pooling, self.tied = positive_integer(depth, "depth"), pooling, tied
@@ -93,7 +102,11 @@ class QGCNN(QuantumLayer):
             raise ValueError("The gates depend on the kind of graph: call the layer on one first.")
         n = n or _SMALLEST_GRAPH
         require_memory(self._complex.itemsize << n, f"A graph or light cone of {n} nodes")
-        widths = self.feed.edge_types, self.feed.node_features
+        if self.node_embedding and not self.feed.node_features:
+            raise ValueError(
+                "`node_embedding` needs node features, but the graphs have no 'nodes'."
+            )
+        widths = self._edge_types, self.node_embedding or self.feed.node_features
         circuit, features = graph_network(n, self.depth, self.generators, *widths, self.tied)
         qubits = self.register_for(n)
         readout = [
@@ -103,6 +116,24 @@ class QGCNN(QuantumLayer):
         ]
         unused = self.blueprint.weights if self.tied and self._layout else ()
         return Blueprint(qubits, circuit, readout or None, features, unused_weights=unused)
+
+    @property
+    def _edge_types(self) -> int:
+        return self.edge_embedding or self.feed.edge_types
+
+    def make_weights(self) -> None:
+        super().make_weights()
+        feed = self.feed
+        feed.node_embedding = self._embedding("node", feed.node_features, self.node_embedding)
+        feed.edge_embedding = self._embedding("edge", feed.edge_types, self.edge_embedding)
+
+    def _embedding(self, name: str, features: int, width: int | None) -> Embedding | None:
+        if width is None:
+            return None
+        glorot = keras.initializers.GlorotUniform(self.seed)
+        kernel = self.new_weight(f"{name}_kernel", (features, width), glorot)
+        bias = self.new_weight(f"{name}_bias", (width,), "zeros")
+        return Embedding(kernel, bias)
 
     def _words(self, length: int) -> list[str]:
         """The readouts of nodes (length 1) or of edges (length 2)."""
@@ -133,10 +164,10 @@ class QGCNN(QuantumLayer):
     def finish(self, outputs: ops.Tensor, operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
         if self.readout is None:
             return outputs
-        mask = live_nodes(operands)
-        adjacency, live = (ops.like(one, outputs) for one in (operands["adjacency"], mask))
-        adjacency = ops.where((mask[:, :, None] & mask[:, None])[..., None], adjacency, 0)
-        node_weights = ops.diagonal_matrices(live)[..., None]
+        adjacency = ops.like(live_edges(operands), outputs)
+        if self.pooling == "edges":
+            return ops.where(are_edges(adjacency), self._on_pairs(outputs), 0)
+        node_weights = ops.diagonal_matrices(ops.like(live_nodes(operands), outputs))[..., None]
         axes = (2,) if self.pooling is None else (1, 2)
         if self.pooling == "mean":
             node_weights, adjacency = (
@@ -145,12 +176,19 @@ class QGCNN(QuantumLayer):
             )
         elif self.pooling == "sum":
             adjacency = adjacency / 2
-        types, nodes, edges = self.feed.edge_types, len(self._words(1)), len(self._words(2))
+        types, nodes, edges = self._edge_types, len(self._words(1)), len(self._words(2))
         weights = ops.concatenate([node_weights] * nodes + [adjacency] * edges, axis=-1)
         if self._channels() > 1:  # One channel broadcasts, which is cheaper.
             channels = [*range(nodes), *(k for k in range(edges) for _ in range(types))]
             outputs = ops.take(outputs, channels, axis=3)
         return ops.sum(outputs * weights, axes)
+
+    def _on_pairs(self, table: ops.Tensor) -> ops.Tensor:
+        """The readouts of each pair's two nodes, which lie on the diagonal, and then its own."""
+        nodes = table[..., : len(self._words(1))]
+        own = ops.swapaxes(ops.diagonal(nodes, axis1=1, axis2=2), 1, 2)
+        ends = [end + ops.zeros_like(nodes) for end in (own[:, :, None], own[:, None])]
+        return ops.concatenate([*ends, table[..., : len(self._words(2))]], axis=-1)
 
 
 def _sums(texts: Any, argument: str) -> tuple[str, ...]:

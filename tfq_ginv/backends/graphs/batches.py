@@ -48,6 +48,8 @@ class Graphs(Stage):
         compact: Whether to simulate each graph on its own nodes only. Otherwise a padding node is
             a qubit that nothing couples to.
         reach: How far the readouts see, if graphs may be cut into light cones.
+        fixed_edges: Whether the adjacency's gradient counts only where there is an edge. Light
+            cones give that much.
     """
 
     def __init__(
@@ -57,8 +59,10 @@ class Graphs(Stage):
         channels: int,
         compact: bool,
         reach: graph_cones.Reach | None = None,
+        fixed_edges: bool = False,
     ) -> None:
         self._sized, self._dtype = sized, dtype
+        self._needs_whole = Wanted.NOTHING if fixed_edges else Wanted.ADJACENCY
         self._channels, self._compact, self._reach = channels, compact, reach
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
@@ -143,7 +147,7 @@ class Graphs(Stage):
                 halves[:, :count] = (
                     found.features[:, : count * types].reshape(halves[:, :count].shape) / 2
                 )
-                for_edges[pairs] = halves.take(_pair_numbers(size, 1), axis=1)
+                np.add.at(for_edges, pairs, halves.take(_pair_numbers(size, 1), axis=1))
             if wants_nodes:
                 own = found.features[:, count * types :].reshape(for_nodes[singles].shape)
                 np.add.at(for_nodes, singles, own)
@@ -170,13 +174,13 @@ class Graphs(Stage):
         unpadded = mask is None or not self._compact or mask.all()
         # The gradient for the adjacency holds absent edges too, which lie in no piece.
         foreseen = graphs.wanted if graphs.replays is None else graphs.replays
-        if self._reach and n >= _SMALLEST_CUT and Wanted.ADJACENCY not in foreseen:
+        if self._reach and n >= _SMALLEST_CUT and not self._needs_whole & foreseen:
             patterns = adjacency.any(axis=3)
             patterns[:, np.arange(n), np.arange(n)] = True if mask is None else mask
             cuts = [graph_cones.cut(pattern, self._reach) for pattern in patterns]
             if unpadded and all(cut[0].nodes.shape[1] == n for cut in cuts):
                 return [_Group(n)]
-            if Wanted.ADJACENCY in graphs.wanted:
+            if self._needs_whole & graphs.wanted:
                 raise ValueError(_NO_EDGE_GRADIENT)
         elif unpadded or mask is None:
             return [_Group(n)]
