@@ -6,6 +6,7 @@ python -m benchmarks.graphs molecules FOLDER  # a TU folder with two classes, su
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +19,8 @@ import tfq_ginv as tg
 keras = tf.keras
 
 # Fixed beforehand, and the same for every fold.
-DEPTH, EPOCHS, BATCH, RATE = 2, 60, 32, 0.02
+DEPTH, EPOCHS, BATCH, RATE, SEEDS = 1, 60, 84, 0.1, 3
+EMBEDDINGS = {"node_embedding": 2, "edge_embedding": 1}
 
 
 def pairs(path):
@@ -37,39 +39,58 @@ def pairs(path):
         )
 
 
-def trained_accuracy(graphs, labels, train, test):
-    def select(rows):
-        return {key: value[rows] for key, value in graphs.items()}
+class SumByAtom(keras.layers.Layer):
+    """For each type of atom, how many there are and the sums of their readouts."""
 
+    def call(self, inputs):
+        atoms, readouts = inputs
+        values = tf.concat([tf.ones_like(readouts[..., :1]), readouts], axis=2)
+        return tf.matmul(atoms, values, transpose_a=True)
+
+
+def learned_features(graphs, labels, train, seed):
+    """The features of all the graphs, from a network that has seen the rows `train`."""
+    keras.utils.set_random_seed(seed)
     inputs = {k: keras.Input(v.shape[1:], dtype=v.dtype.name, name=k) for k, v in graphs.items()}
-    features = tg.layers.QGCNN(DEPTH, pooling="sum")(inputs)
-    features = keras.layers.BatchNormalization(momentum=0.9)(features)
-    model = keras.Model(inputs, keras.layers.Dense(1)(features))
-    data = tf.data.Dataset.from_tensor_slices((select(train), labels[train]))
+    readouts = tg.layers.QGCNN(DEPTH, pooling=None, **EMBEDDINGS)(inputs)
+    features = keras.layers.Flatten()(SumByAtom()([inputs["nodes"], readouts]))
+    centred = keras.layers.Lambda(lambda batch: batch - tf.reduce_mean(batch, axis=0))(features)
+    penalty = keras.regularizers.L2(0.5 / len(train))  # That of LogisticRegression.
+    model = keras.Model(inputs, keras.layers.Dense(1, kernel_regularizer=penalty)(centred))
+    data = tf.data.Dataset.from_tensor_slices(
+        ({key: value[train] for key, value in graphs.items()}, labels[train])
+    )
     data = data.shuffle(len(train)).batch(BATCH, drop_remainder=True).repeat(EPOCHS)
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, len(data)))
     model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True))
     model.fit(data, shuffle=False, verbose=0)
-    return np.mean((model(select(test)).numpy()[:, 0] > 0) == labels[test])
+    return keras.Model(inputs, features)(graphs).numpy()
 
 
 def molecules(path):
+    """The same logistic regression on learned features and on counts, in the same ten folds."""
     start = time.perf_counter()
-    keras.utils.set_random_seed(0)
     data = tg.datasets.from_tu(path)
     graphs, labels = next(data.padded_batch(len(data)).as_numpy_iterator())
     degrees = graphs["adjacency"].reshape(*graphs["adjacency"].shape[:2], -1).sum(axis=2)
     degree_counts = [((degrees == d) & graphs["mask"]).sum(axis=1) for d in np.unique(degrees)]
-    counts = np.column_stack([graphs["nodes"].sum(axis=1), *degree_counts])
+    atoms = graphs["nodes"].sum(axis=1)
+    counts = np.column_stack([atoms, *degree_counts])
     folds = list(StratifiedKFold(10, shuffle=True, random_state=0).split(counts, labels))
-    ours = [trained_accuracy(graphs, labels, *fold) for fold in tqdm(folds, desc="Folds")]
-    baseline = [
-        LogisticRegression(max_iter=1000).fit(counts[a], labels[a]).score(counts[b], labels[b])
-        for a, b in folds
-    ]
-    for name, scores in [("QGCNN", ours), ("logistic regression on counts", baseline)]:
-        print(f"{name}: {np.mean(scores):.3f}, standard deviation over folds {np.std(scores):.3f}")
+
+    def report(name, features_for):
+        scores = []
+        for train, test in tqdm(folds, desc=name, leave=False):
+            features = features_for(train)
+            fitted = LogisticRegression(max_iter=1000).fit(features[train], labels[train])
+            scores.append(fitted.score(features[test], labels[test]))
+        print(f"{name}: {np.mean(scores):.4f}, standard deviation over folds {np.std(scores):.3f}")
+
     print(f"majority class: {np.bincount(labels).max() / len(labels):.3f}")
+    report("counts of atoms and degrees", lambda train: counts)
+    report("counts of atoms, the model without its circuit", lambda train: atoms)
+    for seed in range(SEEDS):
+        report(f"QGCNN, seed {seed}", partial(learned_features, graphs, labels, seed=seed))
     print(f"{time.perf_counter() - start:.0f} s in all")
 
 

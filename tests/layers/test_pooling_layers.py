@@ -84,7 +84,7 @@ def test_a_chain_is_the_stack_and_both_have_true_gradients(end):
         np.testing.assert_allclose(one, other, atol=1e-10)
     step = 1e-6 * states(4, seed=1)
     ahead, behind = (value_and_gradients(model, inputs + s * step, [])[0] for s in (1, -1))
-    assert np.vdot(stacked[1], step).real == pytest.approx((ahead - behind) / 2, rel=1e-5)
+    assert np.vdot(stacked[1], step).real == pytest.approx(float(ahead - behind) / 2, rel=1e-5)
 
 
 def test_second_derivatives_pass_through_a_pool():
