@@ -39,6 +39,7 @@ nav:
   - Symmetry:
       - groups.md
       - invariant-models.md
+      - pooling.md
       - multi-copy.md
       - separation.md
       - symmetric-states.md

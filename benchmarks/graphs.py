@@ -19,7 +19,7 @@ import tfq_ginv as tg
 keras = tf.keras
 
 # Fixed beforehand, and the same for every fold.
-DEPTH, EPOCHS, BATCH, RATE, SEEDS = 1, 60, 84, 0.1, 3
+DEPTH, CIRCUITS, EPOCHS, BATCH, RATE, SEEDS = 1, 4, 40, 42, 0.05, 3
 EMBEDDINGS = {"node_embedding": 2, "edge_embedding": 1}
 
 
@@ -52,7 +52,9 @@ def learned_features(graphs, labels, train, seed):
     """The features of all the graphs, from a network that has seen the rows `train`."""
     keras.utils.set_random_seed(seed)
     inputs = {k: keras.Input(v.shape[1:], dtype=v.dtype.name, name=k) for k, v in graphs.items()}
-    readouts = tg.layers.QGCNN(DEPTH, pooling=None, **EMBEDDINGS)(inputs)
+    # One circuit alone often stops in a poor minimum.
+    circuits = [tg.layers.QGCNN(DEPTH, pooling=None, **EMBEDDINGS) for _ in range(CIRCUITS)]
+    readouts = keras.layers.Concatenate()([circuit(inputs) for circuit in circuits])
     features = keras.layers.Flatten()(SumByAtom()([inputs["nodes"], readouts]))
     centred = keras.layers.Lambda(lambda batch: batch - tf.reduce_mean(batch, axis=0))(features)
     penalty = keras.regularizers.L2(0.5 / len(train))  # That of LogisticRegression.

@@ -94,6 +94,11 @@ CASES = {
         FEATURES,
     ),
     "QGCNN": (lambda **k: L.QGCNN(1, **k), GRAPHS),
+    "QCNN": (lambda **k: L.QCNN(tg.groups.SU2(3), **k), circuits(16, 3)),
+    "Pool": (
+        lambda **k: L.Chain([state(), L.Pool(tg.groups.SU2(2), [1]), L.Moment(2)], **k),
+        FEATURES,
+    ),
     "SwapTest": (lambda **k: L.SwapTest(qubits=2, **k), circuits(1, 2, True)),
     "SwapTest-toffoli": (lambda **k: L.SwapTest([1], "toffoli", qubits=2, **k), circuits(1)),
     "Moment": (lambda **k: L.Moment(3, qubits=1, **k), circuits(2, 1, True)),

@@ -30,3 +30,11 @@ def test_the_ising_transition_is_found(monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "Pauli words" in printed
     assert abs(float(re.search(r"x = (\S+)\.\n", printed)[1]) - 1) < 0.06
+
+
+def test_a_spin_qcnn_learns_the_alternating_chain(monkeypatch, tmp_path, capsys):
+    options = "--qubits=8", "--steps=100", "--seeds=1", "--out", tmp_path / "h.png"
+    run(monkeypatch, "heisenberg_qcnn.py", *options)
+    symmetric, _, without_gates = map(float, re.findall(r"accuracy (\S+)", capsys.readouterr().out))
+    assert symmetric >= 0.95
+    assert symmetric > without_gates
