@@ -128,9 +128,7 @@ def test_training_saving_and_export(chained, tmp_path):
     model.compile(keras.optimizers.SGD(1.0), "mse")
     model.train_on_batch(graphs, np.ones((2, 3, 3, 7), "f4"))
     assert len(before) == 5
-    assert all(
-        (a != b).any() for a, b in zip(before, model.get_weights(), strict=True)
-    )
+    assert all((a != b).any() for a, b in zip(before, model.get_weights(), strict=True))
     model.save(tmp_path / "model.keras")
     np.testing.assert_array_equal(tg.load_model(tmp_path / "model.keras")(graphs), model(graphs))
     job = tg.hardware.export(model, graphs, "rainbow")
