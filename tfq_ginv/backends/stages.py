@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tfq_ginv.engine import Cost
-from tfq_ginv.engine.jets.parts import NoDerivativeError
+from tfq_ginv.engine.jets.parts import NoDerivativeError, only_last
 from tfq_ginv.states import States
 
 NOTHING = np.empty(0)
@@ -114,6 +114,15 @@ class Stage(abc.ABC):
 
         return [output, Signal(values=slopes)], refuse
 
+    def last_part(self, jet: Jet, upstream: np.ndarray) -> tuple[Signal, Jet]:
+        """The last part of the output of `jets`, and the pull-back of its `upstream` alone.
+
+        Knowing so much beforehand, a last stage may be faster.
+        """
+        outputs, pull_back = self.jets(jet)
+        seeds = [as_gradient(outputs[0], part) for part in only_last(upstream, len(jet))]
+        return outputs[-1], pull_back(seeds)
+
     def __str__(self) -> str:
         return f"The stage {type(self).__name__}"
 
@@ -139,6 +148,11 @@ class Stage(abc.ABC):
     def cost(self, signal: Signal) -> Cost | None:
         """What the engine takes for this stage, if it runs a circuit."""
         return None
+
+
+def as_gradient(output: Signal, array: np.ndarray) -> Signal:
+    """`array` as the gradient for the output's states or, if it has none, for its values."""
+    return Signal(states=(output.states[0].like(array),)) if output.states else Signal(values=array)
 
 
 def _paired(gradient: Signal, tangent: Signal, wanted: Wanted) -> np.ndarray:
@@ -174,6 +188,11 @@ class Pipeline(Stage):
 
     def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
         return _in_turn([stage.jets for stage in self._stages], jet)
+
+    def last_part(self, jet: Jet, upstream: np.ndarray) -> tuple[Signal, Jet]:
+        jet, pull_back = _in_turn([stage.jets for stage in self._stages[:-1]], jet)
+        output, gradients = self._stages[-1].last_part(jet, upstream)
+        return output, pull_back(gradients)
 
     def cost(self, signal: Signal) -> Cost | None:
         for stage in self._stages:

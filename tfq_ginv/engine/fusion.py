@@ -1,7 +1,8 @@
 """Rewrites a list of primitives into fewer passes over the state."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from tfq_ginv.compilation.lowered import Lowered
 from tfq_ginv.compilation.primitives import (
     Fused,
     Matrix,
@@ -10,6 +11,7 @@ from tfq_ginv.compilation.primitives import (
     Repeat,
     Rotation,
     moved,
+    rotations,
     support,
 )
 from tfq_ginv.paulis import bits
@@ -22,6 +24,36 @@ _FEWEST_PHASE_TERMS = 4
 
 def optimise(primitives: Iterable[Primitive]) -> list[Primitive]:
     return _layered(_fused(primitives, width=2))
+
+
+def optimise_with_tangents(
+    gates: Sequence[Primitive], circuit: Lowered, count: int
+) -> list[Primitive]:
+    """`optimise` from |0...0>, where up to `count` leading qubits are tangent qubits (see `jets`).
+
+    The kernels skip qubits that are still |0>. So each other qubit's first gates run before the
+    next qubit's, and then their companions cost little.
+    """
+    tangents = (1 << circuit.n) - (1 << max(circuit.n - count, 0))
+    for gate in gates:
+        # A light cone may lack some. What only ever meets X commutes with everything all the same.
+        for one in gate.body if isinstance(gate, Repeat) else [gate]:
+            is_matrix = isinstance(one, Matrix | Fused)
+            for mask in [support(one)] if is_matrix else (term.z for term in rotations(one)):
+                tangents &= ~mask
+    runs: dict[int, list[Primitive]] = {}
+    rest, reached = list[Primitive](), 0
+    for gate in gates:
+        qubits = support(gate) & ~tangents
+        if qubits.bit_count() == 1 and not qubits & reached:
+            runs.setdefault(qubits, []).append(gate)
+        else:
+            rest.append(gate)
+            reached |= qubits
+    # The first qubits to move get the lanes. With tangent qubits there, the rest lie as they did.
+    still = Rotation(tangents, 0, circuit.slots.add({}))
+    first = (gate for qubit in sorted(runs) for gate in optimise(runs[qubit]))
+    return [still, *first, *optimise(rest)]
 
 
 def _cost(primitive: Primitive) -> int:

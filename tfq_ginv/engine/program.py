@@ -33,6 +33,7 @@ from tfq_ginv.values import Rebuilt
 
 Numbers: TypeAlias = npt.ArrayLike | None
 Start: TypeAlias = npt.ArrayLike | States | None
+Directions: TypeAlias = Sequence[tuple[npt.ArrayLike, npt.ArrayLike]]
 Symbols: TypeAlias = Iterable[sympy.Symbol | str]
 
 
@@ -238,7 +239,7 @@ class Program(Rebuilt):
         self,
         weights: Numbers,
         features: Numbers,
-        directions: Sequence[tuple[npt.ArrayLike, npt.ArrayLike]],
+        directions: Directions,
         states: Sequence[States] | None = None,
         dtype: npt.DTypeLike = np.complex128,
     ) -> tuple[np.ndarray, Callable[[np.ndarray, bool], Gradients]]:
@@ -261,35 +262,38 @@ class Program(Rebuilt):
         array([[-9.]])
         """
         values, given = self._bind(weights, features, states and states[0], dtype)
-        jet = along(values, [np.zeros(values.shape)] * len(directions))
-        live = np.zeros((len(jet), values.shape[1]), bool)
-        live[0], split = True, 1 + len(self.weights)
-        groups = slice(1, split), slice(split, split + len(self.features))
-        for k, direction in enumerate(directions):
-            for columns, change in zip(groups, direction, strict=True):
-                jet[1 << k, :, columns], live[1 << k, columns] = change, np.any(change)
-        names = self.weights + self.features
-        _require_finite(jet[:, :, 1 : 1 + len(names)], "directions of a derivative", names)
-        self._expressions.fill_jet(jet, live)
-        if not np.isfinite(jet).all():
-            moving = [name for k, name in enumerate(names, 1) if live[1:, k].any()]
-            raise NoDerivativeError(self.hazard(moving))
-        method, start, way_back = self._route(given)
-        later = [part.to(type(start))[0].array for part in (states or ())[1:]]
-        parts = np.array(
-            [start.array, *(later or [start.array] * (len(jet) - 1))], start.array.dtype
-        )
-        outputs, pull_back = self._jets(method).forward(jet, live, start, parts)
+        jet, live = self._bind_jet(values, directions)
+        with self._explaining(given):
+            method, start, way_back = self._route(given)
+            later = [part.to(type(start))[0].array for part in (states or ())[1:]]
+            parts = [start.array, *(later or [start.array] * (len(jet) - 1))]
+            outputs, pull_back = self._jets(method).forward(
+                jet, live, start, np.array(parts, start.array.dtype)
+            )
 
         def gradient(upstream: np.ndarray, for_states: bool) -> Gradients:
             totals, slopes = pull_back(upstream, for_states)
-            self._expressions.pull_back_jet(jet, totals)
-            for_weights, for_features = self._for_symbols(values, totals[0])
-            for_weights = for_weights if np.ndim(weights) == 2 else for_weights.sum(axis=0)  # type: ignore[arg-type]
             slopes = None if slopes is None else np.array([*map(way_back, slopes)])
-            return Gradients(self, for_weights, for_features, slopes)
+            return self._jet_gradients(weights, jet, totals, slopes)
 
         return outputs, gradient
+
+    def last_part(
+        self,
+        upstream: np.ndarray,
+        weights: Numbers,
+        features: Numbers,
+        directions: Directions,
+        dtype: npt.DTypeLike = np.complex128,
+    ) -> tuple[np.ndarray, Gradients]:
+        """The last part of `jets` for readouts from |0...0>, with its gradient, in one visit."""
+        values, start = self._bind(weights, features, None, dtype)
+        jet, live = self._bind_jet(values, directions)
+        with self._explaining(start):
+            outputs, totals = self._jets(self._route(start)[0]).both_ways(
+                jet, live, start, upstream
+            )
+        return outputs, self._jet_gradients(weights, jet, totals, None)
 
     def sample(
         self,
@@ -427,6 +431,33 @@ class Program(Rebuilt):
         if start is None:
             return values, Zero(len(values), len(self.qubits), _complex_type(dtype))
         return values, start.astype(_complex_type(dtype))
+
+    def _bind_jet(
+        self, values: np.ndarray, directions: Directions
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The values' parts, and which of their columns can be other than zero."""
+        jet = along(values, [np.zeros(values.shape)] * len(directions))
+        live = np.zeros((len(jet), values.shape[1]), bool)
+        live[0], split = True, 1 + len(self.weights)
+        groups = slice(1, split), slice(split, split + len(self.features))
+        for k, direction in enumerate(directions):
+            for columns, change in zip(groups, direction, strict=True):
+                jet[1 << k, :, columns], live[1 << k, columns] = change, np.any(change)
+        names = self.weights + self.features
+        self._expressions.fill_jet(jet, live)
+        if not np.isfinite(jet).all():
+            _require_finite(jet[:, :, 1 : 1 + len(names)], "directions of a derivative", names)
+            moving = [name for k, name in enumerate(names, 1) if live[1:, k].any()]
+            raise NoDerivativeError(self.hazard(moving))
+        return jet, live
+
+    def _jet_gradients(
+        self, weights: Numbers, jet: np.ndarray, totals: np.ndarray, slopes: np.ndarray | None
+    ) -> Gradients:
+        self._expressions.pull_back_jet(jet, totals)
+        for_weights, for_features = self._for_symbols(jet[0], totals[0])
+        for_weights = for_weights if np.ndim(weights) == 2 else for_weights.sum(axis=0)  # type: ignore[arg-type]
+        return Gradients(self, for_weights, for_features, slopes)
 
     def _for_symbols(self, values: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each sample's gradient for the weights and for the features, from that for its values."""

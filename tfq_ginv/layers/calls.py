@@ -150,12 +150,10 @@ class Call:
             jet[1 << k] = self._signal(zeros | {name: tangent})
         seed = seed if seed >= 0 else self._runner.next_seed()
         with self._runner.seeded(seed, int(first.wanted), len(along)):
-            outputs, pull_back = self._runner.stage.jets(jet)
-            found = [self._array(outputs[-1])]
-            if names:
-                parts = [*[np.zeros_like(upstream)] * (len(jet) - 1), upstream]
-                found += self._gradients(pull_back([_like(outputs[0], a) for a in parts])[0], names)
-        return found
+            if not names:
+                return [self._array(self._runner.stage.jets(jet)[0][-1])]
+            output, gradients = self._runner.stage.last_part(jet, upstream)
+        return [self._array(output), *self._gradients(gradients[0], names)]
 
     def _gradients(self, gradient: Signal, names: Collection[str]) -> list[np.ndarray]:
         for_states = dict(zip(self._readers, gradient.states, strict=False))
@@ -197,10 +195,6 @@ class Call:
 
 def _wanted(names: Collection[str]) -> Wanted:
     return Wanted(sum({_WANTED.get(name, Wanted.STATES) for name in names}))
-
-
-def _like(output: Signal, array: np.ndarray) -> Signal:
-    return Signal(states=(output.states[0].like(array),)) if output.states else Signal(values=array)
 
 
 def _for_arrays(pull_back: PullBack, output: Signal) -> PullBack:

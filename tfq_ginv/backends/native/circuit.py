@@ -67,10 +67,9 @@ class Circuit(Stage):
         first, (start,) = jet[0], jet[0].states
         if self._is_idle and not isinstance(start, Zero):
             return part_by_part(self.forward, jet)
-        directions = [(jet[1 << k].weights, jet[1 << k].features) for k in range(order_of(jet))]
         states = None if isinstance(start, Zero) else [part.states[0] for part in jet]
         outputs, gradient = self.program.jets(
-            first.weights, first.features, directions, states, start.array.dtype
+            first.weights, first.features, _directions(jet), states, start.array.dtype
         )
 
         def pull_back(gradients: Jet) -> Jet:
@@ -81,6 +80,15 @@ class Circuit(Stage):
             return [Signal(*found.unchecked(), (start.like(part),)) for part in found.states]
 
         return [self._output(first, part) for part in outputs], pull_back
+
+    def last_part(self, jet: Jet, upstream: np.ndarray) -> tuple[Signal, Jet]:
+        first, (start,) = jet[0], jet[0].states
+        if self._gives_states or not isinstance(start, Zero):
+            return super().last_part(jet, upstream)
+        values, found = self.program.last_part(
+            upstream, first.weights, first.features, _directions(jet), start.array.dtype
+        )
+        return Signal(values=values), [Signal(*found.unchecked())] * len(jet)
 
     def _output(self, signal: Signal, outputs: np.ndarray) -> Signal:
         if not self._gives_states:
@@ -95,3 +103,7 @@ class Circuit(Stage):
     def cost(self, signal: Signal) -> Cost | None:
         start = signal.states[0]
         return None if isinstance(start, Unitaries) else self.program.cost(len(start), start)
+
+
+def _directions(jet: Jet) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [(jet[1 << k].weights, jet[1 << k].features) for k in range(order_of(jet))]

@@ -54,6 +54,9 @@ class Exact(Stage):
     def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
         return self._route(jet[0]).jets(jet)
 
+    def last_part(self, jet: Jet, upstream: np.ndarray) -> tuple[Signal, Jet]:
+        return self._route(jet[0]).last_part(jet, upstream)
+
     def slopes(self, signal: Signal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self._circuit.slopes(signal) if self.has_slopes else super().slopes(signal)
 

@@ -9,7 +9,7 @@ import scipy.sparse
 from tfq_ginv.compilation.primitives import Channel, Primitive, Repeat, rotations
 from tfq_ginv.engine.jets import tangent_qubits
 from tfq_ginv.engine.jets.interpolation import Arrays, Function, Interpolation
-from tfq_ginv.engine.jets.parts import norms, order_of, scaled, steps_for
+from tfq_ginv.engine.jets.parts import norms, only_last, order_of, scaled, steps_for
 from tfq_ginv.engine.methods import Candidates
 from tfq_ginv.engine.methods.base import Method
 from tfq_ginv.states import Densities, States, Vectors, Zero
@@ -49,19 +49,35 @@ class Jets:
             start: The first of the states' `parts`.
         """
         sizes = self._turns(values)
-        if not isinstance(start, Zero):
-            sizes = np.maximum(sizes, norms(parts))
-        steps = steps_for(sizes)
-        if lifted := self._choice(order_of(live), live.tobytes(), len(start).bit_length()):
+        steps = steps_for(sizes if isinstance(start, Zero) else np.maximum(sizes, norms(parts)))
+        if lifted := self._choice(range(len(live)), live.tobytes(), len(start).bit_length()):
             return _on_tangent_qubits(lifted, values, start, parts, steps)
         return _interpolated(self._method, values, start, parts, steps)
 
-    def _candidates(self, order: int, live: bytes) -> Candidates | None:
-        table = np.frombuffer(live, bool).reshape(1 << order, -1)
-        lifted = tangent_qubits.with_tangent_qubits(self._method.problem, table)
+    def both_ways(
+        self, values: np.ndarray, live: np.ndarray, start: States, upstream: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From |0...0>: the readouts' last part, and from its `upstream` the values' gradient."""
+        count, batch = len(live), len(start)
+        lifted = self._choice(range(count - 1, count), live.tobytes(), batch.bit_length())
+        if lifted is None:
+            outputs, pull_back = self.forward(values, live, start, np.array([start.array] * count))
+            return outputs[-1], pull_back(only_last(upstream, count), False)[0]
+        dtype = _precision(values, start.array.dtype)
+        steps = _shrunk(steps_for(self._turns(values)), _SMALL[dtype])
+        rows = tangent_qubits.split_pull_back(scaled(steps, values))
+        joint = Zero(batch, lifted.problem.circuit.n, dtype)
+        outputs, totals = lifted.both_ways(rows, joint, upstream / steps[-1, :, None])
+        return outputs / steps[-1, :, None], scaled(steps, tangent_qubits.split(totals, count))
+
+    def _candidates(self, read: range, live: bytes) -> Candidates | None:
+        table = np.frombuffer(live, bool).reshape(read.stop, -1)
+        lifted = tangent_qubits.with_tangent_qubits(self._method.problem, table, read)
         return lifted and Candidates(lifted)
 
-    def _with_tangent_qubits(self, order: int, live: bytes, batch_bits: int) -> Method | None:
+    def _with_tangent_qubits(self, read: range, live: bytes, batch_bits: int) -> Method | None:
+        """What gives the parts `read`, which end with the last, if that is the better way."""
+        order = read[-1].bit_length()
         own, problem, batch = self._method, self._method.problem, 1 << batch_bits >> 1
         if not issubclass(problem.kind, Zero | Vectors | Densities):
             return None
@@ -69,7 +85,7 @@ class Jets:
         to_beat = (_DEGREE + 1) ** order * cost.operations
         if not own.takes_tangent_qubits and batch << problem.circuit.n + order > to_beat:
             return None
-        candidates = self._lifted(order, live)
+        candidates = self._lifted(read, live)
         method = candidates and candidates.cheapest(batch)
         if method is None or (own.is_exact and not method.is_exact):
             return None
@@ -114,6 +130,10 @@ def _shrunk(steps: np.ndarray, factor: float) -> np.ndarray:
     return steps * np.array([[factor ** part.bit_count()] for part in range(len(steps))])
 
 
+def _precision(values: np.ndarray, given: np.dtype) -> np.dtype:
+    return given if order_of(values) <= _MOST_SINGLE_ORDER else np.dtype(complex)
+
+
 def _on_tangent_qubits(
     method: Method,
     values: np.ndarray,
@@ -121,9 +141,7 @@ def _on_tangent_qubits(
     parts: np.ndarray,
     steps: np.ndarray,
 ) -> tuple[np.ndarray, PullBack]:
-    count = len(values)
-    if order_of(values) > _MOST_SINGLE_ORDER:
-        parts = parts.astype(complex)
+    count, parts = len(values), parts.astype(_precision(values, parts.dtype), copy=False)
     steps = _shrunk(steps, _SMALL[parts.dtype])
     rows = tangent_qubits.split_pull_back(scaled(steps, values))
     joint = tangent_qubits.joined(start, scaled(steps, parts))

@@ -30,6 +30,13 @@ def along(point: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
     return jet
 
 
+def only_last(part: np.ndarray, count: int) -> np.ndarray:
+    """The jet of `count` parts that are zero but for the last."""
+    jet = np.zeros((count, *part.shape), part.dtype)
+    jet[-1] = part
+    return jet
+
+
 def product(
     first: np.ndarray, second: np.ndarray, times: Callable[..., np.ndarray] = np.multiply
 ) -> np.ndarray:

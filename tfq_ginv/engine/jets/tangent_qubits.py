@@ -10,7 +10,7 @@ The tangent qubits are the most significant. A sample's values are those of each
 """
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -37,10 +37,10 @@ from tfq_ginv.states import Densities, States, Vectors, Zero
 MOST_CONTROLS = 6  # of a rotation, whose companions double with each
 
 
-def with_tangent_qubits(problem: Problem, live: np.ndarray) -> Problem | None:
+def with_tangent_qubits(problem: Problem, live: np.ndarray, read: Sequence[int]) -> Problem | None:
     """`problem` on jets whose values are zero except where `live`, bool [parts, columns].
 
-    Its readouts are those of each part in turn. None if it has no such form.
+    Its readouts are those of each of the parts `read` in turn. None if it has no such form.
     """
     circuit, readouts, order = problem.circuit, problem.readouts, order_of(live)
     controls = (one.controls.bit_count() for one in circuit.gates if isinstance(one, Fused))
@@ -48,15 +48,15 @@ def with_tangent_qubits(problem: Problem, live: np.ndarray) -> Problem | None:
         return None
     columns = {
         (x | part << circuit.n, z): {
-            (0, column + part * readouts.count): weight for (_, column), weight in form.items()
+            (0, column + place * readouts.count): weight for (_, column), weight in form.items()
         }
-        for part in range(len(live))
+        for place, part in enumerate(read)
         for (x, z), form in readouts.columns.items()
     }
     return dataclasses.replace(
         problem,
         circuit=_Lifting(circuit, live).circuit(with_phase=not readouts.count),
-        readouts=Readouts(columns, readouts.count << order, circuit.n + order),
+        readouts=Readouts(columns, readouts.count * len(read), circuit.n + order),
         tangent_qubits=order,
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfq_ginv.compilation.primitives import Phase, Primitive, Repeat, on_densities
 from tfq_ginv.engine.cpu.execution import Executor
-from tfq_ginv.engine.fusion import optimise
+from tfq_ginv.engine.fusion import optimise, optimise_with_tangents
 from tfq_ginv.engine.methods.base import CALL_OVERHEAD, Cost, Method
 from tfq_ginv.engine.reach import without_unseen
 from tfq_ginv.engine.readouts import Probabilities, Readouts
@@ -101,7 +101,10 @@ class StateVector(Method):
     @functools.cached_property
     def _primitives(self) -> list[Primitive]:
         gates, readouts = self.problem.circuit.gates, self.problem.readouts
-        return optimise(without_unseen(gates, readouts.span) if readouts.count else gates)
+        gates = without_unseen(gates, readouts.span) if readouts.count else gates
+        if self.problem.tangent_qubits and self.problem.kind is Zero:
+            return optimise_with_tangents(gates, self.problem.circuit, self.problem.tangent_qubits)
+        return optimise(gates)
 
     @functools.cached_property
     def _drifts(self) -> bool:
