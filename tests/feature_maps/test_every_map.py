@@ -54,6 +54,20 @@ def test_states_are_normalised_and_independent_of_the_batch(case):
     assert feature_map.states(x[:0]).shape == (0, 2**feature_map.n)
 
 
+def test_each_higher_derivative_is_the_slope_of_the_one_before(case):
+    feature_map, x = case
+    rng, x, step = np.random.default_rng(3), x[:1], 1e-4
+    *directions, last = rng.uniform(0.5, 1, (3, *x.shape))
+    parts = feature_map.jets(x, [*directions, last])
+    np.testing.assert_allclose(parts[0], feature_map.states(x), atol=1e-9)
+    ahead, behind = (feature_map.jets(x + side * last, directions) for side in (step, -step))
+    tolerance = 2e-5 * abs(parts).max()
+    np.testing.assert_allclose(parts[4:], (ahead - behind) / (2 * step), atol=tolerance)
+    upstream = rng.normal(size=(*ahead.shape, 2)) @ [1, 1j]
+    slope = np.sum(feature_map.jets_gradient(x, directions, upstream) * last)
+    assert slope == pytest.approx(np.vdot(upstream, parts[4:]).real, abs=tolerance / 100)
+
+
 def test_the_gradient_matches_finite_differences(case):
     feature_map, x = case
     upstream = np.random.default_rng(2).normal(size=(2, 2**feature_map.n, 2)) @ [1, 1j]

@@ -1,5 +1,7 @@
 """Maps that write functions of x straight into the amplitudes."""
 
+from collections.abc import Sequence
+
 import cirq
 import numpy as np
 import sympy
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.compilation.operations import resolve_parameters
 from tfq_ginv.compilation.synthesis import state_circuit
+from tfq_ginv.engine.jets.parts import along, inverse_norm, normalised, product
 from tfq_ginv.feature_maps.base import FeatureMap, feature_symbols, through_normalization
 from tfq_ginv.hamiltonians.sector import require_solvable
 
@@ -44,6 +47,20 @@ class Amplitude(FeatureMap):
     def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         size = abs(x).max(axis=1, keepdims=True)
         return through_normalization(x / size, upstream.real[:, : self.num_features]) / size
+
+    def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
+        unit = normalised(along(x, directions) / abs(x).max(axis=1, keepdims=True))
+        return np.pad(unit, [(0, 0), (0, 0), (0, 2**self.n - self.num_features)])
+
+    def jets_gradient(
+        self, x: np.ndarray, directions: Sequence[np.ndarray], upstream: np.ndarray
+    ) -> np.ndarray:
+        """In one pass for all features: the last part of the gradient's own jet."""
+        size = abs(x).max(axis=1, keepdims=True)
+        jet, pull = along(x, directions) / size, upstream.real[::-1, :, : self.num_features]
+        unit = normalised(jet)
+        across = pull - product(unit, product(unit, pull).sum(axis=2, keepdims=True))
+        return product(across, inverse_norm(jet))[-1] / size
 
 
 class Chebyshev(FeatureMap):
@@ -99,3 +116,13 @@ class Chebyshev(FeatureMap):
         k, turns = np.arange(2**self.n), np.arccos(abs(x)) / np.pi
         slopes = k**2 * np.sinc(k * turns) / np.sinc(turns) * np.where(x < 0, -1.0, 1.0) ** (k + 1)
         return (through_normalization(self._polynomials(x), upstream.real) * slopes).sum(axis=1)
+
+    def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
+        one = along(np.ones(x.shape), [0 * x] * len(directions))
+        values = np.concatenate([one, along(x, directions)], axis=2)
+        for _ in range(self.n):
+            # T_{m+j} = 2 T_m T_j - T_{m-j} doubles the degree m.
+            higher = 2 * product(values[..., -1:], values[..., 1:]) - values[..., -2::-1]
+            values = np.concatenate([values, higher], axis=2)
+        values[..., 0] *= np.sqrt(0.5)
+        return normalised(values[..., :-1])

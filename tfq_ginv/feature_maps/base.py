@@ -3,6 +3,7 @@
 import abc
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 from tfq_ginv import display, engine, limits
 from tfq_ginv.checks import finite_reals
 from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
+from tfq_ginv.engine.jets.parts import NoDerivativeError
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.progress import task
 from tfq_ginv.values import Copied, Storable
@@ -31,8 +33,8 @@ class FeatureMap(Storable, abc.ABC):
     circuit, with the symbols `features`, serves every x.
 
     A subclass implements `compute_states` and `compute_gradient`, and may extend `check` to refuse
-    some x. To be saved, it keeps each constructor argument in an attribute of that name, and is
-    passed to `serialization.register`.
+    some x, and `compute_jets` for higher derivatives. To be saved, it keeps each constructor
+    argument in an attribute of that name, and is passed to `serialization.register`.
     """
 
     circuit: cirq.Circuit | None = None
@@ -59,6 +61,29 @@ class FeatureMap(Storable, abc.ABC):
             raise ValueError(f"upstream must have shape {expected}, but has {upstream.shape}.")
         return self._in_chunks(self.compute_gradient, np.empty_like(x), progress, x, upstream)
 
+    def jets(self, x: ArrayLike, directions: Sequence[ArrayLike]) -> np.ndarray:
+        """The states and their mixed derivatives along k directions in x, [2^k, batch, 2^n].
+
+        Part S is the derivative along the directions whose bits S has.
+        """
+        x = self.check(x)
+        changes = [as_features(one, self.num_features) + 0 * x for one in directions]
+        size = len(x) << self.n + len(changes)
+        limits.require_at_most(size, limits.MAPPED_AMPLITUDES, "amplitudes", "Use a smaller batch.")
+        parts = np.empty((1 << len(changes), len(x), 2**self.n), complex)
+        for rows in limits.chunks(len(x), budget=self.chunk_size):
+            found = self.compute_jets(x[rows], [change[rows] for change in changes])
+            parts[:, rows] = np.reshape(found, parts[:, rows].shape)
+        return parts
+
+    def jets_gradient(
+        self, x: np.ndarray, directions: Sequence[np.ndarray], upstream: np.ndarray
+    ) -> np.ndarray:
+        """dL/dx, from the gradient for each part of `jets`."""
+        units = np.eye(self.num_features)[:, None]
+        slopes = (self.jets(x, [*directions, unit])[len(upstream) :] for unit in units)
+        return np.stack([(upstream.conj() * one).real.sum(axis=(0, 2)) for one in slopes], axis=1)
+
     def circuit_at(self, x: ArrayLike) -> cirq.Circuit:
         """A circuit without symbols that prepares the state of one point from |0...0>."""
         raise ValueError(
@@ -77,6 +102,23 @@ class FeatureMap(Storable, abc.ABC):
     @abc.abstractmethod
     def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         """`gradient` for such rows."""
+
+    def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
+        """`jets` for such rows. By default there is only the first order, from 2^(n+1) gradients."""
+        if len(directions) > 1:
+            raise NoDerivativeError(
+                f"The feature map {type(self).__name__} has only first derivatives in its "
+                "features. Give it `compute_jets`."
+            )
+        parts = np.zeros((1 + len(directions), len(x), 2**self.n), complex)
+        parts[0] = self.compute_states(x)
+        for direction, place, unit in itertools.product(directions, range(2**self.n), (1, 1j)):
+            upstream = np.zeros_like(parts[0])
+            upstream[:, place] = unit
+            parts[1, :, place] += unit * (self.compute_gradient(x, upstream) * direction).sum(
+                axis=1
+            )
+        return parts
 
     @property
     def chunk_size(self) -> int:
@@ -165,6 +207,10 @@ class CircuitMap(FeatureMap):
 
     def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         return self._program.gradient(upstream, np.array([*self.weights.values()]), x).features
+
+    def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
+        moves = [(0, direction) for direction in directions]
+        return self._program.jets(np.array([*self.weights.values()]), x, moves)[0]
 
 
 def feature_symbols(count: int) -> tuple[sympy.Symbol, ...]:

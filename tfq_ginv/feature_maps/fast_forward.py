@@ -1,6 +1,7 @@
 """The ground state in one rotation: Appendix A of Umeano and Kyriienko (arXiv:2404.07174)."""
 
 import itertools
+from collections.abc import Sequence
 
 import cirq
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tfq_ginv import limits
 from tfq_ginv.checks import optional_positive_integer
+from tfq_ginv.engine.jets.parts import elementwise, normalised, product
 from tfq_ginv.feature_maps.base import FeatureMap, as_family, through_normalization
 from tfq_ginv.feature_maps.ground_states import GroundState
 from tfq_ginv.gates import ProductFormula
@@ -150,6 +152,20 @@ class FastForward(FeatureMap):
             pulse()
         return self.source.gradient(x, target_pull)
 
+    def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
+        targets = self.source.jets(x, directions)
+        if self.steps is None:
+            return targets
+        turns = [(j, phase, _phasor(angle.T)) for j, phase, angle in self._turns(targets)]
+        origin, reached = np.zeros(targets.shape[:2], complex), np.zeros_like(targets)
+        origin[0] = 1
+        for j, phase, turn in turns * self.steps:
+            cos, sin, other = turn.real, turn.imag, reached[..., j].copy()
+            reached[..., j] = product(cos, other) + product(sin, origin) * phase
+            origin = product(cos, origin) - product(sin, other) / phase
+            pulse()
+        return normalised(reached)
+
     def _require_at_most(self, limit: int) -> None:
         limits.require_at_most(self.n, limit, "qubits")
 
@@ -159,3 +175,8 @@ def _turned(
 ) -> tuple[np.ndarray, np.ndarray]:
     cos, sin = np.cos(angle), np.sin(angle)
     return cos * origin - sin * other / phase, cos * other + sin * phase * origin
+
+
+def _phasor(angle: np.ndarray) -> np.ndarray:
+    """exp(i angle), for a jet."""
+    return elementwise(lambda order: 1j**order * np.exp(1j * angle[0]), angle)

@@ -1,6 +1,7 @@
 """Ground states that no circuit prepares: from an eigensolver, and by cooling."""
 
 import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.sparse
@@ -9,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from tfq_ginv import limits
 from tfq_ginv.checks import positive_number
+from tfq_ginv.engine.jets.parts import normalised
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.base import FeatureMap, as_family, through_normalization
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import GroundSolver, Level
 from tfq_ginv.hamiltonians.sector import require_solvable
+from tfq_ginv.paulis import bits
 from tfq_ginv.progress import pulse
 
 _NEARBY = 1e-3
@@ -81,6 +84,26 @@ class GroundState(_SolvedMap):
         ]
         return -size * np.real(slopes)
 
+    def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
+        """Kato's series: the projector is minus the residue of (H - E - z)^-1 at z = 0."""
+        level = self._solver.level(x[0])
+        if level.is_degenerate():
+            self._require_continuous(x[0], level)
+        changes, nothing = _changes(level, directions), np.zeros(len(level.start), complex)
+        # Of each part of (H - E - z)^-1 |start>, the coefficients from its highest pole on.
+        series: list[np.ndarray] = []
+        for part in range(1 << len(directions)):
+            sources = np.array([level.start, *[nothing] * len(directions)])
+            if part:
+                sources = -sum((changes[bit] @ series[part ^ bit].T).T for bit in bits(part))
+            terms, carried = [], nothing
+            for source in sources:
+                terms.append(_scaled(level.resolve, carried) - _scaled(level.project, source))
+                carried = source + terms[-1]
+            series.append(np.array(terms))
+        projected = np.array([-terms[part.bit_count()] for part, terms in enumerate(series)])
+        return np.array([*map(level.sector.expand, normalised(projected))])
+
     def _require_continuous(self, x: np.ndarray, level: Level) -> None:
         steps = _NEARBY * np.eye(len(x))
         nearby = self.states(np.concatenate([x + steps, x - steps]))
@@ -115,16 +138,32 @@ class ImaginaryTime(_SolvedMap):
         return self._solver.sector.matrices()[1:]
 
     def compute_states(self, x: np.ndarray) -> np.ndarray:
-        cooled = self._cooled(x[0], [])[:, 0]
+        cooled = self._cooled(x[0], [], [])[:, 0]
         return self._solver.sector.expand(cooled / np.linalg.norm(cooled))
 
     def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        columns = self._cooled(x[0], self._terms)
+        links = [(1 + k, k, 0) for k in range(self.num_features)]
+        columns = self._cooled(x[0], self._terms, links)
         pull = through_normalization(columns[:, 0], self._solver.sector.restrict(upstream[0]))
         return (pull.conj() @ columns[:, 1:]).real
 
-    def _cooled(self, x: np.ndarray, directions: list[scipy.sparse.csr_array]) -> np.ndarray:
-        """Columns: exp(-tau (H - E)) |start>, then its derivative as H moves in each direction."""
+    def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
+        changes = _changes(self._solver.level(x[0]), directions)
+        parts = range(1 << len(directions))
+        links = [(part, bit.bit_length() - 1, part ^ bit) for part in parts for bit in bits(part)]
+        cooled = self._cooled(x[0], [*changes.values()], links)
+        return np.array([*map(self._solver.sector.expand, normalised(cooled.T))])
+
+    def _cooled(
+        self,
+        x: np.ndarray,
+        directions: Sequence[scipy.sparse.csr_array],
+        links: Sequence[tuple[int, int, int]],
+    ) -> np.ndarray:
+        """Columns: exp(-tau (H - E)) |start>, and then derivatives as H moves in `directions`.
+
+        A link (a, k, b) says that column a is the derivative of column b in direction k.
+        """
         level = self._solver.level(x)
         if (reach := self.tau * level.norm) > limits.COOLING:
             raise limits.TooLargeError(
@@ -141,14 +180,25 @@ class ImaginaryTime(_SolvedMap):
         def doubled(columns: np.ndarray) -> np.ndarray:
             """2 (1 - (H - E) / |H|) on each column, with its derivatives."""
             moved = shifted @ columns
-            for k in range(1, len(parts)):
-                moved[:, k] -= parts[k] @ columns[:, 0]
+            for target, k, source in links:
+                moved[:, target] -= parts[1 + k] @ columns[:, source]
             return moved * (2 / level.norm)
 
-        previous = np.outer(level.start, np.eye(1, len(parts)))
+        previous = np.outer(level.start, np.eye(1, 1 + (links[-1][0] if links else 0)))
         current, total = doubled(previous) / 2, coefficients[0] * previous
         for coefficient in (2 * coefficients[1:]).tolist():
             total = total + coefficient * current
             previous, current = current, doubled(current) - previous
             pulse()
         return total
+
+
+def _changes(level: Level, directions: Sequence[np.ndarray]) -> dict[int, scipy.sparse.csr_array]:
+    """How H changes along each direction of one point, by that direction's bit."""
+    return {1 << k: level.sector.matrix(np.r_[0, one[0]]) for k, one in enumerate(directions)}
+
+
+def _scaled(solve: Callable[[np.ndarray], np.ndarray], vector: np.ndarray) -> np.ndarray:
+    """The sparse solvers' tolerances are for unit vectors."""
+    size = np.linalg.norm(vector)
+    return size * solve(vector / size) if size else vector

@@ -1,7 +1,7 @@
 """Ground states by minimising the energy of a circuit."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cirq
 import numpy as np
@@ -12,6 +12,7 @@ from tfq_ginv import engine
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.circuits import hardware_efficient, real
 from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
+from tfq_ginv.engine.jets.parts import composed, normalised, product
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.adiabatic import Adiabatic
 from tfq_ginv.feature_maps.base import (
@@ -22,6 +23,7 @@ from tfq_ginv.feature_maps.base import (
     remembered,
 )
 from tfq_ginv.feature_maps.ground_states import GroundState
+from tfq_ginv.feature_maps.minima import Minima
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import generic_state
@@ -33,8 +35,6 @@ _CONVERGED = 1e-11
 _POLISHED = 1e-13  # In a flat valley, a small slope still leaves the angles loose.
 _STATIONARY = 1e-8
 _SPRING = 1e-6
-# Differences of the fourth order, since their error has to be small beside the spring.
-_SHIFTS, _SHIFT_WEIGHTS = 2e-4 * np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12 / 2e-4
 _ORTHOGONAL = 1e-6
 # How much H changes across a cell of the grid, relative to its fixed part. The number and the
 # grid's offset keep round values of x, where H has extra symmetry, off the corners.
@@ -179,17 +179,6 @@ class Variational(FeatureMap):
         stretch = angles - rest
         return energy + _SPRING / 2 * (stretch**2).sum(axis=1), slope + _SPRING * stretch
 
-    def _curvatures(self, x: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How the slope changes with x, [batch, features, angles], and with the sprung angles."""
-        rows, split = np.hstack([x, angles]), self.num_features
-        width = rows.shape[1]
-        steps = np.multiply.outer(_SHIFTS, np.eye(width))
-        shifted = (rows[:, None, None] + steps).reshape(-1, width)
-        _, slopes = self._energy(shifted[:, :split], shifted[:, split:])
-        slopes = slopes.reshape(len(x), len(_SHIFTS), width, width - split)
-        change = np.einsum("s,bsij->bij", _SHIFT_WEIGHTS, slopes)
-        return change[:, :split], change[:, split:] + _SPRING * np.eye(width - split)
-
     def _solve(self, x: np.ndarray) -> np.ndarray:
         """The best angles and their slopes. They are remembered, as a gradient often follows."""
         return remembered(self._solved, self._follow, x).swapaxes(0, 1)
@@ -257,22 +246,36 @@ class Variational(FeatureMap):
         states, _, overlaps = self._raw_states(np.hstack([x, self._solve(x)[0]]))
         return states * np.exp(-1j * np.angle(overlaps))
 
-    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+    def _minima(self, x: np.ndarray) -> Minima:
         angles, slopes = self._solve(x)
         if (unsettled := abs(slopes).max(axis=1) > _STATIONARY).any():
             raise ValueError(
                 f"The state has no derivative at x = {x[unsettled][0].tolist()}: the optimiser "
                 "reached no minimum. Raise iterations=."
             )
-        rows, split = np.hstack([x, angles]), self.num_features
+        return Minima(self._energy_program, self._norms, _SPRING, x, angles)
+
+    def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        slopes = self._minima(x).slopes()
+        rows, split = np.hstack([x, self._solve(x)[0]]), self.num_features
         states, anchor, overlaps = self._raw_states(rows)
         pull = upstream * np.exp(1j * np.angle(overlaps))
         along_phase = (pull.conj() * states).imag.sum(axis=1, keepdims=True)
         pull = pull + along_phase * 1j * anchor / overlaps.conj()
         direct = self._state_program.gradient(pull, features=rows).features
-        by_x, by_angles = self._curvatures(x, angles)
-        response = np.linalg.solve(by_angles, direct[:, split:, None])
-        return direct[:, :split] - (by_x @ response)[..., 0]
+        return direct[:, :split] + (direct[:, None, split:] @ slopes)[:, 0]
+
+    def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
+        jet = self._minima(x).jets(directions)
+
+        def derivative(changes: Sequence[np.ndarray]) -> np.ndarray:
+            if not changes:
+                return self._state_program.run(features=jet[0])
+            return self._state_program.jets(None, jet[0], [(0, one) for one in changes])[0][-1]
+
+        states = np.array([composed(derivative, jet, part) for part in range(len(jet))])
+        overlaps = (states @ generic_state(states.shape[2]))[..., None]
+        return product(states, normalised(overlaps).conj())
 
 
 def _minimize_in_place(

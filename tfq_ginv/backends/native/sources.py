@@ -6,6 +6,7 @@ from tfq_ginv import engine
 from tfq_ginv.backends.base import Context
 from tfq_ginv.backends.polynomials import Polynomial
 from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage, Wanted
+from tfq_ginv.engine.jets.parts import order_of, subsets
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement import quantum_data
@@ -87,23 +88,49 @@ class Encoding(Stage):
         self._map = feature_map
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
-        (start,), own = signal.states, np.s_[:, : self._map.num_features]
-        if not isinstance(start, Zero):
+        if not isinstance(signal.states[0], Zero):
             raise ValueError(f"{self._map} prepares its own state, so it takes no quantum data.")
-        states = Vectors(self._map.states(signal.features[own], progress=False))
+        states = Vectors(self._map.states(self._own(signal), progress=False))
         is_wanted = Wanted.FEATURES in signal.wanted
 
         def pull_back(gradient: Signal) -> Signal:
             if not is_wanted:
                 return gradient
-            total = np.zeros(signal.features.shape)
-            total += gradient.features if gradient.features.size else 0
-            slope = gradient.states[0].array
-            total[own] += self._map.gradient(signal.features[own], slope, progress=False)
-            return gradient._replace(features=total, states=())
+            slope = self._map.gradient(self._own(signal), gradient.states[0].array, progress=False)
+            return _with_slope(signal, gradient, slope)
 
         wanted = signal.wanted | Wanted.STATES if is_wanted else signal.wanted
         return signal._replace(states=(states,), wanted=wanted), pull_back
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        """The map is differentiated only along the directions that move its own features."""
+        first, pull_back_first = self.forward(jet[0])
+        moving = [1 << k for k in range(order_of(jet)) if self._own(jet[1 << k]).any()]
+        x, directions = self._own(first), [self._own(jet[bit]) for bit in moving]
+        places, states = [*subsets(sum(moving))], first.states[0].array
+        parts = np.zeros((len(jet), *states.shape), states.dtype)
+        parts[places] = self._map.jets(x, directions) if moving else states
+
+        def pull_back(gradients: Jet) -> Jet:
+            if not moving or Wanted.FEATURES not in first.wanted:
+                return [pull_back_first(gradients[0])] * len(jet)
+            upstream = np.array([gradients[place].states[0].array for place in places])
+            slope = self._map.jets_gradient(x, directions, upstream)
+            return [_with_slope(first, gradients[0], slope)] * len(jet)
+
+        pairs = zip([first, *jet[1:]], parts, strict=True)
+        return [one._replace(states=(Vectors(part),)) for one, part in pairs], pull_back
+
+    def _own(self, signal: Signal) -> np.ndarray:
+        return signal.features[:, : self._map.num_features]
+
+
+def _with_slope(signal: Signal, gradient: Signal, slope: np.ndarray) -> Signal:
+    """`gradient` with `slope` added to that for the first features, in place of the states'."""
+    total = np.zeros(signal.features.shape)
+    total += gradient.features if gradient.features.size else 0
+    total[:, : slope.shape[1]] += slope
+    return gradient._replace(features=total, states=())
 
 
 class Copies(Polynomial):

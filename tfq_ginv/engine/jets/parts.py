@@ -1,8 +1,10 @@
 """Arithmetic on jets whose parts lie along the first axis of an array."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from sympy.utilities.iterables import multiset_partitions
 
 from tfq_ginv.paulis import bits
 
@@ -37,28 +39,42 @@ def only_last(part: np.ndarray, count: int) -> np.ndarray:
     return jet
 
 
-def product(
-    first: np.ndarray, second: np.ndarray, times: Callable[..., np.ndarray] = np.multiply
-) -> np.ndarray:
-    """Leibniz's rule, for any bilinear `times`."""
+def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Leibniz's rule."""
     return np.array(
         [
-            sum(times(first[part], second[whole ^ part]) for part in subsets(whole))
+            sum(first[part] * second[whole ^ part] for part in subsets(whole))
             for whole in range(len(first))
         ]
     )
 
 
-def power(jet: np.ndarray, exponent: float) -> np.ndarray:
-    """The binomial series, which ends at the jet's order."""
-    small = jet / jet[0]
-    small[0] = 0
-    term = along(jet[0] ** exponent, [0 * jet[0]] * order_of(jet))
-    total = term
-    for k in range(order_of(jet)):
-        term = product(term, small) * (exponent - k) / (k + 1)
-        total = total + term
-    return total
+def composed(
+    derivative: Callable[[Sequence[np.ndarray]], np.ndarray], jet: np.ndarray, part: int
+) -> np.ndarray:
+    """One part of a function of `jet`, from its mixed derivatives there (Faa di Bruno's rule)."""
+    splits = multiset_partitions([*bits(part)]) if part else [[]]
+    return sum(derivative([jet[sum(block)] for block in blocks]) for blocks in splits)  # type: ignore[return-value]
+
+
+def elementwise(derivative: Callable[[int], np.ndarray], jet: np.ndarray) -> np.ndarray:
+    """A function of each number of `jet`, from its derivative of each order at the first part."""
+    known = [*map(derivative, range(order_of(jet) + 1))]
+
+    def mixed(directions: Sequence[np.ndarray]) -> np.ndarray:
+        return math.prod(directions, start=known[len(directions)])
+
+    return np.array([composed(mixed, jet, part) for part in range(len(jet))])
+
+
+def inverse_norm(vectors: np.ndarray) -> np.ndarray:
+    """1 / |vector| along the last axis, which is kept."""
+    squares = product(vectors.conj(), vectors).real.sum(axis=-1, keepdims=True)
+    return elementwise(lambda k: np.prod(-0.5 - np.arange(k)) * squares[0] ** (-0.5 - k), squares)
+
+
+def normalised(vectors: np.ndarray) -> np.ndarray:
+    return product(vectors, inverse_norm(vectors))
 
 
 def norms(parts: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
