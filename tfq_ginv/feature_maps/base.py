@@ -104,7 +104,7 @@ class FeatureMap(Storable, abc.ABC):
         """`gradient` for such rows."""
 
     def compute_jets(self, x: np.ndarray, directions: Sequence[np.ndarray]) -> np.ndarray:
-        """`jets` for such rows. By default there is only the first order, from 2^(n+1) gradients."""
+        """`jets` for such rows. By default only the first order, from 2^(n+1) gradients."""
         if len(directions) > 1:
             raise NoDerivativeError(
                 f"The feature map {type(self).__name__} has only first derivatives in its "
