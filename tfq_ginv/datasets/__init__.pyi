@@ -1,3 +1,4 @@
+from .blocks import to_blocks
 from .circuits import to_tensor
 from .entangled_states import entanglement
 from .graph_files import from_graph6, from_tu
@@ -29,6 +30,7 @@ __all__ = [
     "symmetric_states",
     "time_reversal_dynamics",
     "time_reversal_states",
+    "to_blocks",
     "to_tensor",
     "train_entangler",
 ]

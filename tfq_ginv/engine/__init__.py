@@ -2,9 +2,9 @@
 
 from tfq_ginv.engine.methods import METHODS
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
-from tfq_ginv.engine.preparation import prepare
+from tfq_ginv.engine.preparation import prepare, prepare_blocks
 from tfq_ginv.engine.program import Gradients, NoisyProgram, Program
-from tfq_ginv.states import Dicke, qubit_count
+from tfq_ginv.states import Dicke, SpinBlocks, qubit_count
 
 __all__ = [
     "METHODS",
@@ -15,6 +15,8 @@ __all__ = [
     "NoisyProgram",
     "Problem",
     "Program",
+    "SpinBlocks",
     "prepare",
+    "prepare_blocks",
     "qubit_count",
 ]

@@ -7,9 +7,16 @@ import numpy as np
 import numpy.typing as npt
 
 from tfq_ginv import states
+from tfq_ginv.compilation.expressions import Expressions
+from tfq_ginv.compilation.lowered import lower
 from tfq_ginv.compilation.operations import parameter_names
+from tfq_ginv.engine.methods import choose
+from tfq_ginv.engine.methods.base import Problem
+from tfq_ginv.engine.methods.blocks.coupling import Coupling
+from tfq_ginv.engine.products import ProductStart
 from tfq_ginv.engine.program import Program
-from tfq_ginv.limits import require_memory
+from tfq_ginv.engine.readouts import Readouts
+from tfq_ginv.limits import TooLargeError, require_memory
 
 
 def prepare(
@@ -19,9 +26,7 @@ def prepare(
 
     It is a vector, or a density matrix if the circuit has other qubits or noise channels.
     """
-    if names := sorted(parameter_names(circuit)):
-        raise ValueError(f"A circuit given as data has the unknown symbols {names}: resolve them.")
-    ancillas = sorted(circuit.all_qubits().difference(qubits))
+    ancillas = _ancillas(circuit, qubits)
     final = Program(circuit, qubits=[*qubits, *ancillas]).run(dtype=dtype)
     if not ancillas:
         return final[0]
@@ -29,3 +34,37 @@ def prepare(
         final.itemsize << 2 * len(qubits), "The density matrix of a circuit with ancillas"
     )
     return states.of(final).reduced(range(len(qubits)))[0].array[0]
+
+
+def prepare_blocks(
+    circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], dtype: npt.DTypeLike = np.complex128
+) -> np.ndarray:
+    """What `prepare` gives, as a row of `SpinBlocks`. Only its clusters have to fit in memory."""
+    ancillas = _ancillas(circuit, qubits)
+    lowered = lower(circuit.all_operations(), [*qubits, *ancillas], Expressions(()))
+    nothing = Readouts({}, 0, lowered.n)
+    problem = Problem(lowered, nothing, states.Zero, lowered.has_channels, None, None, choose)
+    product = ProductStart(problem, lowered.primitives)
+    try:
+        found = product.forward(np.ones((1, 1)), dtype)
+    except TooLargeError as error:
+        widest = max(shape.masks[0].bit_count() for shape in product.shapes)
+        reason = f"A circuit given as data links {widest} qubits in one cluster."
+        raise TooLargeError(f"{reason} {error}") from None
+    clusters = []
+    for shape, batch in zip(product.shapes, found, strict=True):
+        for row, mask in enumerate(shape.masks):
+            # The ancillas have the lowest bits, so they come last in their cluster.
+            own, width = batch[row : row + 1], (mask >> len(ancillas)).bit_count()
+            if width:
+                own = own if width == own.n else own.reduced(range(width))[0]
+                clusters.append(states.SpinBlocks.of(own)[0])
+    clusters.sort(key=lambda one: -one.n)
+    coupling = Coupling([one.n for one in clusters])
+    return coupling.forward(np.hstack([one.array for one in clusters]))[0]
+
+
+def _ancillas(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid]) -> list[cirq.Qid]:
+    if names := sorted(parameter_names(circuit)):
+        raise ValueError(f"A circuit given as data has the unknown symbols {names}: resolve them.")
+    return sorted(circuit.all_qubits().difference(qubits))

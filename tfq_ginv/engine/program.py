@@ -165,7 +165,7 @@ class Program(Rebuilt):
         Args:
             weights: [weights], or [batch, weights] for different ones in each sample.
             features: [batch, features].
-            states: [batch, 2^n], [batch, 2^n, 2^n] or `Dicke`. By default |0...0>.
+            states: [batch, 2^n], [batch, 2^n, 2^n], `Dicke` or `SpinBlocks`. By default |0...0>.
             dtype: The precision, `np.complex64` or `np.complex128`.
         """
         return self.forward(weights, features, states, dtype, keep=False)[0]
@@ -317,6 +317,11 @@ class Program(Rebuilt):
     def has_slopes(self) -> bool:
         """Whether `linearised` costs no more than `forward` and `gradient`."""
         return self._candidates_for(Zero).have_slopes
+
+    def sees_only_average(self, kind: type[States]) -> bool:
+        """Whether spin blocks can give the readouts, for a start of this kind."""
+        found = self._candidates_for(kind).of_kind(methods.TotalSpin)
+        return bool(self._problem.readouts.count) and any(one.applies() for one in found)
 
     @property
     def is_symmetric(self) -> bool:

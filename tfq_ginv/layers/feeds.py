@@ -151,7 +151,7 @@ class Feed:
         if blueprint.kept:
             return Output((first.shape[0], *Densities.shape(len(blueprint.kept))))
         kind = operands.kinds.get("states", Zero)
-        if kind in KEYED.values() and not noisy and blueprint.source is None:
+        if kind in KEYED.values() and (kind.is_mixed or not noisy) and blueprint.source is None:
             return Output(tuple(first.shape), kind.key)  # type: ignore[attr-defined]
         is_mixed = noisy or kind is Densities or (kind is Circuits and mixed)
         dense: type[Dense] = Densities if is_mixed else Vectors

@@ -15,7 +15,8 @@ from tfq_ginv.observables import SwapTest, subsystems
 from tfq_ginv.progress import pulse
 from tfq_ginv.serialization import tfq_format
 from tfq_ginv.serialization.formats import is_circuit_bytes
-from tfq_ginv.states import Circuits, Dense, Densities, States, Unitaries, Vectors
+from tfq_ginv.spin.blocks import entry_count
+from tfq_ginv.states import Circuits, Dense, Densities, SpinBlocks, States, Unitaries, Vectors
 
 # Circuits come round again every epoch, and decoding one costs more than simulating it.
 _CACHE_BYTES = 1 << 28
@@ -28,6 +29,13 @@ def prepared(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) 
     return kind(
         _stacked((item.to(kind)[0] for item in items), kind.shape(len(qubits)), len(items), dtype)
     )
+
+
+def averaged(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> SpinBlocks:
+    """The same states averaged over all orders of `qubits`."""
+    shape = (entry_count(len(qubits)),)
+    items = (_one(bytes(element), qubits, SpinBlocks, dtype) for element in circuits.array)
+    return SpinBlocks(_stacked(items, shape, len(circuits), dtype))
 
 
 def unitaries(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Unitaries:
@@ -90,6 +98,8 @@ def _one(
 ) -> States:
     pulse()
     circuit = read_circuit(element, qubits)
+    if kind is SpinBlocks:
+        return SpinBlocks(engine.prepare_blocks(circuit, qubits, dtype)[None])
     if kind is not Unitaries:
         return states.of(engine.prepare(circuit, qubits, dtype)[None])
     if holds_channels(circuit):

@@ -88,7 +88,11 @@ class Observable(Storable, abc.ABC):
         """The experiments that estimate the values: add up each one's mean outcome."""
 
     def on_symmetric_states(self, qubits: Sequence[cirq.Qid]) -> list[cirq.PauliSum] | None:
-        """Pauli sums that have the same values on all symmetric states, if there are any."""
+        """Pauli sums with the same values on all states that no permutation changes, if any."""
+        return None
+
+    def spelled_out(self, qubits: Sequence[cirq.Qid]) -> list[cirq.PauliSum] | None:
+        """The outputs as Pauli sums, if they are such sums, and of few enough words."""
         return None
 
     def local_parts(self, n: int) -> list[LocalPart] | None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -14,6 +15,9 @@ from tfq_ginv.spin.coupling import mean_words
 from tfq_ginv.spin.dicke import kinds, spectrum, word_count
 from tfq_ginv.states import Dense
 from tfq_ginv.states.blocks import SpinBlocks, projection_gradient
+
+_PAULIS = cirq.X, cirq.Y, cirq.Z
+_MOST_SPELLED_WORDS = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +48,21 @@ class CollectiveMoments(ChunkedObservable):
         return [
             cirq.PauliSum.wrap(cirq.PauliString(dict(zip(qubits, w, strict=False)))) for w in words
         ]
+
+    def spelled_out(self, qubits: Sequence[cirq.Qid]) -> list[cirq.PauliSum] | None:
+        counts = {
+            kind: word_count(len(qubits), kind) for kind in kinds(min(self.locality, len(qubits)))
+        }
+        if sum(counts.values()) > _MOST_SPELLED_WORDS:
+            return None
+        means: dict[tuple[int, ...], list[cirq.PauliString]] = {kind: [] for kind in counts}
+        for length in range(min(self.locality, len(qubits)) + 1):
+            for letters in itertools.product(_PAULIS, repeat=length):
+                means[tuple(map(letters.count, _PAULIS))] += (
+                    cirq.PauliString(qubit_pauli_map=dict(zip(chosen, letters, strict=True)))
+                    for chosen in itertools.combinations(qubits, length)
+                )
+        return [cirq.PauliSum.from_pauli_strings(words) / len(words) for words in means.values()]
 
     def measurement(self, n: int) -> list[Setting]:
         """Measures all qubits along one axis. Its moments are polynomials in the axis."""

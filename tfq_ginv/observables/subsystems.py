@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 
-from tfq_ginv.states import Densities, States, arrays
+from tfq_ginv.states import Densities, SpinBlocks, States, arrays
 from tfq_ginv.states.base import IS_CHECKED
 
 Subset = tuple[int, ...]
@@ -16,6 +16,8 @@ def require_pure(states: States) -> None:
     if isinstance(states, Densities) and IS_CHECKED.get():
         for index, purity in enumerate(arrays.inner(states.array, states.array)[:, 0].tolist()):
             check_purity(purity, f"state {index} of the batch")
+    elif isinstance(states, SpinBlocks):
+        raise not_pure("spin blocks hold an average over all orders of the qubits, which is mixed")
 
 
 def check_purity(purity: float, state: str) -> None:

@@ -7,7 +7,7 @@ from tfq_ginv.states.dense import Dense, Densities, Vectors, of, qubit_count
 from tfq_ginv.states.dicke import Dicke
 from tfq_ginv.states.unitaries import Unitaries
 
-KEYED: dict[str, type[Dicke]] = {Dicke.key: Dicke}
+KEYED: dict[str, type[Dicke | SpinBlocks]] = {Dicke.key: Dicke, SpinBlocks.key: SpinBlocks}
 """The compact kinds, which layers take and give as a dict with one key."""
 
 __all__ = [

@@ -36,6 +36,11 @@ class SpinBlocks(States):
             return states, unchanged
         if isinstance(states, Dicke):
             return _from_dicke(states)
+        if states.n == 1:  # The one block is the density matrix.
+            matrices, way_back = states.to(Densities)
+            return cls(matrices.array.reshape(-1, 4)), lambda slope: way_back(
+                slope.reshape(-1, 2, 2)
+            )
         dense, way_back = states.to(Dense)
         averages = cls(_projected(dense))
         return averages, lambda gradient: way_back(projection_gradient(dense, gradient))

@@ -18,7 +18,7 @@ from tfq_ginv.states import Circuits, Dense, States, Unitaries, Zero
 def up_to_circuit(blueprint: Blueprint, context: Context, circuit: Circuit, widens: bool) -> Stage:
     """The source, the copies if the register holds several, and `circuit`."""
     if blueprint.source is None:
-        return Pipeline(Source(blueprint, context, widens), circuit)
+        return Pipeline(Source(blueprint, context, widens, circuit.program), circuit)
     return Pipeline(Source(blueprint, context, widens=True), Copies(blueprint), circuit)
 
 

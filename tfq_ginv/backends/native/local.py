@@ -15,7 +15,7 @@ from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.readouts import Readout
 from tfq_ginv.backends.polynomials import Polynomial
 from tfq_ginv.backends.stages import Jet, JetPullBack, Linear, Pipeline, PullBack, Signal, Stage
-from tfq_ginv.engine import Cost
+from tfq_ginv.engine import Cost, Program
 from tfq_ginv.engine.methods import LightCones, StateVector
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables.base import LocalPart, Observable, needs_pure_states
@@ -37,7 +37,7 @@ def local_stage(
     for item, columns in zip(blueprint.readout or (), blueprint.columns, strict=True):
         if not isinstance(item, Observable):
             linear.append((item, columns[0]))
-        elif (sums := item.on_symmetric_states(qubits)) and program.is_symmetric:
+        elif sums := _as_sums(item, program, from_zero):
             linear += zip(sums, columns, strict=True)
         elif len(qubits) >= _SMALLEST_REGISTER and (own := item.local_parts(len(qubits))):
             parts += ((part, columns) for part in own)
@@ -60,6 +60,13 @@ def local_stage(
         circuit = Circuit.of(blueprint, context, [*(total for total, _ in linear), *words])
         stages.append(Pipeline(circuit, _FromWords([k for _, k in linear], small, width)))
     return _Sum(stages, len(qubits))
+
+
+def _as_sums(item: Observable, program: Program, from_zero: bool) -> list[cirq.PauliSum] | None:
+    qubits = program.qubits
+    if (sums := item.on_symmetric_states(qubits)) and program.is_symmetric:
+        return sums
+    return item.spelled_out(qubits) if from_zero and len(qubits) >= _SMALLEST_REGISTER else None
 
 
 def _all_words(qubits: Sequence[cirq.Qid], subset: Sequence[int]) -> list[cirq.PauliSum]:

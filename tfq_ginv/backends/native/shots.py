@@ -16,7 +16,8 @@ from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.draws import Tally, drawer
 from tfq_ginv.measurement.experiments import Experiment, Experiments
-from tfq_ginv.states import Dense
+from tfq_ginv.spin.dicke import Kind, word_count
+from tfq_ginv.states import Dense, Densities, Zero
 
 _MOST_DRAWN_QUBITS = 24
 
@@ -55,7 +56,30 @@ def _word_by_word(blueprint: Blueprint, context: Context) -> Stage:
     rows, columns, weights = zip(*entries, strict=True)
     by_word = dataclasses.replace(blueprint, readout=[*map(cirq.PauliSum.wrap, words)])
     to_sums = Linear(scipy.sparse.csr_array((weights, (rows, columns))))
-    return Pipeline(Exact(by_word, context), _Signs(context), to_sums)
+    exact = _by_kind(blueprint, context, [*words]) or Exact(by_word, context)
+    return Pipeline(exact, _Signs(context), to_sums)
+
+
+def _by_kind(blueprint: Blueprint, context: Context, words: list[cirq.PauliString]) -> Stage | None:
+    """Spin blocks give only each word's mean over all orders of the qubits.
+
+    That is its value if every shot has the qubits in a random order, which changes no readout.
+    """
+    kinds: dict[Kind, list[int]] = {}
+    for place, word in enumerate(words):
+        letters = [*word.values()]
+        kind = letters.count(cirq.X), letters.count(cirq.Y), letters.count(cirq.Z)
+        kinds.setdefault(kind, []).append(place)
+    if any(len(places) != word_count(len(blueprint.qubits), k) for k, places in kinds.items()):
+        return None
+    program = Circuit.of(blueprint, context, blueprint.pauli_sums).program
+    if not (program.sees_only_average(Zero) or program.sees_only_average(Densities)):
+        return None
+    means, to_words = [], np.zeros((len(kinds), len(words)))
+    for row, places in zip(to_words, kinds.values(), strict=True):
+        means.append(cirq.PauliSum.from_pauli_strings([words[k] for k in places]) / len(places))
+        row[places] = 1
+    return Pipeline(Exact(dataclasses.replace(blueprint, readout=means), context), Linear(to_words))
 
 
 class _Signs(Stage):

@@ -15,15 +15,25 @@ from tfq_ginv.observables.base import needs_pure_states
 from tfq_ginv.observables.subsystems import require_pure
 from tfq_ginv.states import Circuits, Dense, Densities, States, Unitaries, Vectors, Zero, base
 
+_FEWEST_AVERAGED_QUBITS = 12  # Fewer are as quick to hold whole.
+
 
 class Source(Stage):
     """Checks the quantum data, and runs those that come as circuits.
 
     Args:
         widens: Whether the next stages need all the amplitudes of compact states.
+        reader: The program that comes next, if it is all that reads the data.
     """
 
-    def __init__(self, blueprint: Blueprint, context: Context, widens: bool) -> None:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        context: Context,
+        widens: bool,
+        reader: engine.Program | None = None,
+    ) -> None:
+        self._reader = reader
         self._blueprint, self._context, self._widens = blueprint, context, widens
         self._needs_pure = needs_pure_states(blueprint.readout)
 
@@ -61,6 +71,9 @@ class Source(Stage):
         blueprint, context = self._blueprint, self._context
         if blueprint.unitaries:
             return quantum_data.unitaries(circuits, blueprint.data_qubits, context.dtype)
+        reader = self._reader if circuits.n >= _FEWEST_AVERAGED_QUBITS else None
+        if reader is not None and reader.sees_only_average(Densities):
+            return quantum_data.averaged(circuits, blueprint.data_qubits, context.dtype)
         states = quantum_data.prepared(circuits, blueprint.data_qubits, context.dtype)
         if blueprint.readout is not None or blueprint.kept:
             return states

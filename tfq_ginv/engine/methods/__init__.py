@@ -49,6 +49,9 @@ class Candidates:
                     best, to_beat = method, score
         return best
 
+    def of_kind(self, kind: type[Method]) -> list[Method]:
+        return [method for method in self._methods if isinstance(method, kind)]
+
     @property
     def have_slopes(self) -> bool:
         """Whether the method of every batch size does."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfq_ginv.engine.methods.blocks.evolution import Evolution, Images
+from tfq_ginv.engine.methods.blocks.evolution import Evolution
 from tfq_ginv.engine.methods.blocks.readouts import BlockReadouts
 from tfq_ginv.limits import chunks
 
@@ -13,7 +13,7 @@ class _Evolved(NamedTuple):
     """The final states or, if those are more, the observables carried back to the start."""
 
     matrices: np.ndarray
-    images: Images | None
+    images: np.ndarray | None
 
 
 class Batch:
@@ -28,8 +28,9 @@ class Batch:
     ) -> None:
         self._evolution, self._readouts = evolution, readouts
         self._values, self._start = values, start
-        self._angles = evolution.angles.of(values)
-        self._is_shared = bool((self._angles == self._angles[0]).all())
+        read = values.take(evolution.columns, axis=1)
+        self._is_shared = bool((read == read[0]).all())
+        self._angles = evolution.angles.of(values[:1] if self._is_shared else values)
         self._whole: _Evolved | None = None
 
     def forward(self) -> np.ndarray:
@@ -40,7 +41,7 @@ class Batch:
             given = self._start[rows] if observables is None else observables
             evolved = _Evolved(
                 *self._evolution.forward(
-                    self._angles[rows][:1], given, of_observables=observables is not None
+                    self._angles_of(rows), given, of_observables=observables is not None
                 )
             )
             self._whole = evolved if self._is_shared else None
@@ -62,13 +63,14 @@ class Batch:
             upstream: Hermitian, if it is for the final blocks.
             pools: Whether the first sample may get the angles' gradient of all.
         """
-        dtype, slopes, parts = self._start.dtype, np.zeros(self._angles.shape), []
+        dtype, groups, parts = self._start.dtype, self._groups(pools=pools), []
+        slopes = np.empty((len(groups), self._angles.shape[1]))
         if self._readouts is not None:
             upstream = self._readouts.pulled_back(upstream).astype(np.finfo(dtype).dtype)
-        for rows in self._groups(pools=pools):
-            angles, seed, start = self._angles[rows][:1], upstream[rows], self._start[rows]
+        for rows in groups:
+            angles, seed, start = self._angles_of(rows), upstream[rows], self._start[rows]
             observables = self._observables(rows)
-            images = self._whole and self._whole.images
+            images = self._whole.images if self._whole else None
             if observables is None:
                 if self._readouts is not None:
                     seed = _combined(seed, self._readouts.observables(dtype))
@@ -86,7 +88,7 @@ class Batch:
                 )
                 parts.append(_combined(seed, evolved[0]))
         totals = np.zeros(self._values.shape)
-        self._evolution.angles.pull_back(self._values, slopes, totals)
+        self._evolution.angles.pull_back(self._values[: len(groups)], slopes, totals[: len(groups)])
         if not for_start:
             return totals, None
         return totals, parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -94,6 +96,9 @@ class Batch:
     def _groups(self, *, pools: bool) -> list[slice]:
         count = len(self._start)
         return chunks(count, budget=count if pools and self._is_shared else 1)
+
+    def _angles_of(self, rows: slice) -> np.ndarray:
+        return self._angles if self._is_shared else self._angles[rows]
 
     def _observables(self, rows: slice) -> np.ndarray | None:
         """They are carried back, in place of the states forwards, if they are fewer."""

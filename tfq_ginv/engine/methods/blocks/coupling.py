@@ -10,7 +10,7 @@ import numpy as np
 
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
 from tfq_ginv.engine.cpu.threads import in_threads
-from tfq_ginv.engine.methods.blocks import kernel
+from tfq_ginv.engine.methods.blocks import coupling_kernel as kernel
 from tfq_ginv.limits import THREADS, chunks, require_memory
 from tfq_ginv.progress import pulse
 from tfq_ginv.spin import blocks
@@ -144,8 +144,12 @@ def _nothing(real: np.dtype) -> np.ndarray:
 
 
 def _buffer(n: int, real: np.dtype) -> np.ndarray:
-    """Room for the triangles of `n` qubits, in which no vector straddles two cache lines."""
-    size = 2 * VECTOR_BYTES * _held(n)
+    return aligned(_held(n), real)
+
+
+def aligned(count: int, real: np.dtype) -> np.ndarray:
+    """Room for this many complex vectors, none of which straddles two cache lines."""
+    size = 2 * VECTOR_BYTES * count
     raw = np.empty(size + VECTOR_BYTES, np.uint8)
     skipped = -raw.ctypes.data % VECTOR_BYTES
     return raw[skipped : skipped + size].view(real)

@@ -24,6 +24,7 @@ Basis = int | Direction  # An axis, or the generator that it diagonalises.
 Entries = list[tuple[int, int]]
 
 _ROUNDING = 1e-13
+_MOST_SINGLE_STAGES = 200  # Beyond this rounding adds up, so double precision is used within.
 
 
 class Flow(NamedTuple):
@@ -47,7 +48,11 @@ class Flow(NamedTuple):
         half, inverses = np.exp(0.5j * energies), dagger(bases)
         kets, bras = (half * _applied(inverses, part) for part in (states, adjoints))
         blur = np.sinc((energies[:, :, None] - energies[:, None]) / (2 * np.pi))
-        pairs = bases @ (kets[:, :, None] * blur * bras[:, None].conj()) @ inverses
+        # One row of slopes takes the sum for all the states.
+        outer = (
+            kets.T @ bras.conj() if len(slopes) == 1 else kets[:, :, None] * bras[:, None].conj()
+        )
+        pairs = bases @ (blur * outer) @ inverses
         slopes[:, self.columns] += np.tensordot(pairs, self.generators, ((2, 1), (1, 2))).imag
         return _applied(bases, half * kets), _applied(bases, half * bras)
 
@@ -88,6 +93,10 @@ class Schedule:
         self._eigen = functools.cache(lambda key: np.linalg.eigh(self._generators((key,))[0]))
         self._generators = functools.cache(self._dense)
         self.runs = [*map(self._add_run, runs)]
+
+    def precision(self, dtype: np.dtype) -> np.dtype:
+        """The real type in which to run states of this type."""
+        return np.finfo(dtype if len(self) <= _MOST_SINGLE_STAGES else float).dtype
 
     def stages(self, real: np.dtype) -> Stages:
         size = self._size

@@ -5,8 +5,6 @@ import functools
 import numpy as np
 import scipy.sparse
 
-from tfq_ginv.compilation.angles import Angles
-from tfq_ginv.compilation.slots import Slots
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
 from tfq_ginv.engine.methods.symmetric.blame import blame
 from tfq_ginv.engine.methods.symmetric.layers import AsymmetricError, Layer, symmetric_layers
@@ -76,9 +74,9 @@ class SymmetricSubspace(Method):
             final[:] = states.array
         real = final.real.dtype
         outputs = np.empty((len(values), self._moments.count), real) if self._moments else final
-        propagator, forms = self._prepared
+        propagator, forms = self._propagator, self._propagator.angles
         for chunk in chunks(len(values), budget=_CHUNK):
-            final[chunk] = part = propagator.advance(0, forms.of(values[chunk]), final[chunk])
+            final[chunk] = part = propagator.advance(forms.of(values[chunk]), final[chunk])
             if self._moments:
                 outputs[chunk] = self._moments.value(part)
         return outputs, final
@@ -93,21 +91,19 @@ class SymmetricSubspace(Method):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         final = self.forward(values, states, keep=True)[1] if kept is None else kept
         totals, for_start = np.zeros(values.shape), np.empty_like(final)
-        propagator, forms = self._prepared
+        propagator, forms = self._propagator, self._propagator.angles
         for chunk in chunks(len(values), budget=_CHUNK):
             angles, part, adjoints = forms.of(values[chunk]), final[chunk], upstream[chunk]
             if self._moments:
                 adjoints = self._moments.gradient(part, adjoints)
             slopes = np.zeros(angles.shape)
-            for_start[chunk] = propagator.rewind(0, angles, part, adjoints, slopes)
+            for_start[chunk] = propagator.rewind(angles, part, adjoints, slopes)
             forms.pull_back(values[chunk], slopes, totals[chunk])
         return totals, for_start if for_states and isinstance(states, Dicke) else None
 
     @functools.cached_property
-    def _prepared(self) -> tuple[Propagator, Angles]:
-        slots = Slots()
-        propagator = Propagator(self._size - 1, self._size, [self._layers], slots)
-        return propagator, Angles(slots.arrays())
+    def _propagator(self) -> Propagator:
+        return Propagator(self._size - 1, self._layers)
 
     @functools.cached_property
     def _moments(self) -> Moments | None:

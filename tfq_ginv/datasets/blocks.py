@@ -1,0 +1,69 @@
+"""Quantum data reduced, once, to all that a model can see if it treats all qubits alike."""
+
+from collections.abc import Mapping, Sequence
+
+import cirq
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from tfq_ginv import states
+from tfq_ginv.checks import as_qubits
+from tfq_ginv.datasets import streams
+from tfq_ginv.measurement import quantum_data
+from tfq_ginv.spin.blocks import entry_count
+from tfq_ginv.states import Circuits, Dicke, SpinBlocks, States
+from tfq_ginv.states.dense import dense_kind
+
+
+def to_blocks(
+    data: tf.Tensor | ArrayLike | Mapping[str, tf.Tensor | ArrayLike],
+    qubits: Sequence[cirq.Qid] | None = None,
+    *,
+    dtype: str = "complex64",
+) -> dict[str, tf.Tensor]:
+    """A batch averaged over all orders of its qubits, as {"blocks": [batch, (n + 3 choose 3)]}.
+
+    A model of one copy that is invariant under permutations gives the same outputs for it as for
+    `data`. Any other, such as a swap test, sees the average, which is a mixed state. This works in
+    `tf.data.Dataset.map`, where `cache` can follow. It has no gradient. See `tg.engine.SpinBlocks`
+    for the layout.
+
+    Args:
+        data: Vectors, density matrices, {"dicke": amplitudes} or a tensor of circuits. A circuit
+            runs cluster by cluster, so it may have many qubits if it entangles few at a time.
+        qubits: The data qubits of circuits.
+
+    >>> to_blocks(np.eye(16, dtype=complex)[:5])["blocks"].shape
+    TensorShape([5, 35])
+    """
+    result = streams.complex_dtype(dtype)
+    precision = np.dtype(result.as_numpy_dtype)
+    is_dicke = isinstance(data, Mapping)
+    if isinstance(data, Mapping) and set(data) != {Dicke.key}:
+        raise ValueError(
+            f"A dict must be {{'dicke': amplitudes}}, but has the keys {sorted(data)}."
+        )
+    tensor = tf.convert_to_tensor(data[Dicke.key] if isinstance(data, Mapping) else data)
+    shape = tuple(tensor.shape)
+    if tensor.dtype == tf.string:
+        if qubits is None or len(shape) != 1:
+            raise ValueError("Circuits must be a batch, of the shape [batch], and need `qubits`.")
+        register = tuple(as_qubits(qubits))
+        n = len(register)
+
+        def averaged(array: np.ndarray) -> np.ndarray:
+            return quantum_data.averaged(Circuits(array, n), register, precision).array
+    else:
+        kind: type[States] = Dicke if is_dicke else dense_kind(shape)
+        n = Dicke.qubit_count(shape) if is_dicke else states.qubit_count(shape)
+
+        def averaged(array: np.ndarray) -> np.ndarray:
+            given = kind(array.astype(np.result_type(array, np.complex64), copy=False))
+            given.check()
+            return SpinBlocks.of(given.astype(precision))[0].array
+
+    if tf.executing_eagerly():
+        return {SpinBlocks.key: tf.convert_to_tensor(averaged(tensor.numpy()))}
+    blocks = tf.numpy_function(averaged, [tf.stop_gradient(tensor)], result, stateful=False)
+    return {SpinBlocks.key: tf.ensure_shape(blocks, [shape[0], entry_count(n)])}
