@@ -80,3 +80,33 @@ def test_groups_and_start_states_read_a_phasor_with_an_idle_qubit():
     chain = tg.hamiltonians.transverse_ising(2)
     found, expected = (tg.feature_maps.ImaginaryTime(chain, start=one) for one in (plus, None))
     np.testing.assert_allclose(found.states([1.0]), expected.states([1.0]), atol=1e-12)
+
+
+@pytest.mark.parametrize("shift", [0, 0.3])
+@pytest.mark.parametrize(
+    ("gate", "exponent", "most"),
+    [
+        (cirq.CXPowGate, 0.98, 10),
+        (cirq.CXPowGate, 1, 10),
+        (cirq.CZPowGate, 1, 10),
+        (cirq.ZZPowGate, 1, 4),
+    ],
+)
+def test_a_controlled_power_takes_few_gates(gate, exponent, most, shift):
+    qubits = cirq.LineQubit.range(3)
+    inner = gate(exponent=exponent, global_shift=shift).on(a, b)
+    operation = cirq.ControlledOperation(qubits[2:], inner)
+    matrix = cirq.MatrixGate(cirq.unitary(operation)).on(*operation.qubits)
+    for given in operation, matrix:
+        parts = cirq.Circuit(Decomposer(is_small).decompose([given]))
+        np.testing.assert_allclose(parts.unitary(qubits), cirq.Circuit(matrix).unitary(), atol=1e-7)
+    circuit = cirq.Circuit(cirq.H.on_each(qubits), operation, cirq.H.on_each(qubits))
+    compiled = tg.devices.compile_circuit(circuit + cirq.measure(*qubits, key="m"), "rainbow")
+    assert tg.devices.two_qubit_gates(compiled) <= most
+
+
+def test_a_wide_matrix_that_leaves_qubits_idle_compiles():
+    qubits = cirq.LineQubit.range(4)
+    matrix = np.kron(np.diag([1, 1j]), np.eye(8))
+    parts = cirq.Circuit(Decomposer(is_small).decompose([cirq.MatrixGate(matrix).on(*qubits)]))
+    np.testing.assert_allclose(parts.unitary(qubits, qubits), matrix, atol=1e-7)

@@ -101,17 +101,20 @@ class Decomposer:
 
     def _controlled_parts(self, operation: cirq.ControlledOperation) -> Parts | None:
         inner, values = operation.sub_operation.untagged, operation.control_values
-        if isinstance(inner.gate, cirq.CZPowGate) and not inner.gate.global_shift:
-            phase = cirq.Z(inner.qubits[1]) ** inner.gate.exponent
-            inner = cirq.ControlledOperation(inner.qubits[:1], phase)
-            return [cirq.ControlledOperation(operation.controls, inner, values)]
+        if isinstance(gate := inner.gate, cirq.CZPowGate | cirq.CXPowGate):
+            # Its first qubit is one more control, but not of its global shift.
+            pauli = cirq.Z if isinstance(gate, cirq.CZPowGate) else cirq.X
+            turn = cirq.ControlledOperation(
+                inner.qubits[:1], pauli(inner.qubits[1]) ** gate.exponent
+            )
+            shift = gate.exponent * gate.global_shift
+            phases = [cirq.global_phase_operation(1j ** (2 * shift))] if shift else []
+            controls = operation.controls
+            return [cirq.ControlledOperation(controls, one, values) for one in (turn, *phases)]
         if len(inner.qubits) <= 1 and inner.gate and not isinstance(inner.gate, ValueGate):
             return _checked(list(_multiply_controlled(operation)), operation)
         parts = None if isinstance(inner.gate, cirq.MatrixGate) else self._own_parts(inner)
-        # Parts that lacked their phase were made with no thought of controls, and take more gates.
-        is_mended = isinstance(parts, list) and parts[-1:] and not parts[-1].qubits
-        is_poor = parts is None or (is_mended and not isinstance(inner.gate, ValueGate))
-        if is_poor and len(operation.qubits) <= limits.COMPILED_MATRIX_QUBITS:
+        if parts is None and len(operation.qubits) <= limits.COMPILED_MATRIX_QUBITS:
             return None
         parts = self._matrix_parts(inner) if parts is None else parts
         return (part.controlled_by(*operation.controls, control_values=values) for part in parts)
@@ -152,7 +155,7 @@ def _checked(parts: list[cirq.Operation], operation: cirq.Operation) -> Parts | 
 def _small_matrix_parts(operation: cirq.Operation) -> list[cirq.Operation] | None:
     try:
         return cirq.decompose_once(operation, None)
-    except (ValueError, ArithmeticError):
+    except (ValueError, ArithmeticError, IndexError):
         return None
 
 

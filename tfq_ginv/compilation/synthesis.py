@@ -54,7 +54,7 @@ def _matrix_gates(data: bytes, qubits: tuple[cirq.Qid, ...]) -> list[cirq.Operat
     # Cirq's takes the fewest gates, but it fails where eigenvalues nearly coincide.
     try:
         parts = list(cirq.quantum_shannon_decomposition(list(qubits), matrix))
-    except (ValueError, ArithmeticError):
+    except (ValueError, ArithmeticError, IndexError):  # The last, where it leaves a qubit idle.
         parts = []
     return with_phase(parts, qubits, matrix) or list(_shannon_step(matrix, qubits))
 
