@@ -21,6 +21,8 @@ MIX = np.array([1.0, -0.7, 0.4])
 NOISE = cirq.depolarize(0.05)
 SHOTS = 20_000
 EXAMPLES = UNITARY | {name: lambda t, gate=gate: gate for name, gate in CHANNELS.items()}
+# Cirq cannot see their symbols, and so refuses to put them under a control.
+HIDDEN = ("only parts", "inverse", "subcircuit", "tagged")
 HAS_TFQ = importlib.util.find_spec("tensorflow_quantum") is not None
 
 
@@ -155,10 +157,27 @@ def test_the_gates_that_cirq_misreads_on_every_route(name, route, tmp_path):
     check(name, route, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("name", "route", "controlled"),
+    [
+        ("Rx", "shift", True),
+        ("XPowGate", "shift", True),
+        ("subcircuit", "shift", False),
+        ("CircularShiftGate", "saved", False),
+        ("UniformSuperpositionGate", "export", False),
+    ],
+)
+def test_one_gate_of_each_special_kind(name, route, controlled, tmp_path):
+    check(name, route, tmp_path, controlled)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("controlled", [False, True], ids=["alone", "controlled"])
-@pytest.mark.parametrize("name", UNITARY)
+@pytest.mark.parametrize(
+    ("name", "controlled"),
+    [(name, False) for name in UNITARY] + [(name, True) for name in UNITARY if name not in HIDDEN],
+    ids=lambda value: {False: "alone", True: "controlled"}.get(value),
+)
 def test_every_unitary_on_every_route(name, controlled, route, tmp_path):
     check(name, route, tmp_path, controlled)
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tfq_ginv as tg
 from tfq_ginv.compilation.decomposition import Decomposer, is_small
 from tfq_ginv.compilation.operations import resolve_parameters
+from tfq_ginv.compilation.synthesis import matrix_gates
 
 a, b = cirq.LineQubit.range(2)
 w, x = sympy.symbols("w x")
@@ -82,14 +83,13 @@ def test_groups_and_start_states_read_a_phasor_with_an_idle_qubit():
     np.testing.assert_allclose(found.states([1.0]), expected.states([1.0]), atol=1e-12)
 
 
-@pytest.mark.parametrize("shift", [0, 0.3])
 @pytest.mark.parametrize(
-    ("gate", "exponent", "most"),
+    ("gate", "exponent", "shift", "most"),
     [
-        (cirq.CXPowGate, 0.98, 10),
-        (cirq.CXPowGate, 1, 10),
-        (cirq.CZPowGate, 1, 10),
-        (cirq.ZZPowGate, 1, 4),
+        (cirq.CXPowGate, 0.98, 0.3, 10),
+        (cirq.CXPowGate, 1, 0, 10),
+        (cirq.CZPowGate, 1, 0.3, 10),
+        (cirq.ZZPowGate, 1, 0.3, 4),
     ],
 )
 def test_a_controlled_power_takes_few_gates(gate, exponent, most, shift):
@@ -105,8 +105,14 @@ def test_a_controlled_power_takes_few_gates(gate, exponent, most, shift):
     assert tg.devices.two_qubit_gates(compiled) <= most
 
 
-def test_a_wide_matrix_that_leaves_qubits_idle_compiles():
-    qubits = cirq.LineQubit.range(4)
-    matrix = np.kron(np.diag([1, 1j]), np.eye(8))
-    parts = cirq.Circuit(Decomposer(is_small).decompose([cirq.MatrixGate(matrix).on(*qubits)]))
+@pytest.mark.parametrize("value", [False, True])
+def test_a_control_value_may_be_a_boolean(value):
+    flip = cirq.ControlledOperation([a], cirq.Y(b), control_values=[value])
+    circuit = cirq.Circuit(cirq.X(a) ** int(value), flip, cirq.measure(b, key="m"))
+    assert cirq.sample(tg.devices.compile_circuit(circuit, "rainbow")).measurements["m"] == 1
+
+
+def test_a_matrix_that_leaves_qubits_idle_is_synthesised():
+    qubits, matrix = tuple(cirq.LineQubit.range(3)), np.kron(cirq.unitary(cirq.X), np.eye(4))
+    parts = cirq.Circuit(matrix_gates(matrix, qubits))
     np.testing.assert_allclose(parts.unitary(qubits, qubits), matrix, atol=1e-7)

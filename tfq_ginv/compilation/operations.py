@@ -1,8 +1,9 @@
 """What a Cirq operation is: its symbols, controls, parts and matrix, right where Cirq's are not.
 
 Cirq misses the symbols of `PhasedFSimGate` and of a gate that has only `_decompose_`, drops the
-global shift when it resolves a `PhasedISwapPowGate`, and counts the idle qubits of a
-`PauliStringPhasor` in its parity. So the package asks here, and not Cirq's protocols.
+global shift when it resolves a `PhasedISwapPowGate`, counts the idle qubits of a
+`PauliStringPhasor` in its parity, and builds a wrong matrix for the control values True and False.
+So the package asks here, and not Cirq's protocols.
 """
 
 import functools
@@ -13,6 +14,7 @@ from typing import TypeVar
 import cirq
 import numpy as np
 import sympy
+from cirq.ops import AbstractControlValues
 
 from tfq_ginv import display, limits
 from tfq_ginv.gates import CompositeGate, PauliEvolution, ProductFormula
@@ -83,11 +85,19 @@ def _corrected_operation(operation: cirq.Operation) -> cirq.Operation:
         return operation if circuit is operation.circuit else operation.replace(circuit=circuit)
     if (controlled := as_controlled(operation)) is not None:
         inner = _corrected_operation(controlled.sub_operation)
-        if inner is controlled.sub_operation:
+        values = _as_integers(controlled.control_values)
+        if inner is controlled.sub_operation and values is controlled.control_values:
             return operation
-        return cirq.ControlledOperation(controlled.controls, inner, controlled.control_values)
+        return cirq.ControlledOperation(controlled.controls, inner, values)
     gate = None if _is_sound(type(operation.gate)) else _replacement(operation)
     return operation if gate is None else gate.on(*operation.qubits)
+
+
+def _as_integers(values: AbstractControlValues) -> AbstractControlValues:
+    if not any(isinstance(value, bool | np.bool_) for group in values for value in group):
+        return values
+    kind = cirq.ProductOfSums if isinstance(values, cirq.ProductOfSums) else cirq.SumOfProducts
+    return kind([[int(value) for value in group] for group in values])
 
 
 @functools.cache
@@ -108,8 +118,7 @@ def _replacement(operation: cirq.Operation) -> cirq.Gate | None:
         plus, minus = gate.exponent_pos, gate.exponent_neg
         return PauliEvolution([word, "I" * len(word)], [minus - plus, -minus - plus], math.pi / 2)
     if type(gate) is cirq.PhasedFSimGate:
-        angles = gate.theta, gate.zeta, gate.chi, gate.gamma, gate.phi
-        return _NamedPhasedFSim(*angles) if cirq.parameter_names(angles) else None
+        return None if (named := _named(gate)) is gate else named
     if isinstance(gate, cirq.PhasedISwapPowGate) and not gate.global_shift:
         return None
     if isinstance(gate, cirq.RandomGateChannel):
@@ -131,6 +140,17 @@ def _replacement(operation: cirq.Operation) -> cirq.Gate | None:
 class _NamedPhasedFSim(cirq.PhasedFSimGate):
     def _parameter_names_(self) -> Set[str]:
         return cirq.parameter_names((self.theta, self.zeta, self.chi, self.gamma, self.phi))
+
+    def _resolve_parameters_(
+        self, resolver: cirq.ParamResolver, recursive: bool
+    ) -> cirq.PhasedFSimGate:
+        """Symbols may be left, as when a `CircuitOperation` renames them."""
+        return _named(super()._resolve_parameters_(resolver, recursive))
+
+
+def _named(gate: cirq.PhasedFSimGate) -> cirq.PhasedFSimGate:
+    angles = gate.theta, gate.zeta, gate.chi, gate.gamma, gate.phi
+    return _NamedPhasedFSim(*angles) if cirq.parameter_names(angles) else gate
 
 
 def _unchanged(before: Iterable[cirq.Operation], after: Iterable[cirq.Operation]) -> bool:
@@ -199,7 +219,8 @@ def unitary(operation: cirq.Operation) -> np.ndarray:
 
 def is_channel(operation: cirq.Operation) -> bool:
     """Whether this is noise, and neither a unitary nor a measurement."""
-    if isinstance(operation, cirq.PauliString) or is_parameterized(operation):
+    is_plain = isinstance(operation.gate, cirq.EigenGate) or isinstance(operation, cirq.PauliString)
+    if is_plain or is_parameterized(operation):
         return False
     is_noise = not cirq.has_unitary(operation) and cirq.has_kraus(operation)
     return is_noise and not cirq.is_measurement(operation)

@@ -52,7 +52,7 @@ def _power(gate: cirq.EigenGate, replace: Replace, *, is_controlled: bool) -> ci
     if cirq.is_parameterized(gate._with_exponent(1.0)):
         return None
     # Where a control is off, the gate has the eigenvalue 1.
-    levels = np.unique([*gate._eigen_shifts(), *([0.0] if is_controlled else [])])
+    levels = np.unique([*gate._eigen_shifts(), *([-gate.global_shift] if is_controlled else [])])
     gaps = np.diff(levels)
     if len(gaps) not in (1, 2) or gaps[0] != gaps[-1]:
         return None

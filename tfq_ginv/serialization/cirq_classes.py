@@ -139,7 +139,9 @@ def name_of(cls: type) -> str | None:
     if cls.__name__ in _WITHOUT_JSON:
         return f"{package}.{cls.__name__}"
     try:
-        return f"{package}.{cirq.json_cirq_type(cls)}" if _is_stored(cls) else None
+        # Every gate of Cirq's inherits a JSON method, but only some can be found again by name.
+        name = f"{package}.{cirq.json_cirq_type(cls)}"
+        return name if _is_stored(cls) and class_of(name) is cls else None
     except ValueError:
         return None
 

@@ -43,13 +43,14 @@ class TfqEstimator(CircuitEstimator):
         self, circuit: cirq.Circuit
     ) -> tuple[_Serialized, list[str], np.ndarray]:
         rotations = runnable(Rotations(circuit, (), ELEMENTARY, prefix="d"), NO_VALUES)
-        program = _serialize(rotations.circuit.freeze())
+        program = _serialize(tfq.with_its_channels(rotations.circuit).freeze())
         return program, rotations.names, rotations.exponents(NO_VALUES)
 
     def _serialize_body(self, body: Rotations, experiment: int) -> _Serialized:
         # TFQ drops a qubit that no gate touches.
         idle = set(self._experiments[experiment].setting.measured) - body.circuit.all_qubits()
-        return _serialize((body.circuit + cirq.Moment(cirq.I.on_each(idle))).freeze())
+        circuit = tfq.with_its_channels(body.circuit) + cirq.Moment(cirq.I.on_each(idle))
+        return _serialize(circuit.freeze())
 
     def _run(self, sweeps: list[Sweep]) -> list[np.ndarray]:
         return [self._run_sweep(sweep) for sweep in sweeps]
@@ -92,5 +93,5 @@ def _means(circuit: _Serialized, names: list[str], rows: np.ndarray, tally: Tall
 def _serialize(circuit: cirq.FrozenCircuit) -> _Serialized:
     placed = circuit.unfreeze().transform_qubits(lambda qubit: cirq.GridQubit(0, qubit.x + 1))  # type: ignore[attr-defined]
     is_noisy = any(map(is_channel, circuit.all_operations()))
-    program = tfq.load().convert_to_tensor([tfq.with_its_channels(placed)]).numpy()[0]
+    program = tfq.load().convert_to_tensor([placed]).numpy()[0]
     return _Serialized(program, circuit.all_qubits(), is_noisy)
