@@ -18,6 +18,7 @@ from . import (
     observables,
     serialization,
     states,
+    spaces,
     testing,
 )
 from .layers import load_model
@@ -43,5 +44,6 @@ __all__ = [
     "observables",
     "serialization",
     "states",
+    "spaces",
     "testing",
 ]

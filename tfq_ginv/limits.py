@@ -56,6 +56,11 @@ COOLING = 1e8  # tau |H|
 SOLVED_QUBITS = 24
 HAMILTONIAN_ENTRIES = 2**27
 
+# Spaces
+ENCODED_VALUES = 2**16  # of one image or vector that is stored by address
+FEATURE_DIRECTIONS = 1024
+AVERAGED_ELEMENTS = 1024
+
 # Analysis
 STATE_COEFFICIENTS = 2**25
 TIME_REVERSAL_QUBITS = 24
