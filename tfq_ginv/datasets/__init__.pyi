@@ -1,9 +1,11 @@
 from .blocks import to_blocks
+from .augmentation import augment
 from .circuits import to_tensor
 from .entangled_states import entanglement
 from .graph_files import from_graph6, from_tu
 from .graphs import atlas, from_networkx
 from .isomorphism import graph_isomorphism
+from .molecules import from_atoms
 from .own_data import from_arrays, from_circuits
 from .phase_states import ground_states, phases
 from .random_states import purity, time_reversal_dynamics, time_reversal_states
@@ -12,10 +14,12 @@ from .trained_states import ntangled, train_entangler
 
 __all__ = [
     "atlas",
+    "augment",
     "coherent_state",
     "dicke_state",
     "entanglement",
     "from_arrays",
+    "from_atoms",
     "from_circuits",
     "from_graph6",
     "from_networkx",

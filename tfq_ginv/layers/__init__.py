@@ -4,10 +4,12 @@ from tfq_ginv.layers import action  # noqa: F401  Saved models may hold its laye
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.chain import Chain
 from tfq_ginv.layers.circuit_layers import PQC, State
+from tfq_ginv.layers.encode import Encode
 from tfq_ginv.layers.equivariant import Equivariant
 from tfq_ginv.layers.feature_map import FeatureMap
 from tfq_ginv.layers.hypothesis_classes import AncillaTest, Dynamics, MultiCopy
 from tfq_ginv.layers.invariant import Invariant
+from tfq_ginv.layers.invariant_network import InvariantNetwork
 from tfq_ginv.layers.learned_entanglement import LearnedEntanglement
 from tfq_ginv.layers.loading import load_model
 from tfq_ginv.layers.measures import (
@@ -23,6 +25,7 @@ from tfq_ginv.layers.overlap import Overlap
 from tfq_ginv.layers.pooling import QCNN, Pool
 from tfq_ginv.layers.qgcnn import QGCNN
 from tfq_ginv.layers.switching import set_backend
+from tfq_ginv.layers.wrappers import Forces, GroupAverage
 
 __all__ = [
     "PQC",
@@ -33,10 +36,14 @@ __all__ = [
     "BellMeasurement",
     "Chain",
     "Dynamics",
+    "Encode",
     "Entanglement",
     "Equivariant",
     "FeatureMap",
+    "Forces",
+    "GroupAverage",
     "Invariant",
+    "InvariantNetwork",
     "LearnedEntanglement",
     "Moment",
     "MultiCopy",

@@ -19,6 +19,7 @@ _EXPORTED = {
         Parity ParticleNumber PauliSymmetry Product SU2 Symmetric Unitary
     """,
     "hamiltonians": "Family",
+    "spaces": "Features Image Points Set",
     "observables": """
         BellDynamics BellProjector Entanglement LocalPermutations Moment SubsystemPurities SwapTest
     """,

@@ -267,3 +267,12 @@ def check_space(space: object) -> Space:
     if not isinstance(space, Space):
         raise TypeError(f"Expected a space such as tg.spaces.Set(4), got {space!r:.80}.")
     return space
+
+
+def check_symmetry(symmetry: object) -> Space | Group:
+    if not isinstance(symmetry, Space | Group):
+        raise TypeError(
+            "Expected a group such as tg.groups.Symmetric(4), or a space such as "
+            f"tg.spaces.Set(4), got {symmetry!r:.80}."
+        )
+    return symmetry

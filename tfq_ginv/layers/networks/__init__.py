@@ -1,0 +1,1 @@
+"""What `InvariantNetwork` is made of for each kind of space."""
