@@ -38,8 +38,8 @@ def as_real(value: ArrayLike, what: str) -> Array:
 
 def require(holds: Array, message: str) -> None:
     """Raises unless all of `holds` is true; in a traced function, when that runs."""
-    xp = namespace(holds)
-    if xp is not np and (tf := sys.modules["tensorflow"]).is_symbolic_tensor(holds):
+    xp, tf = namespace(holds), sys.modules.get("tensorflow")
+    if tf and tf.is_symbolic_tensor(holds):
         tf.debugging.Assert(xp.all(holds), [message])
     elif not xp.all(holds):
         raise ValueError(message)

@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import math
 
 import cirq
 import numpy as np
@@ -136,32 +137,35 @@ class SetNetwork(SiteNetwork):
 
 
 class PointsNetwork(SiteNetwork):
-    """A pair is smooth bumps of its distance, for its kinds. Outputs are sums, as energies are."""
+    """A pair is functions of its distance and its two kinds. Outputs are sums, as energies are."""
 
     outputs_offered = (*SiteNetwork.outputs_offered, "vectors")
 
     def __init__(self, space: Points, sizes: Sizes) -> None:
         super().__init__(space, sizes)
-        self._space, kinds = space, space.kind_count
-        self.site_width = kinds
-        self.pair_width = _RADIAL_FUNCTIONS * (1 + kinds * (kinds + 1) // 2)
-        self.pair_gain = (self.pair_width / _RADIAL_FUNCTIONS) ** 0.5
+        self._space = space
+        self.site_width, self.pair_width = space.kind_count, sizes.hidden
+
+    def make_weights(self, weights: Weights) -> None:
+        super().make_weights(weights)
+        kinds, hidden = self.site_width, self.pair_width
+        gain = math.sqrt(_RADIAL_FUNCTIONS)
+        self._radial = weights.dense("radial", _RADIAL_FUNCTIONS, hidden, gain=gain, offset=None)
+        self._of_kinds = weights.normal("kinds", (kinds, kinds, hidden), 0.5)
 
     def site_data(self, batch: Batch) -> Array:
         return batch.kinds
 
     def pair_data(self, batch: Batch) -> Array:
-        xp, n = namespace(batch.values), self._n
+        xp = namespace(batch.values)
+        # This maps all distances into (0, 1], so no cutoff is needed, and resolves short ones best.
         nearness = 1 / (1 + self._space.squared_distances(batch)[..., None])
         centres = like(np.linspace(0, 1, _RADIAL_FUNCTIONS), nearness)
         offsets = (nearness - centres) * (_RADIAL_FUNCTIONS - 1)
-        radial = nearness * xp.exp(-offsets * offsets / 2)
-        first, second = (xp.take(batch.kinds, k, axis=2) for k in np.triu_indices(self.site_width))
-        ordered = first[:, :, None] * second[:, None]
-        kinds = xp.maximum(ordered, xp.swapaxes(ordered, 1, 2))
-        # What all kinds share lets a rare pair of them learn from the common ones.
-        kinds = xp.concatenate([xp.ones_like(nearness), kinds], axis=3)
-        return xp.reshape(kinds[..., None] * radial[..., None, :], (-1, n, n, self.pair_width))
+        radial = self._radial(nearness * xp.exp(-offsets * offsets / 2))
+        table = (self._of_kinds() + xp.swapaxes(self._of_kinds(), 0, 1)) / 2
+        rows = xp.einsum("bjs,sth->bjth", batch.kinds, table)
+        return radial * (1 + xp.einsum("bkt,bjth->bjkh", batch.kinds, rows))
 
     def pooled(self, terms: Array, mask: Array) -> Array:
         return namespace(terms).sum(terms, axis=-2)
