@@ -1,6 +1,7 @@
 """Quantum kernels for scikit-learn."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,7 @@ from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.elements import Element
 from tfq_ginv.limits import require_memory
 from tfq_ginv.progress import task
+from tfq_ginv.spaces.base import Data, Space
 from tfq_ginv.states import Dense, Vectors
 
 __all__ = ["FidelityKernel"]
@@ -27,10 +29,12 @@ class FidelityKernel:
     the fidelity |<psi|phi>|^2. An N by M Gram matrix of state vectors costs O(order N M 2^n).
 
     Args:
-        group: A finite group, within the limits of `Group.elements`. It acts on the states.
+        group: A finite group, within the limits of `Group.elements`, which acts on the states. Or
+            a space, which makes the kernel invariant in the data whatever the map is.
         feature_map: What turns a batch of data into states: a feature map, or a function such as
-            a layer that outputs states. The kernel is invariant in the data if this is
-            equivariant. Without it the data are states [batch, 2^n] or [batch, 2^n, 2^n].
+            a layer that outputs states. For a group the default is none, so the data are states
+            [batch, 2^n] or [batch, 2^n, 2^n]. For a space it is that of `Encode`. Any other map is
+            averaged over the space's transforms on both sides, which costs `order` times more.
         copies: More copies tell more orbits apart, at no further cost.
         normalize: Whether to divide by sqrt(k(rho, rho) k(sigma, sigma)), for a diagonal of 1.
 
@@ -38,7 +42,7 @@ class FidelityKernel:
     [[0.5, 0.5, 0.0], [0.5, 0.5, 0.0], [0.0, 0.0, 1.0]]
     """
 
-    group: Group | None = None
+    group: Group | Space | None = None
     feature_map: FeatureMap | Callable[[ArrayLike], ArrayLike] | None = None
     copies: int = 1
     normalize: bool = False
@@ -47,19 +51,27 @@ class FidelityKernel:
     def __post_init__(self) -> None:
         positive_integer(self.copies, "copies")
         if self.group is not None:
-            check_group(self.group).elements()
+            (self._on_qubits or self.group).elements()
 
-    def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
+    @property
+    def _on_qubits(self) -> Group | None:
+        """The group that acts on the states, unless the transforms must act on the data."""
+        if not isinstance(self.group, Space):
+            return self.group and check_group(self.group)
+        encodes = self.feature_map is None or getattr(self.feature_map, "space", None) == self.group
+        return self.group.group if encodes else None
+
+    def __call__(self, x: Data, y: Data | None = None) -> np.ndarray:
         """The Gram matrix [len(x), len(y)] in double precision. By default y is x."""
-        left = self._states(x)
-        right = left if y is None or y is x else self._states(y)
-        if left.n != right.n:
-            raise ValueError(f"`x` holds states of {left.n} qubits, but `y` of {right.n}.")
-        if self.group is not None and self.group.n != left.n:
-            raise ValueError(
-                f"The group acts on {self.group.n} qubits, but the states have {left.n}."
-            )
-        require_memory(40 * len(left) * len(right), f"A {len(left)} by {len(right)} Gram matrix")
+        left = self._views(x)
+        right = left if y is None or y is x else self._views(y)
+        n, group = left[0].n, self._on_qubits
+        if n != right[0].n:
+            raise ValueError(f"`x` holds states of {n} qubits, but `y` of {right[0].n}.")
+        if group is not None and group.n != n:
+            raise ValueError(f"The group acts on {group.n} qubits, but the states have {n}.")
+        height, width = len(left[0]), len(right[0])
+        require_memory(40 * height * width, f"A {height} by {width} Gram matrix")
         gram = self._mean(_overlaps, left, right)
         if right is left:
             gram = (gram + gram.T) / 2
@@ -69,24 +81,37 @@ class FidelityKernel:
             gram /= np.sqrt(np.outer(rows, columns))
         return gram
 
-    def _states(self, data: ArrayLike) -> Dense:
+    def _views(self, data: Data) -> list[Dense]:
+        """The states of the data, or of each of its transforms if no group acts on them."""
+        if not isinstance(self.group, Space) or self._on_qubits:
+            return [self._states(data)]
+        first, *others = self.group.elements()
+        views = [self._states(first.act(data))]
+        require_memory(views[0].array.nbytes * len(others), "The states of all transforms")
+        return views + [self._states(transform.act(data)) for transform in others]
+
+    def _states(self, data: Data) -> Dense:
         encode = self.feature_map
         if encode is not None:
             data = encode.states(data) if isinstance(encode, FeatureMap) else encode(data)
+        elif isinstance(self.group, Space):
+            data = self.group.states(data)
         batch = states.of(data)
         batch.check()  # Its tolerance follows the precision in which the states came.
         return batch.astype(complex)
 
     def _mean(
-        self, overlaps: Callable[[Dense, Dense], np.ndarray], left: Dense, right: Dense
+        self, overlaps: Callable[[Dense, Dense], np.ndarray], left: list[Dense], right: list[Dense]
     ) -> np.ndarray:
-        elements = [Element(left.n, ())] if self.group is None else self.group.elements()
+        group = self._on_qubits
+        elements = [Element(left[0].n, ())] if group is None else group.elements()
+        count = len(elements) * len(left) * len(right)
         total: np.ndarray | float = 0.0
-        with task("Gram matrix", len(elements), self.progress) as advance:
-            for element in elements:
-                total += overlaps(left, right.like(element.act(right.array))) ** self.copies
+        with task("Gram matrix", count, self.progress) as advance:
+            for element, one, other in itertools.product(elements, left, right):
+                total += overlaps(one, other.like(element.act(other.array))) ** self.copies
                 advance(1)
-        return np.divide(total, len(elements))
+        return np.divide(total, count)
 
 
 def _overlaps(left: Dense, right: Dense) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Assertions that a Keras model, or any function of a batch, respects a symmetry."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -10,16 +11,19 @@ import tensorflow as tf
 
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import Element, Group
-from tfq_ginv.groups.base import Seed, check_group
+from tfq_ginv.groups.base import Seed
 from tfq_ginv.measurement.quantum_data import read_circuit
 from tfq_ginv.progress import mapped
 from tfq_ginv.serialization import circuit_to_bytes
+from tfq_ginv.spaces.base import Kind, Space, Transform, check_symmetry
 
 __all__ = ["assert_equivariant", "assert_invariant"]
 
 Model = Callable[[Any], Any]
+Move = Element | Transform
 
 _NUDGES = (-8e-7, -6e-7, -4e-7, -2e-7, 2e-7, 4e-7, 6e-7, 8e-7)
+_LABELS = ("mask", "kinds")
 _MARGIN = 4
 _DOUBLE_ROUNDING = 1e-14
 
@@ -38,7 +42,7 @@ class _Change(NamedTuple):
 
 def assert_invariant(
     model: Model,
-    group: Group,
+    group: Group | Space,
     inputs: Any,
     *,
     kind: str | None = None,
@@ -52,7 +56,9 @@ def assert_invariant(
 
     Args:
         model: A Keras model or layer, or a function. It may return a list or dict of arrays.
-        inputs: A batch, as `Element.act` takes it, or a tensor of circuits on the group's qubits.
+        group: A group on qubits, or one of `tfq_ginv.spaces`.
+        inputs: A batch of the space. For a group, a batch as `Element.act` takes it, or a tensor of
+            circuits on the group's qubits.
         kind: What the input is, where its shape does not tell; see `Element.act`.
         samples: The number of random elements.
         atol: Each column of the output may change by `atol` + `rtol` times its largest value. By
@@ -72,11 +78,11 @@ def assert_invariant(
 
 def assert_equivariant(
     model: Model,
-    group: Group,
+    group: Group | Space,
     inputs: Any,
     *,
     kind: str | None = None,
-    output_kind: str | None = None,
+    output_kind: Kind | None = None,
     copies: int = 1,
     samples: int = 8,
     seed: Seed = 0,
@@ -87,16 +93,36 @@ def assert_equivariant(
     """Checks model(V x) = V model(x), where states may differ by a global phase (Definition 7).
 
     Args:
-        output_kind: As `kind`, for the output.
+        output_kind: As `kind`, for the output. For a space, see `Transform.act`. There a complex
+            output is a state of `Encode`, and a real one by default has an entry for each
+            element, point, pixel or feature.
         copies: How many copies of the group's qubits the output holds.
 
     The other arguments, the result and the error are those of `assert_invariant`.
     """
 
-    def on_outputs(element: Element, outputs: Any) -> Any:
+    def on_outputs(element: Move, outputs: Any) -> Any:
+        if isinstance(element, Transform):
+            if output_kind is not None or not np.iscomplexobj(outputs):
+                return element.act(outputs, output_kind or _plain_kind(element.space, outputs))
+            element = element.space.on_qubits(element)
         return element.on_copies(copies).act(outputs, output_kind)
 
     return _check(model, group, inputs, on_outputs, kind, samples, seed, atol, rtol, progress)
+
+
+def _plain_kind(space: Space, outputs: Any) -> str:
+    """The kind of a real output, where its shape leaves no doubt."""
+    shape, sites = np.shape(outputs)[1:], space.sites
+    if not sites:
+        return "vectors"
+    may_turn = space.order == math.inf and shape[-1:] == space.shape[-1:]
+    if not shape or may_turn or shape[: 2 * len(sites)] == 2 * sites:
+        raise ValueError(
+            f"This output of {space!r} may transform in several ways. Pass `output_kind`: 'each', "
+            "'pairs', 'vectors' or 'data', or a dict of them."
+        )
+    return "each"
 
 
 def check_batch(inputs: Any) -> Any:
@@ -107,9 +133,9 @@ def check_batch(inputs: Any) -> Any:
 
 def _check(
     model: Model,
-    group: Group,
+    group: Group | Space,
     inputs: Any,
-    on_outputs: Callable[[Element, Any], Any] | None,
+    on_outputs: Callable[[Move, Any], Any] | None,
     kind: str | None,
     samples: int,
     seed: Seed,
@@ -120,13 +146,13 @@ def _check(
     if not (rtol >= 0 and (atol is None or atol >= 0)):
         raise ValueError(f"atol and rtol must be zero or positive, got {atol} and {rtol}.")
     rng, samples = np.random.default_rng(seed), positive_integer(samples, "samples", or_zero=True)
-    elements = {f"generator {i}": v for i, v in enumerate(check_group(group).generators)}
+    elements = {f"generator {i}": v for i, v in enumerate(check_symmetry(group).generators)}
     elements |= {f"random element {i}": group.sample(rng) for i in range(samples)}
     check_batch(inputs)
     for element in [*elements.values()][:1]:  # Bad input is named before the model sees it.
         _act(element, group, inputs, kind)
 
-    def run(element: Element | None, nudge: float) -> Any:
+    def run(element: Move | None, nudge: float) -> Any:
         data = _nudged(inputs, nudge, group)
         data = data if element is None else _act(element, group, data, kind)
         return tf.nest.map_structure(np.array, model(data))
@@ -191,8 +217,10 @@ def _compared(actual: np.ndarray, wanted: np.ndarray, *, up_to_phase: bool) -> _
     return _Comparison(sides, np.full_like(scales, scales.max()) if is_state else scales)
 
 
-def _act(element: Element, group: Group, inputs: Any, kind: str | None) -> Any:
+def _act(element: Move, group: Group | Space, inputs: Any, kind: str | None) -> Any:
     """The transformed inputs. Tensors are read as arrays, whose values can show them as states."""
+    if isinstance(element, Transform) or isinstance(group, Space):
+        return element.act(inputs, kind)
     if isinstance(inputs, list | tuple) and any(map(tf.is_tensor, inputs)):
         return type(inputs)(_act(element, group, part, kind) for part in inputs)
     if not tf.is_tensor(inputs):
@@ -204,15 +232,15 @@ def _act(element: Element, group: Group, inputs: Any, kind: str | None) -> Any:
     return tf.constant([circuit_to_bytes(circuit, group.qubits) for circuit in circuits])
 
 
-def _nudged(inputs: Any, nudge: float, group: Group) -> Any:
+def _nudged(inputs: Any, nudge: float, group: Group | Space) -> Any:
     """The inputs, changed by as little as single precision rounds."""
     if not nudge:
         return inputs
     if isinstance(inputs, Mapping):
-        return {key: one if key == "mask" else _scaled(one, nudge) for key, one in inputs.items()}
+        return {key: one if key in _LABELS else _scaled(one, nudge) for key, one in inputs.items()}
     if isinstance(inputs, list | tuple):
         return type(inputs)(_nudged(part, nudge, group) for part in inputs)
-    if np.asarray(inputs).dtype.kind not in "cO":
+    if isinstance(group, Space) or np.asarray(inputs).dtype.kind not in "cO":
         return _scaled(inputs, nudge)
     # Quantum data are turned, since a gate's rounding also takes them in new directions.
     line, rng = cirq.LineQubit.range(group.n), np.random.default_rng(0)

@@ -7,9 +7,8 @@ import tensorflow as tf
 
 from tfq_ginv import limits
 from tfq_ginv.groups import Group
-from tfq_ginv.layers.feeds import map_shapes
 from tfq_ginv.layers.keras_glue import KerasLayer, keras
-from tfq_ginv.spaces.arrays import as_real, namespace
+from tfq_ginv.spaces.arrays import as_floats
 from tfq_ginv.spaces.base import Data, Kind, Space, check_symmetry
 
 
@@ -45,8 +44,8 @@ class GroupAverage(Wrapper):
     Args:
         symmetry: A space, or a group on qubits.
         kind: For a group, what the input is where its shape does not tell; see `Element.act`.
-        output_kind: For a space, averages g^-1 model(g x) instead, which is equivariant. See
-            `Transform.act` for the kinds.
+        output_kind: Any kind of `Transform.act` or `Element.act` averages g^-1 model(g x) instead,
+            which is equivariant.
 
     >>> dense = keras.Sequential([keras.Input((2, 2)), keras.layers.Flatten(), keras.layers.Dense(1)])
     >>> averaged = GroupAverage(dense, tg.spaces.Image(2, 2))
@@ -66,8 +65,6 @@ class GroupAverage(Wrapper):
     ) -> None:
         super().__init__(model, **kwargs)
         self.symmetry, self.kind, self.output_kind = check_symmetry(symmetry), kind, output_kind
-        if output_kind != "invariant" and not isinstance(symmetry, Space):
-            raise ValueError("`output_kind` needs a space as the symmetry, not a group on qubits.")
         if symmetry.order < float("inf"):
             limits.require_at_most(int(symmetry.order), limits.AVERAGED_ELEMENTS, "group elements")
         elements = symmetry.elements()
@@ -82,7 +79,7 @@ class GroupAverage(Wrapper):
         results = [tf.nest.pack_sequence_as(outputs, parts) for parts in zip(*pieces, strict=True)]
         if self.output_kind != "invariant":
             undone = zip(elements, results, strict=True)
-            results = [element.inverse.act(result, self.output_kind) for element, result in undone]
+            results = [element.inverse().act(result, self.output_kind) for element, result in undone]
         return tf.nest.map_structure(lambda *parts: sum(parts) / len(parts), *results)
 
 
@@ -101,7 +98,7 @@ class Forces(Wrapper):
 
     def call(self, inputs: Data, training: bool | None = None) -> Data:
         named = isinstance(inputs, Mapping)
-        points = as_real(inputs["points"] if named else inputs, "Points")
+        points = as_floats(tf.convert_to_tensor(inputs["points"] if named else inputs))
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(points)
             energy = self.model({**inputs, "points": points} if named else points, training=training)

@@ -25,15 +25,19 @@ def like(value: ArrayLike, model: Array) -> Array:
     return namespace(model).asarray(value, dtype=model.dtype)
 
 
-def as_real(value: ArrayLike, what: str) -> Array:
-    """`value` as floats, in its own precision if it has one."""
+def as_floats(value: ArrayLike) -> Array:
+    """`value` in its own precision, or in single precision if it holds integers."""
     array = as_array(value)
-    kind = np.dtype(getattr(array.dtype, "as_numpy_dtype", array.dtype)).kind
-    if kind in "biu":
-        return namespace(array).asarray(array, dtype=np.float32)
-    if kind in "cOSU":
+    return namespace(array).asarray(array, dtype=np.float32) if _kind(array) in "biu" else array
+
+
+def require_real(array: Array, what: str) -> None:
+    if _kind(array) in "cOSU":
         raise TypeError(f"{what} must be real numbers, but got {array.dtype.name}.")
-    return array
+
+
+def _kind(array: Array) -> str:
+    return np.dtype(getattr(array.dtype, "as_numpy_dtype", array.dtype)).kind
 
 
 def require(holds: Array, message: str) -> None:

@@ -15,7 +15,7 @@ from tfq_ginv.feature_maps.base import CircuitMap
 from tfq_ginv.groups.base import Group, Seed
 from tfq_ginv.groups.elements import Element
 from tfq_ginv.groups.generated import Generated
-from tfq_ginv.spaces.arrays import Array, as_array, as_real, like, namespace, require
+from tfq_ginv.spaces.arrays import Array, as_array, as_floats, like, namespace, require, require_real
 from tfq_ginv.spaces.uploads import Uploads
 
 Shape = tuple[int | None, ...]
@@ -121,7 +121,7 @@ class Space(abc.ABC):
         """Checks a batch, and gives it in the framework and the precision of the array `model`."""
         parts = self._parts(data)
         values, *_ = parts.values()
-        values = like(as_real(values, "The data"), model)
+        values = like(values, model)
         xp = namespace(values)
         batch = self._batch(xp.reshape(values, (-1, *self.shape)), parts)
         require(xp.isfinite(batch.values), "The data hold NaN or infinity.")
@@ -137,6 +137,8 @@ class Space(abc.ABC):
         parts = {key: as_array(part) for key, part in self._named(data).items()}
         shapes = {key: tuple(part.shape) for key, part in parts.items()}
         self.check_shapes(shapes if self.keys else shapes["data"])
+        for key, part in parts.items():
+            require_real(part, f"The {key}")
         return parts
 
     def _named(self, data: Any) -> dict[str, Any]:
@@ -191,7 +193,6 @@ class Transform:
     def __repr__(self) -> str:
         return f"<Transform of {self.space!r}: {self.name}>"
 
-    @property
     def inverse(self) -> "Transform":
         sources = None if self.sources is None else np.argsort(self.sources)
         matrix = None if self.matrix is None else self.matrix.T
@@ -233,7 +234,7 @@ class Transform:
         key = next(iter(parts))
         parts[key] = self._turned(parts[key])
         if self.shift is not None:
-            parts[key] = as_real(parts[key], "The data")
+            parts[key] = as_floats(parts[key])
             parts[key] = parts[key] + like(self.shift, parts[key])
         return parts if isinstance(data, Mapping) else parts[key]
 
@@ -259,7 +260,7 @@ class Transform:
                 f"The vectors of {self.space!r} have {len(self.matrix)} components on the last "
                 f"axis, but the array has the shape {list(array.shape)}."
             )
-        array = as_real(array, "The data")
+        array = as_floats(array)
         return array @ like(self.matrix.T, array)
 
 

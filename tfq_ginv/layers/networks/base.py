@@ -48,8 +48,11 @@ class Weights:
         bias = None if offset is None else self.normal(f"{name}_bias", (units,), offset)
 
         def apply(x: Array) -> Array:
-            product = namespace(x).einsum("...j,jk->...k", x, kernel())
-            return product if bias is None else product + bias()
+            # With oneDNN, TensorFlow 2.18's einsum of "...j,jk" gives wrong numbers.
+            xp = namespace(x)
+            rows = xp.reshape(x, (-1, inputs)) @ kernel()
+            rows = rows if bias is None else rows + bias()
+            return xp.reshape(rows, (-1, *x.shape[1:-1], units))
 
         return apply
 

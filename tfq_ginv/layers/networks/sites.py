@@ -26,7 +26,6 @@ from tfq_ginv.spaces.uploads import Uploads
 
 _LETTERS = "XYZ"
 _RADIAL_FUNCTIONS = 16
-COUPLING = TURN = 1.0
 
 
 class SiteNetwork(Network):
@@ -40,7 +39,8 @@ class SiteNetwork(Network):
     outputs_offered: tuple[str, ...] = ("invariant", "each", "pairs")
     site_width: int
     pair_width: int
-    pair_gain = 1.0
+    turn_gain: float  # These two set how strongly the data turn the qubits at first.
+    coupling_gain: float
 
     def __init__(self, space: SiteSpace, sizes: Sizes) -> None:
         self._n, self._sizes = space.n, sizes
@@ -76,21 +76,21 @@ class SiteNetwork(Network):
 
     def make_weights(self, weights: Weights) -> None:
         depth, hidden, units = self._sizes.depth, self._sizes.hidden, self._sizes.units
-        of_pair = functools.partial(weights.dense, gain=self.pair_gain, offset=None)
-        self._turns = weights.dense("turns", self.site_width, 2 * depth, gain=TURN, offset=0.3)
-        self._couplings = of_pair("couplings", self.pair_width, depth, gain=COUPLING*self.pair_gain)
-        self._site = weights.dense("site", len(_LETTERS) + self.site_width, hidden, gain=2.0)
+        sites, of_pair = self.site_width, functools.partial(weights.dense, offset=None)
+        self._turns = weights.dense("turns", sites, 2 * depth, gain=self.turn_gain, offset=0.3)
+        self._couplings = of_pair("couplings", self.pair_width, depth, gain=self.coupling_gain)
+        self._site = weights.dense("site", len(_LETTERS) + sites, hidden, gain=2.0)
         self._ends = weights.dense("ends", hidden, 2 * hidden)
-        self._pair = weights.dense("pair", len(_LETTERS), hidden, offset=None)
+        self._pair = of_pair("pair", len(_LETTERS), hidden)
         self._gate = of_pair("gate", self.pair_width, hidden)
-        self._from_pairs = weights.dense("pair_output", hidden, units, gain=0.3, offset=None)
+        self._from_pairs = of_pair("pair_output", hidden, units, gain=0.3)
         if self._sizes.outputs in ("invariant", "each"):
             self._from_sites = weights.dense("site_output", hidden, units, gain=0.3)
 
     def angles(self, batch: Batch) -> Array:
         xp, depth = namespace(batch.values), self._sizes.depth
         turns = self._turns(self.site_data(batch)) * batch.mask[:, :, None]
-        couplings = self._couplings(of_pairs(self._live_pairs(batch)))
+        couplings = of_pairs(self._couplings(self._live_pairs(batch)))
         layers = xp.concatenate([turns[:, :, :depth], turns[:, :, depth:], couplings], axis=1)
         return xp.reshape(xp.swapaxes(layers, 1, 2), (-1, depth * layers.shape[1]))
 
@@ -118,11 +118,11 @@ class SiteNetwork(Network):
 class SetNetwork(SiteNetwork):
     """All pairs of elements are coupled alike, and outputs are means."""
 
-    pair_width = 1
+    pair_width, turn_gain, coupling_gain = 1, 0.7, 0.3
 
     def __init__(self, space: Set, sizes: Sizes) -> None:
         super().__init__(space, sizes)
-        self.site_width, self.pair_gain = space.features, 0.5
+        self.site_width = space.features
 
     def site_data(self, batch: Batch) -> Array:
         return batch.values
@@ -140,6 +140,7 @@ class PointsNetwork(SiteNetwork):
     """A pair is functions of its distance and its two kinds. Outputs are sums, as energies are."""
 
     outputs_offered = (*SiteNetwork.outputs_offered, "vectors")
+    turn_gain, coupling_gain = 0.3, 0.1
 
     def __init__(self, space: Points, sizes: Sizes) -> None:
         super().__init__(space, sizes)
