@@ -52,7 +52,7 @@ def augment(
     try:
         types = [tf.as_dtype(np.asarray(array).dtype) for array in transformed(0, *blank)]
     except ValueError as error:
-        raise ValueError(f"Cannot augment these samples, which must be unbatched. {error}") from None
+        raise ValueError(f"Cannot augment these samples. Are they unbatched? {error}") from None
 
     def apply(draw: tf.Tensor, sample: Any) -> Any:
         parts = tf.numpy_function(
@@ -61,7 +61,8 @@ def augment(
             types,
             stateful=False,
         )
-        for part, spec in zip(parts := tf.nest.flatten(parts), flat_specs, strict=True):
+        parts = tf.nest.flatten(parts)
+        for part, spec in zip(parts, flat_specs, strict=True):
             part.set_shape(spec.shape)
         return tf.nest.pack_sequence_as(specs, parts)
 

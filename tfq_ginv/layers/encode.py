@@ -1,57 +1,57 @@
 """Layers that take classical data from a space."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
+from tfq_ginv.layers import guards
 from tfq_ginv.layers.base import QuantumLayer
-from tfq_ginv.layers.feeds import Feed
+from tfq_ginv.layers.feeds import Feed, Operands, is_list
 from tfq_ginv.layers.keras_glue import keras
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.spaces.arrays import Array, as_array
 from tfq_ginv.spaces.base import Batch, Space, check_space
 
 
-class _Operands(dict):
-    batch: Batch
-
-
 class SpaceFeed(Feed):
-    def __init__(self, space: Space, angles: Callable[[Batch], Array], dtype: str) -> None:
-        super().__init__()
-        self._space, self._angles, self._dtype = space, angles, dtype
+    """The data of a space, which `angles` turns into the features of a circuit on n qubits."""
 
-    def split(self, inputs: Any) -> tuple[Any, Any]:
+    prepares_state = True
+
+    def __init__(self, space: Space, n: int, angles: Callable[[Batch], Array], dtype: str) -> None:
+        super().__init__()
+        self._space, self._n, self._angles, self._dtype = space, n, angles, dtype
+
+    def _parts(self, inputs: Any) -> tuple[Any, Any]:
+        if is_list(inputs):
+            raise ValueError(f"{self._space!r} takes one array or a dict, but got a list.")
         return None, inputs
 
-    def size(self, shapes: Any, declared: int | None) -> int | None:
-        self._space.check_shapes(shapes)
-        return declared
+    def size(self, shapes: Any, declared: int | None) -> int:
+        self._space.check_shapes(self._parts(shapes)[1])
+        return self._n
 
-    def operands(self, inputs: Any) -> dict[str, tf.Tensor]:
+    def operands(self, inputs: Any, blueprint: Blueprint) -> Operands:
+        if "mask" in self._space.keys and not (isinstance(inputs, Mapping) and "mask" in inputs):
+            guards.refuse_dropped_mask()
         batch = self._space.read(inputs, tf.zeros((), self._dtype))
-        operands = _Operands(features=self._angles(batch))
-        operands.batch = batch
-        return operands
+        return Operands({"features": self._angles(batch)}, {}, batch._asdict())
 
 
 class SpaceLayer(QuantumLayer):
     """A layer whose features are `angles` of a space's data, and whose circuit is known at once."""
 
-    def __init__(self, space: Space, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.space = check_space(space)
-        self.feed = SpaceFeed(space, self.angles, self.dtype)
+    def set_space(self, space: Space, n: int) -> None:
+        """Fixes the space and the number of qubits, and creates the weights."""
+        if self.qubits is not None and len(self.qubits) != n:
+            raise ValueError(f"The circuit takes {n} qubits, but `qubits` has {len(self.qubits)}.")
+        self.space, self.feed = space, SpaceFeed(space, n, self.angles, self.dtype)
+        self.set_size(n)
 
     def angles(self, batch: Batch) -> Array:
         """The values of the circuit's features, in the order of `blueprint.features`."""
         raise NotImplementedError
-
-    def _fix_register(self, n: int) -> None:
-        if self.qubits is not None and len(self.qubits) != n:
-            raise ValueError(f"The circuit takes {n} qubits, but `qubits` has {len(self.qubits)}.")
-        self.set_size(n)
 
 
 class Encode(SpaceLayer):
@@ -75,12 +75,13 @@ class Encode(SpaceLayer):
     """
 
     def __init__(self, space: Space, **kwargs: Any) -> None:
-        super().__init__(space, **kwargs)
-        self._fix_register(space.qubit_count)
+        super().__init__(**kwargs)
+        self.set_space(check_space(space), space.qubit_count)
 
     def blueprint_for(self, n: int) -> Blueprint:
         encoding = self.space.encoding
-        blueprint = Blueprint(encoding.qubits, encoding.circuit, None, (*map(str, encoding.features),))
+        features = tuple(map(str, encoding.features))
+        blueprint = Blueprint(encoding.qubits, encoding.circuit, None, features)
         return blueprint.renamed(self.register_for(n), {})
 
     def make_weights(self) -> None:

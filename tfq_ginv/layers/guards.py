@@ -52,9 +52,9 @@ def refuse_dropped_mask() -> None:
             continue
         if len(declared) < len(given) and "mask" not in _input_names(model):
             raise ValueError(
-                "The graphs come with a 'mask', but the model has no such input, so their padding "
-                "would count as nodes. Give the model a dict of inputs with 'mask': "
-                "keras.Input((None,), dtype='bool')."
+                "The data come with a 'mask', but the model has no such input, so their padding "
+                "would count as nodes or points. Give the model a dict of inputs with "
+                "'mask': keras.Input((None,), dtype='bool')."
             )
 
 

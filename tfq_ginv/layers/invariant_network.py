@@ -16,7 +16,7 @@ from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.spaces import Points, Set, Space
 from tfq_ginv.spaces.addresses import AddressedSpace
 from tfq_ginv.spaces.arrays import Array
-from tfq_ginv.spaces.base import Batch
+from tfq_ginv.spaces.base import Batch, check_space
 
 _LARGEST_REUPLOADED_SET = 12
 
@@ -55,20 +55,21 @@ class InvariantNetwork(SpaceLayer):
         reupload: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(space, **kwargs)
+        super().__init__(**kwargs)
         self.depth, self.units = positive_integer(depth, "depth"), positive_integer(units, "units")
         self.hidden = positive_integer(hidden, "hidden")
         self.outputs, self.reupload = outputs, reupload
-        self._network = self._choose(Sizes(self.depth, self.units, self.hidden, outputs))
+        sizes = Sizes(self.depth, self.units, self.hidden, outputs)
+        self._network = self._choose(check_space(space), sizes)
         if outputs not in self._network.outputs_offered:
             raise ValueError(
                 f"For {space!r}, `outputs` must be one of {self._network.outputs_offered}, but is "
                 f"{outputs!r}."
             )
-        self._fix_register(self._network.qubit_count)
+        self.set_space(space, self._network.qubit_count)
 
-    def _choose(self, sizes: Sizes) -> Network:
-        space, reupload = self.space, self.reupload
+    def _choose(self, space: Space, sizes: Sizes) -> Network:
+        reupload = self.reupload
         if isinstance(space, Set):
             reupload = space.n <= _LARGEST_REUPLOADED_SET if reupload is None else reupload
             if not reupload and space.n > 1:
@@ -96,4 +97,4 @@ class InvariantNetwork(SpaceLayer):
         return self._network.angles(batch)
 
     def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return self._network.outputs(outputs, operands.batch)
+        return self._network.outputs(outputs, Batch(*(operands[key] for key in Batch._fields)))

@@ -1,5 +1,6 @@
 """Layers that run another model: averaged over a group, or with its gradient as forces."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from tfq_ginv.spaces.base import Data, Kind, Space, check_symmetry
 class Wrapper(KerasLayer):
     """A layer whose weights are those of `model`, which it saves with itself."""
 
+    _size = None
+
     def __init__(self, model: Any, **kwargs: Any) -> None:
         if not isinstance(model, keras.layers.Layer):
             raise TypeError(f"`model` must be a Keras model or layer, not {type(model).__name__}.")
@@ -25,6 +28,12 @@ class Wrapper(KerasLayer):
         if not self.model.built:
             self.model.build(input_shape)
         self.built = True
+
+    def _stored_arguments(self) -> dict[str, Any]:
+        return {name: one for name, one in super()._stored_arguments().items() if name != "model"}
+
+    def _live_arguments(self) -> dict[str, Any]:
+        return super()._live_arguments() | {"model": self.model}
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"model": keras.utils.serialize_keras_object(self.model)}
@@ -47,11 +56,9 @@ class GroupAverage(Wrapper):
         output_kind: Any kind of `Transform.act` or `Element.act` averages g^-1 model(g x) instead,
             which is equivariant.
 
-    >>> dense = keras.Sequential([keras.Input((2, 2)), keras.layers.Flatten(), keras.layers.Dense(1)])
-    >>> averaged = GroupAverage(dense, tg.spaces.Image(2, 2))
-    >>> image = np.array([[[1.0, 2.0], [3.0, 4.0]]])
-    >>> np.allclose(averaged(image), averaged(image[:, ::-1]))
-    True
+    >>> corner = keras.layers.Lambda(lambda images: images[:, 0, 0])
+    >>> GroupAverage(corner, tg.spaces.Image(2, 2))(np.array([[[1.0, 2], [3, 4]]])).numpy().tolist()
+    [2.5]
     """
 
     def __init__(
@@ -65,7 +72,7 @@ class GroupAverage(Wrapper):
     ) -> None:
         super().__init__(model, **kwargs)
         self.symmetry, self.kind, self.output_kind = check_symmetry(symmetry), kind, output_kind
-        if symmetry.order < float("inf"):
+        if symmetry.order < math.inf:
             limits.require_at_most(int(symmetry.order), limits.AVERAGED_ELEMENTS, "group elements")
         elements = symmetry.elements()
         self._elements = lambda: elements  # Keras would walk a stored list.
@@ -84,7 +91,7 @@ class GroupAverage(Wrapper):
 
 
 class Forces(Wrapper):
-    """{"energy": [batch], "forces": [batch, n, 3]} from a model of the energy, [batch] or [batch, 1].
+    """{"energy": [batch], "forces": [batch, n, 3]} from a model that gives one energy a sample.
 
     The forces are minus the gradient for the points, which are the input or its "points". So they
     conserve energy, and turn with the points if the energy is invariant. A loss on them trains the
@@ -101,7 +108,8 @@ class Forces(Wrapper):
         points = as_floats(tf.convert_to_tensor(inputs["points"] if named else inputs))
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(points)
-            energy = self.model({**inputs, "points": points} if named else points, training=training)
+            watched = {**inputs, "points": points} if named else points
+            energy = self.model(watched, training=training)
         if tuple(energy.shape)[1:] not in ((), (1,)):
             raise ValueError(f"The model must give one energy a sample, not {list(energy.shape)}.")
         return {"energy": tf.reshape(energy, [-1]), "forces": -tape.gradient(energy, points)}

@@ -32,6 +32,7 @@ _NUMBERS = (numbers.Number, sympy.Basic, np.generic, np.ndarray)
 _SIZES = {
     *("n", "qubits", "num_qubits", "num_controls", "dimension", "copies", "num_copies"),
     *("ancillas", "depth", "steps", "restarts", "trainable", "units"),
+    *("features", "channels", "hidden"),
 }
 
 

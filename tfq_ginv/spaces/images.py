@@ -126,6 +126,7 @@ class Image(AddressedSpace):
         self.turns, self.shifts = bool(turns), bool(shifts)
         self.mirrors = mirrors if isinstance(mirrors, str) else bool(mirrors)
         self.sites = (self.height, self.width)
+        limits.require_at_most(max(self.sites), limits.ENCODED_VALUES, "pixels along a side")
         self.shape = self.sites if self.channels == 1 else (*self.sites, self.channels)
         self._rows, self._columns = (_Side(size, is_ring=self.shifts) for size in self.sites)
         self.bits = self._rows.bits + self._columns.bits

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.stats
 from scipy.spatial.transform import Rotation
 
+from tfq_ginv import limits
 from tfq_ginv.checks import positive_number
 from tfq_ginv.groups.base import Seed
 from tfq_ginv.spaces.arrays import Array, like, namespace, require
@@ -127,6 +128,7 @@ class Points(SiteSpace):
 
 
 def pairs(n: int) -> list[tuple[int, int]]:
+    limits.require_at_most(math.comb(n, 2), limits.PAULI_WORDS, "pairs to couple")
     return list(itertools.combinations(range(n), 2))
 
 
