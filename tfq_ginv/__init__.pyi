@@ -17,8 +17,8 @@ from . import (
     losses,
     observables,
     serialization,
-    states,
     spaces,
+    states,
     testing,
 )
 from .layers import load_model
@@ -43,7 +43,7 @@ __all__ = [
     "losses",
     "observables",
     "serialization",
-    "states",
     "spaces",
+    "states",
     "testing",
 ]

@@ -118,6 +118,10 @@ CASES = {
         lambda **k: L.Equivariant(tg.groups.Symmetric(2), 1, cirq.Z(a) + cirq.Z(b), **k),
         circuits(12),
     ),
+    "InvariantNetwork": (
+        lambda **k: L.InvariantNetwork(tg.spaces.Set(2), 1, hidden=4, **k),
+        tf.stack([FEATURES, 1 - FEATURES]),
+    ),
     "FeatureMap": (lambda **k: L.FeatureMap(adiabatic(), cirq.X(a), **k), FEATURES),
     "MultiCopy": (lambda **k: L.MultiCopy(JOINT, READOUT, **k), circuits(13, 1, True)),
     "AncillaTest": (lambda **k: L.AncillaTest(ANCILLA, **k), circuits(14, 1, True)),

@@ -30,7 +30,8 @@ NAMES = [pytest.param(name, marks=[needs_tfq] * ("tfq" in name)) for name in BAC
 
 
 def test_the_matrix_holds_every_measuring_layer():
-    named = {name for name in tg.layers.__all__ if name[0].isupper()} - {"QuantumLayer", "State"}
+    others = {"QuantumLayer", "State", "Encode", "Forces", "GroupAverage"}
+    named = {name for name in tg.layers.__all__ if name[0].isupper()} - others
     assert named == {name.partition("-")[0] for name in CASES}
 
 

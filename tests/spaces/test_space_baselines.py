@@ -51,7 +51,9 @@ def test_the_average_is_the_mean_over_the_orbit_and_trains_and_saves(tmp_path):
 
 def test_the_average_takes_equivariant_outputs_dicts_and_groups():
     assert_equivariant(GroupAverage(dense(3), Set(3, 3), output_kind="each"), Set(3, 3), IMAGES)
-    first = keras.layers.Lambda(lambda data: {"sum": data["elements"][:, 0, 0] * data["mask"][:, 0]})
+    first = keras.layers.Lambda(
+        lambda data: {"sum": data["elements"][:, 0, 0] * data["mask"][:, 0]}
+    )
     data = {"elements": IMAGES, "mask": np.float32([[1, 0, 1]] * 6)}
     found = GroupAverage(first, Set(3, 3))(data)["sum"]
     np.testing.assert_allclose(found, IMAGES[:, [0, 2], 0].sum(axis=1) / 3, atol=1e-6)

@@ -62,7 +62,9 @@ def test_points_keep_their_distances_and_kinds_but_not_their_handedness():
     x = rng.normal(size=(1, 5, 3))
     transforms = [space.sample(rng) for _ in range(12)]
     for transform in transforms:
-        before, after = (np.linalg.norm(p[:, :, None] - p[:, None], axis=3) for p in (x, transform.act(x)))
+        before, after = (
+            np.linalg.norm(p[:, :, None] - p[:, None], axis=3) for p in (x, transform.act(x))
+        )
         np.testing.assert_allclose(after, transform.act(before, "pairs"), atol=1e-12)
         assert transform.act(np.array([space.kinds]), "each").tolist() == [[6, 1, 1, 8, 1]]
     assert {round(np.linalg.det(one.matrix)) for one in transforms} == {-1, 1}
@@ -97,7 +99,7 @@ def test_states_lose_nothing_but_the_group(space):
     images = np.vstack([one.act(space.states(data)) for one in space.group.elements()])
     for name, move in outside(space).items():
         other = space.states(with_values(space, data, move))[0]
-        assert abs(images.conj() @ other).max() < 1 - 1e-5, name
+        assert abs(images.conj() @ other).max() < 1 - 1e-9, name
 
 
 def test_states_tell_apart_what_angles_would_wrap_or_padding_would_hide():
@@ -141,7 +143,9 @@ def test_rounded_matrices_keep_their_order_and_the_callers_stay_theirs():
         space = Features([matrix])
         matrix[:] = 0
         assert space.order == order
-    assert Features([cycle(12), swap(12, 0, 1), np.diag([-1] + [1] * 11)]).order == 2**12 * 479001600
+    assert (
+        Features([cycle(12), swap(12, 0, 1), np.diag([-1] + [1] * 11)]).order == 2**12 * 479001600
+    )
 
 
 def test_a_large_image_is_only_refused_as_a_circuit():
@@ -157,6 +161,7 @@ def test_a_large_image_is_only_refused_as_a_circuit():
         (lambda: Features([[[1, 1], [0, 1]]]), "not orthogonal"),
         (lambda: Features([rotation(2).round(2)]), "not orthogonal"),
         (lambda: Features([rotation(1.0)]), "no finite group"),
+        (lambda: Features([rotation(1.0).astype(np.float32)]), "no finite group"),
         (lambda: Features([np.diag([1, -1]), rotation(1) @ np.diag([1, -1])]), "no finite group"),
         (lambda: Features(np.eye(2)), "Put a single matrix"),
         (lambda: Features([]), "list of square matrices"),

@@ -87,11 +87,12 @@ def test_unusual_spaces_have_exactly_their_symmetry(name):
 
 
 def test_even_permutations_are_told_from_odd_ones():
-    space = Features([cycle(5), swap(5, 0, 1) @ swap(5, 1, 2)])
-    network, x = small(space, dtype="float64"), np.random.default_rng(0).normal(size=(2, 5))
+    space = Features([swap(4, 0, 1) @ swap(4, 1, 2), swap(4, 1, 2) @ swap(4, 2, 3)])
+    rng = np.random.default_rng(0)
+    network, x = shaken(small(space, dtype="float64"), rng), 2 * rng.normal(size=(2, 4))
     assert_invariant(network, space, x, samples=2)
     with pytest.raises(AssertionError, match="not invariant under Features"):
-        assert_invariant(network, Features([swap(5, 0, 1)]), x, samples=0)
+        assert_invariant(network, Features([swap(4, 0, 1)]), x, samples=0)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +123,10 @@ def test_the_assertions_fail_asymmetric_models_and_do_not_guess():
     assert_equivariant(lambda x: x.sum(axis=2), Set(3, 3), x)
     assert_equivariant(np.tanh, Features([-np.eye(3)]), x[0])
     assert_equivariant(lambda x: 2 * x - x.mean(1, keepdims=True), Points(3), x, output_kind="data")
-    for model in lambda x: (x**2).sum((1, 2)), lambda x: np.linalg.det(x[:, [1, 2]] @ x[0].T[:, :2]):
+    for model in (
+        lambda x: (x**2).sum((1, 2)),
+        lambda x: np.linalg.det(x[:, [1, 2]] @ x[0].T[:, :2]),
+    ):
         with pytest.raises(AssertionError, match=r"not invariant under Points\(3\)"):
             assert_invariant(model, Points(3), x)
     with pytest.raises(AssertionError, match="not equivariant"):

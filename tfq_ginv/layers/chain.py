@@ -49,7 +49,9 @@ class Chain(QuantumLayer):
                 "layers before or after it."
             )
         if any(layer.feed.prepares_state for layer in layers[1:]):
-            raise ValueError("A layer of graphs or of a space prepares its state: it must come first.")
+            raise ValueError(
+                "A graph layer or Encode prepares its own state, so it must come first."
+            )
         for layer in layers:
             if not layer._options.is_default:
                 raise ValueError(
@@ -70,7 +72,9 @@ class Chain(QuantumLayer):
         graph = layers[0].feed.prepares_state
         self.feed = layers[0].feed if graph else Feed(len(features))
         if graph and any(layer.feed.features for layer in layers[1:]):
-            raise ValueError("After a graph layer or Encode, a Chain's layers can take no features.")
+            raise ValueError(
+                "After a graph layer or Encode, a Chain's layers can take no features."
+            )
         if sized and not graph:
             self.set_size(len(self.qubits or sized[0].source or sized[0].qubits))
 

@@ -86,7 +86,9 @@ class GroupAverage(Wrapper):
         results = [tf.nest.pack_sequence_as(outputs, parts) for parts in zip(*pieces, strict=True)]
         if self.output_kind != "invariant":
             undone = zip(elements, results, strict=True)
-            results = [element.inverse().act(result, self.output_kind) for element, result in undone]
+            results = [
+                element.inverse().act(result, self.output_kind) for element, result in undone
+            ]
         return tf.nest.map_structure(lambda *parts: sum(parts) / len(parts), *results)
 
 

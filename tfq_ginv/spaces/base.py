@@ -15,7 +15,15 @@ from tfq_ginv.feature_maps.base import CircuitMap
 from tfq_ginv.groups.base import Group, Seed
 from tfq_ginv.groups.elements import Element
 from tfq_ginv.groups.generated import Generated
-from tfq_ginv.spaces.arrays import Array, as_array, as_floats, like, namespace, require, require_real
+from tfq_ginv.spaces.arrays import (
+    Array,
+    as_array,
+    as_floats,
+    like,
+    namespace,
+    require,
+    require_real,
+)
 from tfq_ginv.spaces.uploads import Uploads
 
 Shape = tuple[int | None, ...]

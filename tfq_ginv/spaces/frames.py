@@ -48,12 +48,14 @@ class Frames:
 
 def closed_frames(start: np.ndarray, generators: np.ndarray, most: int) -> Frames | None:
     """The orbit of the frame `start`, or None if that has over `most` members."""
-    probes = np.random.default_rng(0).normal(size=(start.size, _PROBES)) / np.linalg.norm(start)
+    # A few generic projections find the nearest frame without comparing all entries.
+    probes = np.random.default_rng(0).normal(size=(start.size, _PROBES))
     found, marks = [start], start.reshape(1, -1) @ probes
     for frame in found:
         for image in frame @ generators:
             mark = image.ravel() @ probes
-            if abs(marks - mark).max(axis=1).min() > _TOLERANCE:
+            nearest = found[abs(marks - mark).max(axis=1).argmin()]
+            if np.linalg.norm(image - nearest, axis=1).max() > _TOLERANCE:
                 found.append(image)
                 marks = np.vstack([marks, mark])
         if len(found) > most:
