@@ -45,6 +45,7 @@ nav:
       - symmetric-states.md
       - kernels.md
   - Data:
+      - spaces.md
       - graph-data.md
       - quantum-data.md
       - feature-maps.md

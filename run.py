@@ -21,6 +21,7 @@ PYTEST = ("python", "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal")
 CURRENT_STACK_TESTS = [
     *(f"tests/{name}" for name in ("layers", "engine", "gates", "serialization", "datasets")),
     *(f"tests/{name}" for name in ("hardware", "fixtures", "test_imports.py", "test_tasks.py")),
+    "tests/spaces",
 ]
 
 
@@ -61,7 +62,7 @@ def test() -> None:
     stack.run("lint-imports")
     stack.pytest()
     if TFQ_HAS_WHEELS:
-        stack.pytest("tests/layers", tf_keras=True)
+        stack.pytest("tests/layers", "tests/spaces", tf_keras=True)
         Stack(False, "test").pytest(*CURRENT_STACK_TESTS)
 
 

@@ -76,10 +76,12 @@ def compare_on_digits(images, labels):
 
     over_seeds("InvariantNetwork", lambda: accuracy(network(), upright, 0.04))
     over_seeds("dense, averaged", lambda: accuracy(averaged(), upright, 0.01))
-    over_seeds("dense, augmented", lambda: accuracy(dense(), tg.datasets.augment(upright, space), 0.01))
+    over_seeds(
+        "dense, augmented", lambda: accuracy(dense(), tg.datasets.augment(upright, space), 0.01)
+    )
     over_seeds("dense", lambda: accuracy(dense(), upright, 0.01))
 
-    kernel = tg.kernels.FidelityKernel(space, copies=8, normalize=True)
+    kernel = tg.kernels.FidelityKernel(space, copies=4, normalize=True)
     machine = SVC(kernel="precomputed", C=10).fit(kernel(x), y)
     print(f"  fidelity kernel: {machine.score(kernel(test_x, x), test_y):.3f}")
     orbit = np.vstack([transform.act(x) for transform in space.elements()]).reshape(-1, 64)
@@ -153,7 +155,7 @@ def forces(folder):
 
 
 def pair_potential(space, x, y, test_x, test_y):
-    """The force error of 24 Gaussians of distance for each pair of elements, by ridge regression."""
+    """The force error of 24 Gaussians of distance a pair of elements, by ridge regression."""
     centres, width = np.linspace(0.8, 5.0, 24, retstep=True)
 
     def design(data):

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from space_cases import SPACES, TILT, cycle, draw, outside, rotation, swap, with_values
+from space_cases import SPACES, TILT, draw, outside, rotation, swap, with_values
 
 import tfq_ginv as tg
 from tfq_ginv.layers import Chain, Encode, Equivariant, Invariant, InvariantNetwork

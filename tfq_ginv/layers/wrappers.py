@@ -24,11 +24,6 @@ class Wrapper(KerasLayer):
         super().__init__(**{"dtype": model.dtype, **kwargs})
         self.model = model
 
-    def build(self, input_shape: Any) -> None:
-        if not self.model.built:
-            self.model.build(input_shape)
-        self.built = True
-
     def _stored_arguments(self) -> dict[str, Any]:
         return {name: one for name, one in super()._stored_arguments().items() if name != "model"}
 
