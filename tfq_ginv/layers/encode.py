@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import tensorflow as tf
+import numpy as np
 
 from tfq_ginv.layers import guards
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import Feed, Operands, is_list
-from tfq_ginv.layers.keras_glue import keras
+from tfq_ginv.layers.frameworks import as_tensor, keras
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.spaces.arrays import Array, as_array
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.base import Batch, Space, check_space
 
 
@@ -19,7 +19,7 @@ class SpaceFeed(Feed):
 
     prepares_state = True
 
-    def __init__(self, space: Space, n: int, angles: Callable[[Batch], Array], dtype: str) -> None:
+    def __init__(self, space: Space, n: int, angles: Callable[[Batch], Tensor], dtype: str) -> None:
         super().__init__()
         self._space, self._n, self._angles, self._dtype = space, n, angles, dtype
 
@@ -35,7 +35,7 @@ class SpaceFeed(Feed):
     def operands(self, inputs: Any, blueprint: Blueprint) -> Operands:
         if "mask" in self._space.keys and not (isinstance(inputs, Mapping) and "mask" in inputs):
             guards.refuse_dropped_mask()
-        batch = self._space.read(inputs, tf.zeros((), self._dtype))
+        batch = self._space.read(inputs, as_tensor(np.zeros((), self._dtype)))
         return Operands({"features": self._angles(batch)}, {}, batch._asdict())
 
 
@@ -49,7 +49,7 @@ class SpaceLayer(QuantumLayer):
         self.space, self.feed = space, SpaceFeed(space, n, self.angles, self.dtype)
         self.set_size(n)
 
-    def angles(self, batch: Batch) -> Array:
+    def angles(self, batch: Batch) -> Tensor:
         """The values of the circuit's features, in the order of `blueprint.features`."""
         raise NotImplementedError
 
@@ -87,5 +87,5 @@ class Encode(SpaceLayer):
     def make_weights(self) -> None:
         self.gains = self.new_weight("gains", self.space.gain_shape, keras.initializers.Ones())
 
-    def angles(self, batch: Batch) -> Array:
-        return self.space.angles(batch, as_array(self.gains))
+    def angles(self, batch: Batch) -> Tensor:
+        return self.space.angles(batch, as_tensor(self.gains))

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.layers.encode import SpaceLayer
 from tfq_ginv.layers.networks.addressed import AddressedNetwork
@@ -13,9 +11,9 @@ from tfq_ginv.layers.networks.collective import CollectiveNetwork
 from tfq_ginv.layers.networks.sites import PointsNetwork, SetNetwork
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces import Points, Set, Space
 from tfq_ginv.spaces.addresses import AddressedSpace
-from tfq_ginv.spaces.arrays import Array
 from tfq_ginv.spaces.base import Batch, check_space
 
 _LARGEST_REUPLOADED_SET = 12
@@ -93,8 +91,8 @@ class InvariantNetwork(SpaceLayer):
         super().make_weights()
         self._network.make_weights(Weights(self.new_weight, self.seed))
 
-    def angles(self, batch: Batch) -> Array:
+    def angles(self, batch: Batch) -> Tensor:
         return self._network.angles(batch)
 
-    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: Tensor, operands: Mapping[str, Tensor]) -> Tensor:
         return self._network.outputs(outputs, Batch(*(operands[key] for key in Batch._fields)))

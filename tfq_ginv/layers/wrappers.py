@@ -6,10 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfq_ginv import limits
+from tfq_ginv import limits, ops
 from tfq_ginv.groups import Group
+from tfq_ginv.layers.feeds import real_tensor
 from tfq_ginv.layers.keras_glue import KerasLayer, keras
-from tfq_ginv.spaces.arrays import as_floats
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.base import Data, Kind, Space, check_symmetry
 
 
@@ -75,9 +76,9 @@ class GroupAverage(Wrapper):
     def call(self, inputs: Data, training: bool | None = None) -> Data:
         elements = self._elements()
         moved = [element.act(inputs, self.kind) for element in elements]
-        stacked = tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *moved)
+        stacked = tf.nest.map_structure(lambda *parts: ops.concatenate(parts), *moved)
         outputs = self.model(stacked, training=training)
-        pieces = [tf.split(part, len(elements)) for part in tf.nest.flatten(outputs)]
+        pieces = [ops.split(part, len(elements)) for part in tf.nest.flatten(outputs)]
         results = [tf.nest.pack_sequence_as(outputs, parts) for parts in zip(*pieces, strict=True)]
         if self.output_kind != "invariant":
             undone = zip(elements, results, strict=True)
@@ -102,11 +103,14 @@ class Forces(Wrapper):
 
     def call(self, inputs: Data, training: bool | None = None) -> Data:
         named = isinstance(inputs, Mapping)
-        points = as_floats(tf.convert_to_tensor(inputs["points"] if named else inputs))
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(points)
-            watched = {**inputs, "points": points} if named else points
-            energy = self.model(watched, training=training)
-        if tuple(energy.shape)[1:] not in ((), (1,)):
-            raise ValueError(f"The model must give one energy a sample, not {list(energy.shape)}.")
-        return {"energy": tf.reshape(energy, [-1]), "forces": -tape.gradient(energy, points)}
+
+        def energy_at(points: Tensor) -> Tensor:
+            moved = {**inputs, "points": points} if named else points
+            energy = self.model(moved, training=training)
+            if ops.shape(energy)[1:] not in ((), (1,)):
+                raise ValueError(f"The model must give one energy a sample, not {energy.shape}.")
+            return ops.reshape(energy, (-1,))
+
+        points = real_tensor(inputs["points"] if named else inputs, "Points")
+        energy, gradient = ops.value_and_gradient(energy_at, points)
+        return {"energy": energy, "forces": -gradient}

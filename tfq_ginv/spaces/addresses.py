@@ -10,9 +10,9 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse.csgraph
 
-from tfq_ginv import limits
+from tfq_ginv import limits, ops
 from tfq_ginv.groups.elements import matrix_gate
-from tfq_ginv.spaces.arrays import Array, like, namespace
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.base import Batch, Space
 from tfq_ginv.spaces.uploads import Uploads
 
@@ -53,7 +53,7 @@ class AddressedSpace(Space):
     channels: int
 
     @abc.abstractmethod
-    def at_addresses(self, batch: Batch) -> Array:
+    def at_addresses(self, batch: Batch) -> Tensor:
         """[batch, 2^bits, channels], with zeros at unused addresses."""
 
     @property
@@ -70,7 +70,7 @@ class AddressedSpace(Space):
         """A label for each address, which joins the orbits into a few to read out."""
         return self.orbits
 
-    def seen_by_networks(self, batch: Batch) -> Array:
+    def seen_by_networks(self, batch: Batch) -> Tensor:
         """`at_addresses`, and any further channels that rule out a symmetry too many."""
         return self.at_addresses(batch)
 
@@ -86,11 +86,11 @@ class AddressedSpace(Space):
         yield cirq.H.on_each(uploads.qubits)
         yield uploads.rotations([word + "Z" for word in z_words(self.qubit_count - 1)])
 
-    def angles(self, batch: Batch, gains: Array) -> Array:
-        xp, room = namespace(gains), 2 ** bits_for(self.channels)
-        turns = 2 * xp.arctan(xp.take(gains, self.orbits, axis=0) * self.at_addresses(batch))
-        padded = xp.pad(turns, [(0, 0), (0, 0), (0, room - self.channels)], mode="constant")
-        return word_angles(xp.reshape(padded, (-1, 2**self.bits * room)))
+    def angles(self, batch: Batch, gains: Tensor) -> Tensor:
+        room = 2 ** bits_for(self.channels)
+        turns = 2 * ops.arctan(ops.take(gains, self.orbits, axis=0) * self.at_addresses(batch))
+        padded = ops.pad(turns, [(0, 0), (0, 0), (0, room - self.channels)], "constant")
+        return word_angles(ops.reshape(padded, (-1, 2**self.bits * room)))
 
 
 def bits_for(count: int) -> int:
@@ -107,19 +107,19 @@ def z_words(bits: int) -> tuple[str, ...]:
     return tuple(words)
 
 
-def word_angles(diagonals: Array) -> Array:
+def word_angles(diagonals: Tensor) -> Tensor:
     """The c with diag(d) = sum_k c[k] z_words[k], for each d along the last axis.
 
     This is a Walsh-Hadamard transform, as a few small products that any framework differentiates.
     """
-    xp, (_, *shape) = namespace(diagonals), diagonals.shape
+    (_, *shape) = diagonals.shape
     size = shape[-1]
     for done in range(0, bits_for(size), _BITS_AT_ONCE):
         side = min(2**_BITS_AT_ONCE, size >> done)
-        signs = like(scipy.linalg.hadamard(side) / side, diagonals)
-        product = xp.reshape(diagonals, (-1, side)) @ signs
-        diagonals = xp.swapaxes(xp.reshape(product, (-1, size // side, side)), 1, 2)
-    return xp.reshape(diagonals, (-1, *shape))
+        signs = ops.like(scipy.linalg.hadamard(side) / side, diagonals)
+        product = ops.reshape(diagonals, (-1, side)) @ signs
+        diagonals = ops.swapaxes(ops.reshape(product, (-1, size // side, side)), 1, 2)
+    return ops.reshape(diagonals, (-1, *shape))
 
 
 def orbit_labels(size: int, images: Iterable[np.ndarray]) -> np.ndarray:

@@ -6,28 +6,21 @@ import functools
 import inspect
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import cirq
 import numpy as np
 
+from tfq_ginv import ops
 from tfq_ginv.feature_maps.base import CircuitMap
 from tfq_ginv.groups.base import Group, Seed
 from tfq_ginv.groups.elements import Element
 from tfq_ginv.groups.generated import Generated
-from tfq_ginv.spaces.arrays import (
-    Array,
-    as_array,
-    as_floats,
-    like,
-    namespace,
-    require,
-    require_real,
-)
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.uploads import Uploads
 
 Shape = tuple[int | None, ...]
-Data = Array | Mapping[str, Array]
+Data: TypeAlias = Tensor | Mapping[str, Tensor]
 Kind = str | Mapping[str, str]
 
 _KINDS = ("data", "each", "pairs", "vectors", "states", "invariant")
@@ -42,9 +35,9 @@ class Batch(NamedTuple):
         kinds: [batch, n, kinds], one-hot, with zeros in the padding.
     """
 
-    values: Array
-    mask: Array = None
-    kinds: Array = None
+    values: Tensor
+    mask: Tensor = None
+    kinds: Tensor = None
 
 
 class Space(abc.ABC):
@@ -91,7 +84,7 @@ class Space(abc.ABC):
         """The gates that prepare a sample's state from |0...0>."""
 
     @abc.abstractmethod
-    def angles(self, batch: Batch, gains: Array) -> Array:
+    def angles(self, batch: Batch, gains: Tensor) -> Tensor:
         """The features of `encoding_gates`, [batch, features]."""
 
     @functools.cached_property
@@ -125,28 +118,28 @@ class Space(abc.ABC):
                     f"but got {list(shape)}."
                 )
 
-    def read(self, data: Data, model: Array) -> Batch:
+    def read(self, data: Data, model: Tensor) -> Batch:
         """Checks a batch, and gives it in the framework and the precision of the array `model`."""
         parts = self._parts(data)
         values, *_ = parts.values()
-        values = like(values, model)
-        xp = namespace(values)
-        batch = self._batch(xp.reshape(values, (-1, *self.shape)), parts)
-        require(xp.isfinite(batch.values), "The data hold NaN or infinity.")
+        values = ops.like(values, model)
+        batch = self._batch(ops.reshape(values, (-1, *self.shape)), parts)
+        ops.require(ops.isfinite(batch.values), "The data hold NaN or infinity.")
         return batch
 
-    def _batch(self, values: Array, parts: Mapping[str, Array]) -> Batch:
+    def _batch(self, values: Tensor, parts: Mapping[str, Tensor]) -> Batch:
         return Batch(values)
 
     def _fits(self, found: Shape, expected: tuple[int, ...]) -> bool:
         return found == expected
 
-    def _parts(self, data: Data) -> dict[str, Array]:
-        parts = {key: as_array(part) for key, part in self._named(data).items()}
+    def _parts(self, data: Data) -> dict[str, Tensor]:
+        parts = {key: _as_tensor(part) for key, part in self._named(data).items()}
         shapes = {key: tuple(part.shape) for key, part in parts.items()}
         self.check_shapes(shapes if self.keys else shapes["data"])
         for key, part in parts.items():
-            require_real(part, f"The {key}")
+            if (dtype := ops.dtype(part)).kind in "cOSU":
+                raise TypeError(f"The {key} must be real numbers, but got {dtype.name}.")
         return parts
 
     def _named(self, data: Any) -> dict[str, Any]:
@@ -232,7 +225,7 @@ class Transform:
             return data
         if kind == "states":
             return self.space.on_qubits(self).act(data)
-        moved = self._permuted(as_array(data), 1)
+        moved = self._permuted(_as_tensor(data), 1)
         if kind == "pairs":
             return self._permuted(moved, 1 + len(self.space.sites))
         return self._turned(moved) if kind == "vectors" else moved
@@ -242,11 +235,11 @@ class Transform:
         key = next(iter(parts))
         parts[key] = self._turned(parts[key])
         if self.shift is not None:
-            parts[key] = as_floats(parts[key])
-            parts[key] = parts[key] + like(self.shift, parts[key])
+            parts[key] = _as_floats(parts[key])
+            parts[key] = parts[key] + ops.like(self.shift, parts[key])
         return parts if isinstance(data, Mapping) else parts[key]
 
-    def _permuted(self, array: Array, axis: int) -> Array:
+    def _permuted(self, array: Tensor, axis: int) -> Tensor:
         sites, shape = self.space.sites, tuple(array.shape)
         end = axis + len(sites)
         if shape[axis:end] != sites:
@@ -256,11 +249,10 @@ class Transform:
             )
         if self.sources is None:
             return array
-        xp = namespace(array)
-        flat = xp.reshape(array, (-1, *shape[1:axis], math.prod(sites), *shape[end:]))
-        return xp.reshape(xp.take(flat, self.sources, axis=axis), (-1, *shape[1:]))
+        flat = ops.reshape(array, (-1, *shape[1:axis], math.prod(sites), *shape[end:]))
+        return ops.reshape(ops.take(flat, self.sources, axis=axis), (-1, *shape[1:]))
 
-    def _turned(self, array: Array) -> Array:
+    def _turned(self, array: Tensor) -> Tensor:
         if self.matrix is None:
             return array
         if array.shape[-1] != len(self.matrix):
@@ -268,8 +260,16 @@ class Transform:
                 f"The vectors of {self.space!r} have {len(self.matrix)} components on the last "
                 f"axis, but the array has the shape {list(array.shape)}."
             )
-        array = as_floats(array)
-        return array @ like(self.matrix.T, array)
+        array = _as_floats(array)
+        return array @ ops.like(self.matrix.T, array)
+
+
+def _as_tensor(value: Any) -> Tensor:
+    return value if ops.is_tensor(value) else np.asarray(value)
+
+
+def _as_floats(tensor: Tensor) -> Tensor:
+    return ops.cast(tensor, np.float32) if ops.dtype(tensor).kind in "biu" else tensor
 
 
 def check_space(space: object) -> Space:

@@ -9,12 +9,12 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from tfq_ginv import limits
+from tfq_ginv import limits, ops
 from tfq_ginv.groups.base import Seed
 from tfq_ginv.groups.elements import Element, matrix_gate
 from tfq_ginv.groups.generated import Generated
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.addresses import AddressedSpace, Modes, bits_for, orbit_labels
-from tfq_ginv.spaces.arrays import Array, like, namespace
 from tfq_ginv.spaces.base import Batch, Transform
 from tfq_ginv.spaces.frames import Frames, closed_directions, closed_frames
 from tfq_ginv.spaces.uploads import Uploads
@@ -94,11 +94,11 @@ class Features(AddressedSpace):
         unused = np.arange(len(self._frames), 2**self.bits)
         return np.concatenate([self._frames.sources(matrix), unused])
 
-    def at_addresses(self, batch: Batch) -> Array:
-        xp, frames = namespace(batch.values), self._frames.array
+    def at_addresses(self, batch: Batch) -> Tensor:
+        frames = self._frames.array
         padded = np.pad(frames, [(0, 2**self.bits - len(frames)), (0, 0), (0, 0)])
-        components = batch.values @ like(padded.reshape(-1, *self.shape).T, batch.values)
-        return xp.reshape(components, (-1, 2**self.bits, self.channels))
+        components = batch.values @ ops.like(padded.reshape(-1, *self.shape).T, batch.values)
+        return ops.reshape(components, (-1, 2**self.bits, self.channels))
 
     @functools.cached_property
     def orbits(self) -> np.ndarray:
@@ -138,12 +138,11 @@ class Features(AddressedSpace):
             return super().encoding_gates(uploads)
         return uploads.rotations([uploads.word("Y", [k]) for k in range(len(self._lines))])
 
-    def angles(self, batch: Batch, gains: Array) -> Array:
+    def angles(self, batch: Batch, gains: Tensor) -> Tensor:
         if not self._lines:
             return super().angles(batch, gains)
-        xp = namespace(gains)
-        components = batch.values @ like(self._lines.array[:, 0].T, gains)
-        return 2 * xp.arctan(xp.take(gains, self._line_orbits, axis=0) * components)
+        components = batch.values @ ops.like(self._lines.array[:, 0].T, gains)
+        return 2 * ops.arctan(ops.take(gains, self._line_orbits, axis=0) * components)
 
     def on_qubits(self, transform: Transform) -> Element:
         matrix, line = transform.matrix, cirq.LineQubit.range(self.qubit_count)

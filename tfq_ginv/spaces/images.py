@@ -9,12 +9,12 @@ import numpy as np
 import scipy.fft
 import scipy.linalg
 
-from tfq_ginv import limits
+from tfq_ginv import limits, ops
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups.base import Seed
 from tfq_ginv.groups.elements import Element, matrix_gate
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.addresses import AddressedSpace, Modes, bits_for, orbit_labels
-from tfq_ginv.spaces.arrays import Array, like, namespace
 from tfq_ginv.spaces.base import Batch, Shape, Transform
 
 _COARSE_BITS = 3  # Networks read, and filter, at most 8 x 8 regions.
@@ -209,20 +209,20 @@ class Image(AddressedSpace):
                 operations.append(matrix_gate(np.eye(len(sources))[sources]).on(*qubits))
         return Element(self.qubit_count, tuple(operations), transform.name)
 
-    def at_addresses(self, batch: Batch) -> Array:
-        xp, rows, columns = namespace(batch.values), self._rows.pixels, self._columns.pixels
+    def at_addresses(self, batch: Batch) -> Tensor:
+        rows, columns = self._rows.pixels, self._columns.pixels
         used = np.outer(rows >= 0, columns >= 0).ravel()
         pixels = used * (self.width * rows[:, None] + columns).ravel()
-        flat = xp.reshape(batch.values, (-1, self.height * self.width, self.channels))
-        return xp.take(flat, pixels, axis=1) * like(used[:, None], flat)
+        flat = ops.reshape(batch.values, (-1, self.height * self.width, self.channels))
+        return ops.take(flat, pixels, axis=1) * ops.like(used[:, None], flat)
 
-    def seen_by_networks(self, batch: Batch) -> Array:
+    def seen_by_networks(self, batch: Batch) -> Tensor:
         own = self.at_addresses(batch)
         if self.mirrors or self.shifts or not self._moves[0].transposed:
             return own
         # Up to 3 x 3, turns have the same orbits as turns and mirrors. This tells them apart.
         turned = self.at_addresses(Batch(self.generators[0].act(batch.values)))
-        return namespace(own).concatenate([own, turned], axis=2)
+        return ops.concatenate([own, turned], axis=2)
 
     @functools.cached_property
     def _address_moves(self) -> list[np.ndarray]:

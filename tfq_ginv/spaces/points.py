@@ -11,10 +11,10 @@ import numpy as np
 import scipy.stats
 from scipy.spatial.transform import Rotation
 
-from tfq_ginv import limits
+from tfq_ginv import limits, ops
 from tfq_ginv.checks import positive_number
 from tfq_ginv.groups.base import Seed
-from tfq_ginv.spaces.arrays import Array, like, namespace, require
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.base import Batch, Shape, Transform
 from tfq_ginv.spaces.sites import SiteSpace
 from tfq_ginv.spaces.uploads import Uploads
@@ -94,37 +94,38 @@ class Points(SiteSpace):
         if self.species and "kinds" not in self._named(shapes):
             raise ValueError(f"{self!r} takes a dict of 'points' and 'kinds', but got no 'kinds'.")
 
-    def _batch(self, values: Array, parts: Mapping[str, Array]) -> Batch:
-        batch, xp = super()._batch(values, parts), namespace(values)
+    def _batch(self, values: Tensor, parts: Mapping[str, Tensor]) -> Batch:
+        batch = super()._batch(values, parts)
         if not self.species:
-            return batch._replace(kinds=like(self._fixed, values) * batch.mask[:, :, None])
-        matches = xp.equal(like(parts["kinds"], values)[:, :, None], like(self.species, values))
-        kinds = like(matches, values) * batch.mask[:, :, None]
-        require(
-            xp.equal(xp.sum(kinds, axis=2), batch.mask),
+            return batch._replace(kinds=ops.like(self._fixed, values) * batch.mask[:, :, None])
+        matches = ops.equal(
+            ops.like(parts["kinds"], values)[:, :, None], ops.like(self.species, values)
+        )
+        kinds = ops.like(matches, values) * batch.mask[:, :, None]
+        ops.require(
+            ops.equal(ops.sum(kinds, axis=2), batch.mask),
             f"A point's kind is none of the species {self.species}. If it is padding, the model "
             "needs a 'mask' input that is false there.",
         )
         return batch._replace(kinds=kinds)
 
-    def squared_distances(self, batch: Batch) -> Array:
+    def squared_distances(self, batch: Batch) -> Tensor:
         """(r / length)^2, [batch, n, n]. Unlike r itself, it is smooth where points coincide."""
         offsets = (batch.values[:, :, None] - batch.values[:, None]) / self.length
-        return namespace(offsets).sum(offsets * offsets, axis=3)
+        return ops.sum(offsets * offsets, axis=3)
 
     def encoding_gates(self, uploads: Uploads) -> cirq.OP_TREE:
         yield uploads.rotations([uploads.word("Y", [k]) for k in range(self.n)])
         yield uploads.rotations([uploads.word("ZZ", pair) for pair in pairs(self.n)])
 
-    def angles(self, batch: Batch, gains: Array) -> Array:
-        xp = namespace(gains)
+    def angles(self, batch: Batch, gains: Tensor) -> Tensor:
         tilts = np.pi * np.arange(1, self.kind_count + 1) / (self.kind_count + 1)
-        polar = xp.sum(batch.kinds * like(tilts, gains), axis=2)
-        symmetric = (gains + xp.swapaxes(gains, 0, 1)) / 2
-        pair_gains = batch.kinds @ symmetric @ xp.swapaxes(batch.kinds, 1, 2)
+        polar = ops.sum(batch.kinds * ops.like(tilts, gains), axis=2)
+        symmetric = (gains + ops.swapaxes(gains, 0, 1)) / 2
+        pair_gains = batch.kinds @ symmetric @ ops.swapaxes(batch.kinds, 1, 2)
         couplings = (np.pi / 2) / (1 + pair_gains**2 * self.squared_distances(batch))
         couplings = couplings * batch.mask[:, :, None] * batch.mask[:, None]
-        return xp.concatenate([polar, of_pairs(couplings)], axis=1)
+        return ops.concatenate([polar, of_pairs(couplings)], axis=1)
 
 
 def pairs(n: int) -> list[tuple[int, int]]:
@@ -132,11 +133,11 @@ def pairs(n: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(n), 2))
 
 
-def of_pairs(array: Array) -> Array:
+def of_pairs(array: Tensor) -> Tensor:
     """From [batch, n, n, ...], the entries of `pairs(n)`."""
-    xp, (_, n, _, *rest) = namespace(array), array.shape
+    (_, n, _, *rest) = array.shape
     places = np.ravel_multi_index(np.triu_indices(n, 1), (n, n))
-    return xp.take(xp.reshape(array, (-1, n * n, *rest)), places, axis=1)
+    return ops.take(ops.reshape(array, (-1, n * n, *rest)), places, axis=1)
 
 
 def _labels(kinds: Iterable[int | str], n: int) -> tuple[int | str, ...]:

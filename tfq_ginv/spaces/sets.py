@@ -3,8 +3,9 @@
 import cirq
 import numpy as np
 
+from tfq_ginv import ops
 from tfq_ginv.checks import positive_integer
-from tfq_ginv.spaces.arrays import Array, like, namespace
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.base import Batch
 from tfq_ginv.spaces.sites import SiteSpace
 from tfq_ginv.spaces.uploads import Uploads
@@ -38,9 +39,8 @@ class Set(SiteSpace):
             letter = "YZ"[feature % 2]
             yield uploads.rotations([uploads.word(letter, [k + feature // 2]) for k in firsts])
 
-    def angles(self, batch: Batch, gains: Array) -> Array:
-        xp = namespace(gains)
+    def angles(self, batch: Batch, gains: Tensor) -> Tensor:
         is_polar = np.arange(self.features) % 2 == 0
-        middle, reach = like(is_polar * np.pi / 2, gains), like(2 - is_polar, gains)
-        angles = (middle + reach * xp.arctan(gains * batch.values)) * batch.mask[:, :, None]
-        return xp.reshape(xp.swapaxes(angles, 1, 2), (-1, self.n * self.features))
+        middle, reach = ops.like(is_polar * np.pi / 2, gains), ops.like(2 - is_polar, gains)
+        angles = (middle + reach * ops.arctan(gains * batch.values)) * batch.mask[:, :, None]
+        return ops.reshape(ops.swapaxes(angles, 1, 2), (-1, self.n * self.features))

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfq_ginv import limits
+from tfq_ginv import limits, ops
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups.base import Group, Seed
 from tfq_ginv.groups.elements import Element
 from tfq_ginv.groups.permutations import Symmetric
-from tfq_ginv.spaces.arrays import Array, like, namespace
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.base import Batch, Space, Transform
 
 
@@ -63,11 +63,10 @@ class SiteSpace(Space):
         sources[np.concatenate(places)] = np.concatenate(arrivals)
         return Transform(self, f"the order {np.array2string(sources, threshold=20)}", sources)
 
-    def _batch(self, values: Array, parts: Mapping[str, Array]) -> Batch:
-        xp = namespace(values)
+    def _batch(self, values: Tensor, parts: Mapping[str, Tensor]) -> Batch:
         if "mask" not in parts:
-            return Batch(values, xp.ones_like(values[:, :, 0]))
-        present = xp.asarray(parts["mask"], dtype=bool)
+            return Batch(values, ops.ones_like(values[:, :, 0]))
+        present = ops.not_equal(ops.like(parts["mask"], values), 0)
         # Padding may hold anything, NaN included, so it is replaced and not multiplied.
-        values = xp.where(present[:, :, None], values, xp.zeros_like(values))
-        return Batch(values, like(present, values))
+        values = ops.where(present[:, :, None], values, ops.zeros_like(values))
+        return Batch(values, ops.like(present, values))

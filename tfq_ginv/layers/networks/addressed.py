@@ -5,6 +5,7 @@ import itertools
 import cirq
 import numpy as np
 
+from tfq_ginv import ops
 from tfq_ginv.layers.networks.base import (
     Network,
     Sizes,
@@ -14,8 +15,8 @@ from tfq_ginv.layers.networks.base import (
     silu,
 )
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.addresses import AddressedSpace, word_angles, z_words
-from tfq_ginv.spaces.arrays import Array, namespace
 from tfq_ginv.spaces.base import Batch
 from tfq_ginv.spaces.uploads import Uploads
 
@@ -94,17 +95,17 @@ class AddressedNetwork(Network):
         self._hidden = weights.dense("hidden", readouts, sizes.hidden, gain=2.0)
         self._last = weights.dense("output", sizes.hidden, sizes.units)
 
-    def angles(self, batch: Batch) -> Array:
-        space, xp = self._space, namespace(batch.values)
-        gains = xp.take(self._shared() + self._local(), space.orbits, axis=2)
-        turns = xp.einsum("bak,dcak->bdca", space.seen_by_networks(batch), gains)
-        data = word_angles(turns + xp.take(self._offsets(), space.orbits, axis=2))
-        filters = word_angles(xp.take(self._filters(), space.modes.classes, axis=2))
-        filters = xp.take(filters, self._filter_words, axis=2)
-        data = xp.reshape(data, (-1, self._sizes.depth, _COLOURS * len(self._words)))
-        filters = xp.reshape(filters, (self._sizes.depth, -1)) + xp.zeros_like(data[:, :, :1])
-        layers = xp.concatenate([data, filters], axis=2)
-        return xp.reshape(layers, (-1, layers.shape[1] * layers.shape[2]))
+    def angles(self, batch: Batch) -> Tensor:
+        space = self._space
+        gains = ops.take(self._shared() + self._local(), space.orbits, axis=2)
+        turns = ops.einsum("bak,dcak->bdca", space.seen_by_networks(batch), gains)
+        data = word_angles(turns + ops.take(self._offsets(), space.orbits, axis=2))
+        filters = word_angles(ops.take(self._filters(), space.modes.classes, axis=2))
+        filters = ops.take(filters, self._filter_words, axis=2)
+        data = ops.reshape(data, (-1, self._sizes.depth, _COLOURS * len(self._words)))
+        filters = ops.reshape(filters, (self._sizes.depth, -1)) + ops.zeros_like(data[:, :, :1])
+        layers = ops.concatenate([data, filters], axis=2)
+        return ops.reshape(layers, (-1, layers.shape[1] * layers.shape[2]))
 
-    def outputs(self, readouts: Array, batch: Batch) -> Array:
+    def outputs(self, readouts: Tensor, batch: Batch) -> Tensor:
         return self._last(silu(self._hidden(readouts)))

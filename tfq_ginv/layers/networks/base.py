@@ -10,10 +10,11 @@ import cirq
 import numpy as np
 import sympy
 
+from tfq_ginv import ops
 from tfq_ginv.gates import PauliEvolution
-from tfq_ginv.layers.keras_glue import keras
+from tfq_ginv.layers.frameworks import as_tensor, keras
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.spaces.arrays import Array, as_array, like, namespace
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.base import Batch
 from tfq_ginv.spaces.uploads import Uploads
 
@@ -31,28 +32,27 @@ class Sizes:
 class Weights:
     """Makes a layer's classical weights. Each comes as a function that reads its value."""
 
-    def __init__(self, new_weight: Callable[..., Array], seed: int | None) -> None:
+    def __init__(self, new_weight: Callable[..., Tensor], seed: int | None) -> None:
         self._new_weight = new_weight
         self._seeds = itertools.repeat(None) if seed is None else itertools.count(seed + 1)
 
-    def normal(self, name: str, shape: tuple[int, ...], spread: float) -> Callable[[], Array]:
+    def normal(self, name: str, shape: tuple[int, ...], spread: float) -> Callable[[], Tensor]:
         initializer = keras.initializers.RandomNormal(0.0, spread, next(self._seeds))
         weight = self._new_weight(name, shape, initializer)
-        return lambda: as_array(weight)
+        return lambda: as_tensor(weight)
 
     def dense(
         self, name: str, inputs: int, units: int, *, gain: float = 1.0, offset: float | None = 0.0
-    ) -> Callable[[Array], Array]:
+    ) -> Callable[[Tensor], Tensor]:
         """x W + b on the last axis. The bias starts with the spread `offset`; None has no bias."""
         kernel = self.normal(f"{name}_kernel", (inputs, units), gain / math.sqrt(inputs))
         bias = None if offset is None else self.normal(f"{name}_bias", (units,), offset)
 
-        def apply(x: Array) -> Array:
+        def apply(x: Tensor) -> Tensor:
             # With oneDNN, TensorFlow 2.18's einsum of "...j,jk" gives wrong numbers.
-            xp = namespace(x)
-            rows = xp.reshape(x, (-1, inputs)) @ kernel()
+            rows = ops.reshape(x, (-1, inputs)) @ kernel()
             rows = rows if bias is None else rows + bias()
-            return xp.reshape(rows, (-1, *x.shape[1:-1], units))
+            return ops.reshape(rows, (-1, *x.shape[1:-1], units))
 
         return apply
 
@@ -70,22 +70,22 @@ class Network(abc.ABC):
     def make_weights(self, weights: Weights) -> None: ...
 
     @abc.abstractmethod
-    def angles(self, batch: Batch) -> Array:
+    def angles(self, batch: Batch) -> Tensor:
         """The blueprint's features."""
 
     @abc.abstractmethod
-    def outputs(self, readouts: Array, batch: Batch) -> Array: ...
+    def outputs(self, readouts: Tensor, batch: Batch) -> Tensor: ...
 
 
-def silu(x: Array) -> Array:
+def silu(x: Tensor) -> Tensor:
     """x sigmoid(x), in a form whose derivatives of every order are finite."""
     half = x / 2
-    return half + half * namespace(x).tanh(half)
+    return half + half * ops.tanh(half)
 
 
-def pair_mask(batch: Batch) -> Array:
+def pair_mask(batch: Batch) -> Tensor:
     """[batch, n, n], 1 for two different sites of which neither is padding."""
-    apart = like(1 - np.eye(batch.mask.shape[1]), batch.mask)
+    apart = ops.like(1 - np.eye(batch.mask.shape[1]), batch.mask)
     return batch.mask[:, :, None] * batch.mask[:, None] * apart
 
 

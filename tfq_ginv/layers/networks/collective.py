@@ -4,6 +4,7 @@ import math
 
 import cirq
 
+from tfq_ginv import ops
 from tfq_ginv.layers.networks.base import (
     Network,
     Sizes,
@@ -14,8 +15,8 @@ from tfq_ginv.layers.networks.base import (
     silu,
 )
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces import Set
-from tfq_ginv.spaces.arrays import Array, namespace
 from tfq_ginv.spaces.base import Batch
 from tfq_ginv.spaces.points import pairs
 from tfq_ginv.spaces.uploads import Uploads
@@ -69,19 +70,17 @@ class CollectiveNetwork(Network):
             self._second = weights.dense("second", features, hidden, offset=None)
         self._last = weights.dense("output", hidden, self._sizes.units)
 
-    def angles(self, batch: Batch) -> Array:
-        xp = namespace(batch.values)
+    def angles(self, batch: Batch) -> Tensor:
         turns = self._turns(silu(self._embedding(batch.values)))
         polar, azimuth = math.pi / 2 + turns[:, :, 0], turns[:, :, 1]
-        return xp.concatenate([polar * batch.mask, azimuth * batch.mask], axis=1)
+        return ops.concatenate([polar * batch.mask, azimuth * batch.mask], axis=1)
 
-    def outputs(self, readouts: Array, batch: Batch) -> Array:
-        xp = namespace(readouts)
+    def outputs(self, readouts: Tensor, batch: Batch) -> Tensor:
         means, products = readouts[:, : len(_LETTERS)], readouts[:, len(_LETTERS) :]
         # How the elements differ from each other shows only in these, which shrink with n.
         correlations = (products - means * means) * math.sqrt(self._space.n)
-        filling = xp.mean(batch.mask, axis=1, keepdims=True)
-        context = self._context(xp.concatenate([means, correlations, filling], axis=1))
+        filling = ops.mean(batch.mask, axis=1, keepdims=True)
+        context = self._context(ops.concatenate([means, correlations, filling], axis=1))
         if self._sizes.outputs == "invariant":
             return self._last(silu(context))
         each = context[:, None] + self._first(batch.values)

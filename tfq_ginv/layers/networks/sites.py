@@ -7,6 +7,7 @@ import math
 import cirq
 import numpy as np
 
+from tfq_ginv import ops
 from tfq_ginv.layers.networks.base import (
     Network,
     Sizes,
@@ -17,8 +18,8 @@ from tfq_ginv.layers.networks.base import (
     silu,
 )
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces import Points, Set
-from tfq_ginv.spaces.arrays import Array, like, namespace
 from tfq_ginv.spaces.base import Batch
 from tfq_ginv.spaces.points import of_pairs, pairs
 from tfq_ginv.spaces.sites import SiteSpace
@@ -47,15 +48,15 @@ class SiteNetwork(Network):
         self.qubit_count = space.n
 
     @abc.abstractmethod
-    def site_data(self, batch: Batch) -> Array:
+    def site_data(self, batch: Batch) -> Tensor:
         """[batch, n, site_width]."""
 
     @abc.abstractmethod
-    def pair_data(self, batch: Batch) -> Array:
+    def pair_data(self, batch: Batch) -> Tensor:
         """[batch, n, n, pair_width], symmetric. Where it is zero, a pair does not count."""
 
     @abc.abstractmethod
-    def pooled(self, terms: Array, mask: Array) -> Array:
+    def pooled(self, terms: Tensor, mask: Tensor) -> Tensor:
         """`terms` [batch, ..., n, units] without the axis of n, for `mask` [batch, ..., n]."""
 
     def blueprint(self) -> Blueprint:
@@ -87,26 +88,26 @@ class SiteNetwork(Network):
         if self._sizes.outputs in ("invariant", "each"):
             self._from_sites = weights.dense("site_output", hidden, units, gain=0.3)
 
-    def angles(self, batch: Batch) -> Array:
-        xp, depth = namespace(batch.values), self._sizes.depth
+    def angles(self, batch: Batch) -> Tensor:
+        depth = self._sizes.depth
         turns = self._turns(self.site_data(batch)) * batch.mask[:, :, None]
         couplings = of_pairs(self._couplings(self._live_pairs(batch)))
-        layers = xp.concatenate([turns[:, :, :depth], turns[:, :, depth:], couplings], axis=1)
-        return xp.reshape(xp.swapaxes(layers, 1, 2), (-1, depth * layers.shape[1]))
+        layers = ops.concatenate([turns[:, :, :depth], turns[:, :, depth:], couplings], axis=1)
+        return ops.reshape(ops.swapaxes(layers, 1, 2), (-1, depth * layers.shape[1]))
 
-    def _live_pairs(self, batch: Batch) -> Array:
+    def _live_pairs(self, batch: Batch) -> Tensor:
         return self.pair_data(batch) * pair_mask(batch)[..., None]
 
-    def outputs(self, readouts: Array, batch: Batch) -> Array:
-        xp, n, hidden = namespace(readouts), self._n, self._sizes.hidden
-        readouts = xp.reshape(readouts, (-1, n * (n + 1) // 2, len(_LETTERS)))
+    def outputs(self, readouts: Tensor, batch: Batch) -> Tensor:
+        n, hidden = self._n, self._sizes.hidden
+        readouts = ops.reshape(readouts, (-1, n * (n + 1) // 2, len(_LETTERS)))
         places = np.zeros((n, n), int)
         places[np.triu_indices(n, 1)] = n + np.arange(n * (n - 1) // 2)
-        of_sites = xp.concatenate([readouts[:, :n], self.site_data(batch)], axis=2)
+        of_sites = ops.concatenate([readouts[:, :n], self.site_data(batch)], axis=2)
         sites = silu(self._site(of_sites))
         ends = self._ends(sites)
         joined = ends[:, :, None, :hidden] + ends[:, None, :, hidden:]
-        joined = joined + self._pair(xp.take(readouts, places + places.T, axis=1))
+        joined = joined + self._pair(ops.take(readouts, places + places.T, axis=1))
         for_pairs = self._from_pairs(silu(joined) * self._gate(self._live_pairs(batch)))
         if self._sizes.outputs in ("pairs", "vectors"):
             return for_pairs
@@ -124,16 +125,15 @@ class SetNetwork(SiteNetwork):
         super().__init__(space, sizes)
         self.site_width = space.features
 
-    def site_data(self, batch: Batch) -> Array:
+    def site_data(self, batch: Batch) -> Tensor:
         return batch.values
 
-    def pair_data(self, batch: Batch) -> Array:
-        return like(np.ones((self._n, self._n, 1)), batch.values)
+    def pair_data(self, batch: Batch) -> Tensor:
+        return ops.like(np.ones((self._n, self._n, 1)), batch.values)
 
-    def pooled(self, terms: Array, mask: Array) -> Array:
-        xp = namespace(terms)
-        count = xp.sum(mask, axis=-1, keepdims=True)
-        return xp.sum(terms, axis=-2) / xp.maximum(count, xp.ones_like(count))
+    def pooled(self, terms: Tensor, mask: Tensor) -> Tensor:
+        count = ops.sum(mask, axis=-1, keepdims=True)
+        return ops.sum(terms, axis=-2) / ops.maximum(count, ops.ones_like(count))
 
 
 class PointsNetwork(SiteNetwork):
@@ -154,26 +154,25 @@ class PointsNetwork(SiteNetwork):
         self._radial = weights.dense("radial", _RADIAL_FUNCTIONS, hidden, gain=gain, offset=None)
         self._of_kinds = weights.normal("kinds", (kinds, kinds, hidden), 0.5)
 
-    def site_data(self, batch: Batch) -> Array:
+    def site_data(self, batch: Batch) -> Tensor:
         return batch.kinds
 
-    def pair_data(self, batch: Batch) -> Array:
-        xp = namespace(batch.values)
+    def pair_data(self, batch: Batch) -> Tensor:
         # This maps all distances into (0, 1], so no cutoff is needed, and resolves short ones best.
         nearness = 1 / (1 + self._space.squared_distances(batch)[..., None])
-        centres = like(np.linspace(0, 1, _RADIAL_FUNCTIONS), nearness)
+        centres = ops.like(np.linspace(0, 1, _RADIAL_FUNCTIONS), nearness)
         offsets = (nearness - centres) * (_RADIAL_FUNCTIONS - 1)
-        radial = self._radial(nearness * xp.exp(-offsets * offsets / 2))
-        table = (self._of_kinds() + xp.swapaxes(self._of_kinds(), 0, 1)) / 2
-        rows = xp.einsum("bjs,sth->bjth", batch.kinds, table)
-        return radial * (1 + xp.einsum("bkt,bjth->bjkh", batch.kinds, rows))
+        radial = self._radial(nearness * ops.exp(-offsets * offsets / 2))
+        table = (self._of_kinds() + ops.swapaxes(self._of_kinds(), 0, 1)) / 2
+        rows = ops.einsum("bjs,sth->bjth", batch.kinds, table)
+        return radial * (1 + ops.einsum("bkt,bjth->bjkh", batch.kinds, rows))
 
-    def pooled(self, terms: Array, mask: Array) -> Array:
-        return namespace(terms).sum(terms, axis=-2)
+    def pooled(self, terms: Tensor, mask: Tensor) -> Tensor:
+        return ops.sum(terms, axis=-2)
 
-    def outputs(self, readouts: Array, batch: Batch) -> Array:
+    def outputs(self, readouts: Tensor, batch: Batch) -> Tensor:
         outputs = super().outputs(readouts, batch)
         if self._sizes.outputs != "vectors":
             return outputs
         offsets = (batch.values[:, :, None] - batch.values[:, None]) / self._space.length
-        return namespace(outputs).einsum("bjku,bjkx->bjux", outputs, offsets)
+        return ops.einsum("bjku,bjkx->bjux", outputs, offsets)
