@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import cirq
@@ -106,6 +106,8 @@ def assert_equivariant(
             if output_kind is not None or not np.iscomplexobj(outputs):
                 return element.act(outputs, output_kind or _plain_kind(element.space, outputs))
             element = element.space.on_qubits(element)
+        if isinstance(output_kind, Mapping):
+            raise TypeError("Only a space takes a dict as `output_kind`.")
         return element.on_copies(copies).act(outputs, output_kind)
 
     return _check(model, group, inputs, on_outputs, kind, samples, seed, atol, rtol, progress)
@@ -146,7 +148,8 @@ def _check(
     if not (rtol >= 0 and (atol is None or atol >= 0)):
         raise ValueError(f"atol and rtol must be zero or positive, got {atol} and {rtol}.")
     rng, samples = np.random.default_rng(seed), positive_integer(samples, "samples", or_zero=True)
-    elements = {f"generator {i}": v for i, v in enumerate(check_symmetry(group).generators)}
+    generators: Sequence[Move] = check_symmetry(group).generators
+    elements = {f"generator {i}": v for i, v in enumerate(generators)}
     elements |= {f"random element {i}": group.sample(rng) for i in range(samples)}
     check_batch(inputs)
     for element in [*elements.values()][:1]:  # Bad input is named before the model sees it.

@@ -43,7 +43,8 @@ def augment(
         raise ValueError("`label_kind` needs a dataset of (input, label).")
 
     def moved(rng: np.random.Generator, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        element, sample = symmetry.sample(rng), tf.nest.pack_sequence_as(specs, arrays)
+        element: Any = symmetry.sample(rng)
+        sample = tf.nest.pack_sequence_as(specs, arrays)
         parts = [*sample] if isinstance(specs, tuple) else [sample]
         parts[0] = element.act(parts[0], kind)
         if label_kind != "invariant":

@@ -1,7 +1,7 @@
 """Layers that run another model: averaged over a group, or with its gradient as forces."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -70,7 +70,7 @@ class GroupAverage(Wrapper):
         self.symmetry, self.kind, self.output_kind = check_symmetry(symmetry), kind, output_kind
         if symmetry.order < math.inf:
             limits.require_at_most(int(symmetry.order), limits.AVERAGED_ELEMENTS, "group elements")
-        elements = symmetry.elements()
+        elements: Sequence[Any] = symmetry.elements()
         self._elements = lambda: elements  # Keras would walk a stored list.
 
     def call(self, inputs: Data, training: bool | None = None) -> Data:

@@ -83,8 +83,8 @@ class AddressedSpace(Space):
         return int(self.orbits.max()) + 1, self.channels
 
     def encoding_gates(self, uploads: Uploads) -> cirq.OP_TREE:
-        yield cirq.H.on_each(uploads.qubits)
-        yield uploads.rotations([word + "Z" for word in z_words(self.qubit_count - 1)])
+        words = [word + "Z" for word in z_words(self.qubit_count - 1)]
+        return [cirq.H.on_each(uploads.qubits), uploads.rotations(words)]
 
     def angles(self, batch: Batch, gains: Tensor) -> Tensor:
         room = 2 ** bits_for(self.channels)

@@ -20,7 +20,7 @@ from tfq_ginv.ops import Tensor
 from tfq_ginv.spaces.uploads import Uploads
 
 Shape = tuple[int | None, ...]
-Data: TypeAlias = Tensor | Mapping[str, Tensor]
+Data: TypeAlias = Any  # An array or a tensor, or a dict of them.
 Kind = str | Mapping[str, str]
 
 _KINDS = ("data", "each", "pairs", "vectors", "states", "invariant")

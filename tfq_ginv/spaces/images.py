@@ -148,9 +148,9 @@ class Image(AddressedSpace):
     @functools.cached_property
     def _distinct_moves(self) -> list[_Move]:
         """On a side of one or two pixels, a mirror may be no more than a shift, or nothing."""
-        distinct = {}
+        distinct: dict[tuple[bytes, bytes], _Move] = {}
         for move in reversed(self._moves):
-            rows, columns = np.divmod(self._transform(move).sources, self.width)
+            rows, columns = np.divmod(np.asarray(self._transform(move).sources), self.width)
             if self.shifts:
                 rows, columns = (rows - rows[0]) % self.height, (columns - columns[0]) % self.width
             distinct.setdefault((rows.tobytes(), columns.tobytes()), move)

@@ -115,8 +115,9 @@ class Points(SiteSpace):
         return ops.sum(offsets * offsets, axis=3)
 
     def encoding_gates(self, uploads: Uploads) -> cirq.OP_TREE:
-        yield uploads.rotations([uploads.word("Y", [k]) for k in range(self.n)])
-        yield uploads.rotations([uploads.word("ZZ", pair) for pair in pairs(self.n)])
+        tilts = [uploads.word("Y", [k]) for k in range(self.n)]
+        couplings = [uploads.word("ZZ", pair) for pair in pairs(self.n)]
+        return [uploads.rotations(tilts), uploads.rotations(couplings)]
 
     def angles(self, batch: Batch, gains: Tensor) -> Tensor:
         tilts = np.pi * np.arange(1, self.kind_count + 1) / (self.kind_count + 1)

@@ -35,9 +35,10 @@ class Set(SiteSpace):
 
     def encoding_gates(self, uploads: Uploads) -> cirq.OP_TREE:
         firsts = range(0, self.qubit_count, self.qubit_count // self.n)
-        for feature in range(self.features):
-            letter = "YZ"[feature % 2]
-            yield uploads.rotations([uploads.word(letter, [k + feature // 2]) for k in firsts])
+        return [
+            uploads.rotations([uploads.word("YZ"[feature % 2], [k + feature // 2]) for k in firsts])
+            for feature in range(self.features)
+        ]
 
     def angles(self, batch: Batch, gains: Tensor) -> Tensor:
         is_polar = np.arange(self.features) % 2 == 0
