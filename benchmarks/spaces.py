@@ -142,16 +142,16 @@ def forces(folder):
         model = keras.Model(inputs, field(inputs))
         losses = {key: keras.losses.Huber(0.1) for key in targets}
         shares = {"energy": 0.05, "forces": 1.0}
-        trained(model, samples, losses, epochs=150, batch=8, rate=0.01, loss_weights=shares)
-        found = model.predict(test_x, verbose=0)
+        trained(model, samples, losses, epochs=100, batch=8, rate=0.004, loss_weights=shares)
+        found = tf.nest.map_structure(np.asarray, model(test_x))
         return errors(FORCE_UNIT * found["energy"], FORCE_UNIT * found["forces"])
 
     print("Mean absolute errors of the force components, and of the energies:")
     print("  atoms alone: {:.1f}, {:.1f}".format(*errors(0, 0)))
     print(f"  pair potential: {pair_potential(space, x, y, test_x, test_y):.1f}")
+    over_seeds("InvariantNetwork", lambda: run(tg.layers.InvariantNetwork))
     over_seeds("circuit removed", lambda: run(WithoutCircuit))
     over_seeds("sums in its place", lambda: run(WithSums))
-    over_seeds("InvariantNetwork", lambda: run(tg.layers.InvariantNetwork))
 
 
 def pair_potential(space, x, y, test_x, test_y):

@@ -133,6 +133,31 @@ def test_bad_molecules_are_named():
         from_atoms(only_energy)
 
 
+def test_a_loss_on_forces_alone_has_the_right_gradient_and_trains():
+    space = Points(4, species=[1, 6, 8])
+    dataset = from_atoms(clusters(6), labels="forces", dtype="float64").batch(6)
+    data, labels = next(dataset.as_numpy_iterator())
+    data["points"][0, 1] = data["points"][0, 0]  # Coincident points have second derivatives too.
+    network = InvariantNetwork(space, depth=2, hidden=8, dtype="float64", seed=0)
+    field, symbols = Forces(network), network.symbol_weights
+
+    def loss():
+        return tf.reduce_mean((field(data)["forces"] - labels["forces"]) ** 2)
+
+    with tf.GradientTape() as tape:
+        before = loss()
+    gradient = tape.gradient(before, symbols)
+    symbols.assign_add(1e-6 * np.ones(2))
+    assert float(loss() - before) == pytest.approx(1e-6 * np.sum(gradient), rel=1e-3)
+
+    inputs = {key: keras.Input(x.shape[1:], dtype=x.dtype.name) for key, x in data.items()}
+    model = keras.Model(inputs, {"forces": field(inputs)["forces"]})
+    model.compile(keras.optimizers.Adam(0.03), "mse")
+    untrained = model.evaluate(dataset, verbose=0)
+    model.fit(dataset.repeat(60), shuffle=False, verbose=0)
+    assert model.evaluate(dataset, verbose=0) < 0.3 * untrained
+
+
 def test_forces_are_minus_the_gradient_and_turn_with_the_points(tmp_path):
     space = Points(4, species=[1, 6, 8])
     dataset = from_atoms(clusters(3), dtype="float64").batch(3)
