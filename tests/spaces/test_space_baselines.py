@@ -137,7 +137,7 @@ def test_a_loss_on_forces_alone_has_the_right_gradient_and_trains():
     space = Points(4, species=[1, 6, 8])
     dataset = from_atoms(clusters(6), labels="forces", dtype="float64").batch(6)
     data, labels = next(dataset.as_numpy_iterator())
-    data["points"][0, 1] = data["points"][0, 0]  # Coincident points have second derivatives too.
+    data["points"] = data["points"][:, [0, 0, 2, 3]]  # Coincident points are smooth too.
     network = InvariantNetwork(space, depth=2, hidden=8, dtype="float64", seed=0)
     field, symbols = Forces(network), network.symbol_weights
 

@@ -309,6 +309,21 @@ def test_a_large_set_is_uploaded_once_and_then_treated_alike():
         assert len(set(gate.words)) in (100, 4950)
 
 
+@pytest.mark.parametrize("n", [30, pytest.param(100, marks=pytest.mark.slow)])
+def test_a_large_set_trains_on_blocks_of_total_spin(n):
+    rng = np.random.default_rng(0)
+    is_wide = rng.random((96, 1, 1)) < 0.5
+    x = np.float32(rng.normal(size=(96, n, 1)) * np.where(is_wide, 1.4, 0.6))
+    network = InvariantNetwork(Set(n), depth=2, seed=0)
+    assert network.cost(x[:8]).method == "spin blocks"
+    model = model_of(network, x)
+    model.compile(keras.optimizers.Adam(0.02), keras.losses.BinaryCrossentropy(from_logits=True))
+    batches = tf.data.Dataset.from_tensor_slices((x[:64], is_wide[:64, 0])).batch(8)
+    model.fit(batches.repeat(4), shuffle=False, verbose=0)
+    assert np.mean((model(x[64:]) > 0) == is_wide[64:, 0]) > 0.9
+    assert_invariant(model, Set(n), x[:2], samples=1)
+
+
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
