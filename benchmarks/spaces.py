@@ -46,7 +46,7 @@ def digits():
     """Settings were chosen among the images that both splits train on."""
     images, labels = load_digits(return_X_y=True)
     shuffled = np.random.default_rng(0).permutation(len(labels))
-    for name, order in ("shuffled", shuffled), ("in order, so by other writers", np.sort(shuffled)):
+    for name, order in ("shuffled", shuffled), ("in order", np.sort(shuffled)):
         print(f"1,200 upright to train, 597 turned and mirrored to test, {name}. Accuracy:")
         compare_on_digits(images[order].reshape(-1, 8, 8), labels[order])
 

@@ -1,5 +1,5 @@
-from .blocks import to_blocks
 from .augmentation import augment
+from .blocks import to_blocks
 from .circuits import to_tensor
 from .entangled_states import entanglement
 from .graph_files import from_graph6, from_tu
