@@ -163,7 +163,7 @@ def _normal_form(element: Element) -> Element:
             met = [one for one in clusters if one.all_qubits() & set(op.qubits)]
             clusters = [one for one in clusters if not one.all_qubits() & set(op.qubits)]
             clusters.append(cirq.Circuit(*met, op))
-    gates = []
+    gates: list[cirq.Operation] = []
     for cluster in sorted(clusters, key=lambda one: min(one.all_qubits())):
         check_matrix_size(len(cluster.all_qubits()))
         gates += _gate(cluster.unitary(), sorted(cluster.all_qubits()))
