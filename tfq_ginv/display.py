@@ -7,7 +7,6 @@ import html
 import io
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol
 
 import cirq
 import numpy as np
@@ -92,23 +91,16 @@ def shortened(content: str, limit: int = _MAX_CHARACTERS) -> str:
     return content if len(content) <= limit else f"{content[: limit - 35]} ... {content[-30:]}"
 
 
-class _Terms(Protocol):
-    @property
-    def words(self) -> np.ndarray: ...
-    @property
-    def coefficients(self) -> np.ndarray: ...
-
-
-def formula(terms: _Terms, qubits: Sequence[cirq.Qid]) -> str:
-    """The first few terms, such as "0.5 X₀ Z₁ - Y₂"."""
+def formula(words: np.ndarray, coefficients: np.ndarray, qubits: Sequence[cirq.Qid]) -> str:
+    """The first few terms of `paulis.sums.Terms`, such as "0.5 X₀ Z₁ - Y₂"."""
     parts = []
-    for letters, value in zip(terms.words[:_MAX_WORDS], terms.coefficients.real, strict=False):
+    for letters, value in zip(words[:_MAX_WORDS], coefficients.real, strict=False):
         name = " ".join(f"{'IXYZ'[letters[j]]}{_index(qubits[j])}" for j in np.flatnonzero(letters))
         sign, size = "-" if value < 0 else "+", f"{abs(value):.3g}"
         factor = "" if size == "1" else f"{size} "
         parts.append(f"{sign} {factor}{name or 'I'}")
-    if len(terms.words) > _MAX_WORDS:
-        parts.append(f"+ ... ({len(terms.words):,} terms)")
+    if len(words) > _MAX_WORDS:
+        parts.append(f"+ ... ({len(words):,} terms)")
     return " ".join(parts).removeprefix("+ ") or "0"
 
 

@@ -228,7 +228,7 @@ def _joined(
     if isinstance(first, Evolution) and not patches:
         # A Hamiltonian is lowered in commuting parts, such as two that share XX + YY on a chain.
         terms = [term for piece in later for term in rotations(piece)]  # type: ignore[arg-type]
-        if any(map(paulis.clashes_with(t[:2] for t in terms), (t[:2] for t in first.terms))):
+        if paulis.WordSet(t[:2] for t in terms).clashes(t[:2] for t in first.terms):
             return None
         return Evolution((*first.terms, *terms), ratios_vary=True) if terms else first
     if isinstance(first, Factor) and len(patches) == len(later):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 import cirq
 
 from tfq_ginv.compilation import channels
-from tfq_ginv.compilation.expressions import Expressions, Form
+from tfq_ginv.compilation.expressions import Expressions, Form, combine
 from tfq_ginv.compilation.lowering import Lowering
 from tfq_ginv.compilation.operations import describe
 from tfq_ginv.compilation.primitives import (
@@ -153,11 +153,12 @@ def lower(
             origins.append((operation, [*lowering.lower([operation])]))
     primitives = [one for _, parts in origins for one in parts]
     phases = [one for one in primitives if isinstance(one, Rotation) and not support(one)]
-    phase = lowering.without_phases(phases)[1]
+    slots = lowering.slots
+    phase = Rotation(0, 0, slots.add(combine(*((1.0, slots.form(one.slot)) for one in phases))))
     rest = [one for one in primitives if not isinstance(one, Rotation) or support(one)]
     if any(isinstance(one, Channel) for one in rest):
         rest = _merged(rest)
-    return Lowered(len(qubits), rest, phase, lowering.slots, expressions.width, origins=origins)
+    return Lowered(len(qubits), rest, phase, slots, expressions.width, origins=origins)
 
 
 def _merged(primitives: Iterable[Primitive | Channel]) -> list[Primitive | Channel]:

@@ -9,7 +9,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv import gates, paulis
-from tfq_ginv.compilation.expressions import ONE, Expressions, Form, combine
+from tfq_ginv.compilation.expressions import ONE, Expressions, Form
 from tfq_ginv.compilation.operations import describe
 from tfq_ginv.compilation.primitives import (
     Evolution,
@@ -18,7 +18,6 @@ from tfq_ginv.compilation.primitives import (
     Primitive,
     Repeat,
     Rotation,
-    support,
 )
 from tfq_ginv.compilation.reading import (
     NARROW,
@@ -151,16 +150,6 @@ class Lowering:
         forms = [self._form(parameter) for parameter in gate.parameters]
         self.slots.add_table(table, forms, [alone for _, _, alone in columns])
         return Repeat(tuple(body), len(table), len(columns))
-
-    def without_phases(self, primitives: Iterable[Primitive]) -> tuple[list[Primitive], Rotation]:
-        """Takes out the global phases, and returns their product separately."""
-        rest, phases = [], []
-        for primitive in primitives:
-            if isinstance(primitive, Rotation) and not support(primitive):
-                phases.append((1.0, self.slots.form(primitive.slot)))
-            else:
-                rest.append(primitive)
-        return rest, Rotation(0, 0, self.slots.add(combine(*phases)))
 
 
 def _ratios(forms: Sequence[Form]) -> list[float] | None:

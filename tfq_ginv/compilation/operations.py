@@ -133,7 +133,7 @@ def _replacement(operation: cirq.Operation) -> cirq.Gate | None:
     hides = cirq.is_parameterized(found) and (loses_shift or not resolves)
     matrix_decides = has_own_matrix(operation) and not cirq.is_parameterized(found)
     if hides or not (matrix_decides or _unchanged(given, found)):
-        return composite(found, operation.qubits, type(gate or operation).__name__)
+        return CompositeGate.of(found, operation.qubits, type(gate or operation).__name__)
     return None
 
 
@@ -155,16 +155,6 @@ def _named(gate: cirq.PhasedFSimGate) -> cirq.PhasedFSimGate:
 
 def _unchanged(before: Iterable[cirq.Operation], after: Iterable[cirq.Operation]) -> bool:
     return all(old is new for old, new in zip(before, after, strict=True))
-
-
-def composite(
-    operations: Iterable[cirq.Operation], qubits: tuple[cirq.Qid, ...], name: str
-) -> CompositeGate:
-    """The operations as one gate, to be put on `qubits`."""
-    shape = cirq.qid_shape(qubits)
-    wires = dict(zip(qubits, cirq.LineQid.for_qid_shape(shape), strict=True))
-    placed = (one.with_qubits(*(wires[qubit] for qubit in one.qubits)) for one in operations)
-    return CompositeGate(cirq.Circuit(placed), shape, name)
 
 
 def as_controlled(operation: cirq.Operation) -> cirq.ControlledOperation | None:

@@ -1,5 +1,6 @@
 """The one reading of a gate: as exponentials of Pauli sums and as matrices, with its phase."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,14 @@ class Control(NamedTuple):
 
     mask: int = 0
     values: int = 0
+
+    def projector(self) -> list[tuple[int, float]]:
+        """The projector onto those values, as masks of Z with their weights."""
+        terms = [(0, 1.0)]
+        for bit in bits(self.mask):
+            halves = (0, 0.5), (bit, -0.5 if bit & self.values else 0.5)
+            terms = [(z | extra, weight * half) for z, weight in terms for extra, half in halves]
+        return terms
 
 
 class Exponential(NamedTuple):
@@ -138,14 +147,10 @@ def expanded(hermitian: np.ndarray, targets: Sequence[int], factor: Form) -> Wor
 
 def projected(terms: WordForms, control: Control) -> WordForms:
     """The terms times the projector onto the controls' values."""
-    for bit in bits(control.mask):
-        half = -0.5 if bit & control.values else 0.5
-        terms = [
-            ((x, z | extra), combine((weight, form)))
-            for (x, z), form in terms
-            for extra, weight in ((0, 0.5), (bit, half))
-        ]
-    return terms
+    if not control.mask:
+        return terms
+    pairs = itertools.product(terms, control.projector())
+    return [((x, z | mask), combine((weight, form))) for ((x, z), form), (mask, weight) in pairs]
 
 
 def _diagonal(phases: list[Form], targets: list[int]) -> WordForms:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import cirq
 import numpy as np
@@ -13,13 +13,22 @@ import sympy
 from tfq_ginv import limits
 from tfq_ginv.compilation import operations, synthesis
 from tfq_ginv.compilation.angles import Angles
+from tfq_ginv.compilation.channels import gates_and_channels
 from tfq_ginv.compilation.decomposition import Decomposer, exact_unitary, is_small
-from tfq_ginv.compilation.expressions import ONE, Expressions, Form, combine, is_constant
+from tfq_ginv.compilation.expressions import Expressions, Form, combine, is_constant
 from tfq_ginv.compilation.lowering import Lowering
 from tfq_ginv.compilation.own_angles import OwnAngle, with_own_angles
-from tfq_ginv.compilation.primitives import Evolution, Fused, Matrix, Primitive, Repeat, Rotation
-from tfq_ginv.compilation.reading import Control, projected
-from tfq_ginv.gates import PauliEvolution, ProductFormula
+from tfq_ginv.compilation.primitives import (
+    Evolution,
+    Fused,
+    Matrix,
+    Primitive,
+    Repeat,
+    Rotation,
+    rotations,
+)
+from tfq_ginv.compilation.reading import Control
+from tfq_ginv.gates import CompositeGate, PauliEvolution, ProductFormula
 from tfq_ginv.paulis import bits
 
 Words = tuple[str, ...]
@@ -152,7 +161,7 @@ class Rotations:
             parts = list(self._operation(operation))
             if self.target.composites and len(parts) > 1:
                 name = type(operation.gate).__name__
-                parts = [operations.composite(parts, operation.qubits, name).on(*operation.qubits)]
+                parts = [CompositeGate.of(parts, operation.qubits, name).on(*operation.qubits)]
             found += parts
         return cirq.Circuit(found).moments or [cirq.Moment()]
 
@@ -191,9 +200,8 @@ class Rotations:
 
     def _kept(self, operation: cirq.Operation) -> Iterator[cirq.Operation]:
         """A gate that is kept is read all the same, so that it is refused as the engine would."""
-        for part in _unrolled([operation]):
-            if not operations.is_channel(part):
-                list(self._lowering.lower([part]))
+        parts = gates_and_channels([operation])
+        list(self._lowering.lower(part for part, is_channel in parts if not is_channel))
         for name in sorted(cirq.parameter_names(operation)):
             key = self._lowering.slots.add(self._expressions.form(sympy.Symbol(name))), 1.0, name
             if self._columns.setdefault(key, len(self.names)) == len(self.names):
@@ -213,11 +221,9 @@ class Rotations:
         elif isinstance(primitive, Evolution):
             yield from self._evolution(primitive.terms, offset)
         elif isinstance(primitive, Fused):
-            # Under controls, a rotation is one of P times each word of their projector.
-            (term,), control = primitive.factors, Control(*primitive[2:])
-            assert isinstance(term, Rotation)
-            for word, share in projected([((term.x, term.z), ONE)], control):
-                yield from self._rotation(Rotation(*word, term.slot), offset, share[0, 0])
+            (term,) = rotations(primitive)
+            for mask, weight in Control(*primitive[2:]).projector():
+                yield from self._rotation(term._replace(z=term.z | mask), offset, weight)
         elif isinstance(primitive, Matrix):
             yield from self._matrix(primitive)
 
@@ -287,14 +293,6 @@ def _rotations_of(product: ProductFormula) -> Iterator[tuple[int, float]]:
         for generator in factor:
             (column,) = np.flatnonzero(step[generator])
             yield owners[column], float(step[generator, column])
-
-
-def _unrolled(given: Iterable[cirq.Operation]) -> Iterator[cirq.Operation]:
-    for operation in given:
-        if isinstance(inner := operation.untagged, cirq.CircuitOperation):
-            yield from _unrolled(inner.mapped_circuit().all_operations())
-        else:
-            yield operation
 
 
 def _letter(term: Rotation, bit: int) -> str:

@@ -17,7 +17,7 @@ import numpy as np
 from tfq_ginv import paulis
 from tfq_ginv.compilation import channels
 from tfq_ginv.compilation.primitives import Channel, Fused, Matrix, Primitive, rotations, support
-from tfq_ginv.paulis import Word, bits
+from tfq_ginv.paulis import Word, WordSet, bits, positions
 
 _LARGEST_REMEMBERED = 16  # rows; the cache would keep a copy of a larger matrix alive
 
@@ -28,43 +28,6 @@ class Cone(NamedTuple):
     qubits: int
     gates: set[int]
     words: list[Word]
-
-
-class WordSet:
-    """Words that can be held against another all at once, in a time set by its letters."""
-
-    def __init__(self, words: Iterable[Word] = ()) -> None:
-        self._words: set[Word] = set()
-        # Bit k of `_with_x[position]` says whether word k has X or Y there.
-        self._with_x: dict[int, int] = collections.defaultdict(int)
-        self._with_z: dict[int, int] = collections.defaultdict(int)
-        self.add(words)
-
-    def add(self, words: Iterable[Word]) -> None:
-        for word in words:
-            if word not in self._words:
-                own = 1 << len(self._words)
-                self._words.add(word)
-                for mask, table in zip(word, (self._with_x, self._with_z), strict=True):
-                    for position in _positions(mask):
-                        table[position] |= own
-
-    def clashes(self, words: Iterable[Word]) -> bool:
-        """Whether any of `words` anticommutes with any of these."""
-        for x, z in words:
-            odd = 0
-            for position in _positions(x):
-                odd ^= self._with_z[position]
-            for position in _positions(z):
-                odd ^= self._with_x[position]
-            if odd:
-                return True
-        return False
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _positions(mask: int) -> tuple[int, ...]:
-    return tuple(bit.bit_length() for bit in bits(mask))
 
 
 def letters(x: int, z: int) -> list[Word]:
@@ -139,7 +102,7 @@ class ConeFinder:
         self._reach = functools.cache(lambda gate: _reach(primitives[gate]))
         self._gates_on: dict[int, list[int]] = collections.defaultdict(list)
         for gate, primitive in enumerate(primitives):
-            for position in _positions(support(primitive)):
+            for position in positions(support(primitive)):
                 self._gates_on[position].append(gate)
 
     def cone(self, words: list[Word], widest: int) -> Cone:
@@ -148,7 +111,7 @@ class ConeFinder:
         waiting: list[int] = []  # Negated, so that the latest comes first.
 
         def queue_before(gate: int, mask: int) -> None:
-            for position in _positions(mask):
+            for position in positions(mask):
                 if earlier := bisect.bisect_left(self._gates_on[position], gate):
                     heapq.heappush(waiting, -self._gates_on[position][earlier - 1])
 
@@ -180,7 +143,7 @@ class ConeFinder:
                 host.words.extend(cone.words)
                 continue
             cones.append(cone)
-            for position in _positions(cone.qubits):
+            for position in positions(cone.qubits):
                 covering[position].append(cone)
         return cones
 

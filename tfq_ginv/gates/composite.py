@@ -1,7 +1,6 @@
 """A gate defined by a circuit."""
 
-from collections.abc import Sequence, Set
-from typing import Any
+from collections.abc import Iterable, Sequence, Set
 
 import cirq
 
@@ -26,15 +25,21 @@ class CompositeGate(ValueGate):
         if stray := self.circuit.all_qubits() - set(self._wires):
             raise ValueError(f"The circuit acts on {sorted(stray)}, outside {self._wires}.")
 
+    @classmethod
+    def of(
+        cls, operations: Iterable[cirq.Operation], qubits: Sequence[cirq.Qid], name: str
+    ) -> "CompositeGate":
+        """The operations as one gate, to be put on `qubits`."""
+        shape = cirq.qid_shape(qubits)
+        return cls(
+            cirq.Circuit(_moved(operations, qubits, cirq.LineQid.for_qid_shape(shape))), shape, name
+        )
+
     def _qid_shape_(self) -> tuple[int, ...]:
         return self.qid_shape
 
     def _decompose_(self, qubits: Sequence[cirq.Qid]) -> list[cirq.Operation]:
-        placed: dict[cirq.Qid, cirq.Qid] = dict(zip(self._wires, qubits, strict=True))
-        return [
-            operation.with_qubits(*(placed[wire] for wire in operation.qubits))
-            for operation in self.circuit.all_operations()
-        ]
+        return _moved(self.circuit.all_operations(), self._wires, qubits)
 
     def _has_unitary_(self) -> bool:
         return all(map(cirq.has_unitary, self.circuit.all_operations()))
@@ -48,7 +53,7 @@ class CompositeGate(ValueGate):
         resolved = cirq.resolve_parameters(self.circuit, resolver, recursive)
         return CompositeGate(resolved, self.qid_shape, self.name)
 
-    def __pow__(self, exponent: Any) -> "CompositeGate":
+    def __pow__(self, exponent: object) -> "CompositeGate":
         if exponent == 1:
             return self
         inverse = cirq.inverse(self.circuit, None) if exponent == -1 else None
@@ -58,3 +63,10 @@ class CompositeGate(ValueGate):
 
     def __str__(self) -> str:
         return self.name
+
+
+def _moved(
+    operations: Iterable[cirq.Operation], old: Sequence[cirq.Qid], new: Sequence[cirq.Qid]
+) -> list[cirq.Operation]:
+    places = dict(zip(old, new, strict=True))
+    return [one.with_qubits(*(places[qubit] for qubit in one.qubits)) for one in operations]

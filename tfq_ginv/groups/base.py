@@ -224,7 +224,7 @@ class Group(Storable):
                 detail += f", of order {display.number(int(self.order))}"
         rows = [["generator", str(element)] for element in self.unitaries[: display.MAX_ROWS]]
         rows += [
-            ["Lie generator", display.formula(terms, self.qubits)]
+            ["Lie generator", display.formula(*terms, self.qubits)]
             for terms in self.lie_terms[: display.MAX_ROWS]
         ]
         left_out = len(self.unitaries) + len(self.lie_terms) - len(rows)

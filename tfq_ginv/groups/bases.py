@@ -55,7 +55,7 @@ class Operator:
 
     def _formula(self) -> str:
         try:
-            return display.formula(self.terms, self.qubits)
+            return display.formula(*self.terms, self.qubits)
         except limits.TooLargeError:
             return "(too many Pauli terms to write out)"
 
@@ -111,7 +111,7 @@ class Basis(Sequence):
             for index, item in enumerate(itertools.islice(self, display.MAX_ROWS)):
                 if not isinstance(item, Operator):
                     terms = Terms.from_pauli_sum(item, self.qubits)
-                    rows.append([str(index), display.formula(terms, self.qubits)])
+                    rows.append([str(index), display.formula(*terms, self.qubits)])
                 else:
                     rows.append([str(index), display.shortened(item.label, 70), item._formula()])
         detail = f"on {display.counted(len(self.qubits), 'qubit')}"

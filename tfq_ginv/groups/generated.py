@@ -16,7 +16,7 @@ from tfq_ginv.compilation.operations import corrected
 from tfq_ginv.groups import finite
 from tfq_ginv.groups.base import Group, Qubits, check_group, check_same_size
 from tfq_ginv.groups.elements import Element, matrix_gate
-from tfq_ginv.paulis import masks
+from tfq_ginv.paulis import independent_count, masks
 from tfq_ginv.paulis.dense import as_matrix, matrix_on
 from tfq_ginv.paulis.spectra import distinct_levels
 from tfq_ginv.paulis.sums import OperatorLike, Terms, as_terms
@@ -77,7 +77,7 @@ class Generated(Group):
 
     def __repr__(self) -> str:
         shown = [*map(str, self.unitaries[:4])]
-        shown += [display.formula(terms, self.qubits) for terms in self.lie_terms[:4]]
+        shown += [display.formula(*terms, self.qubits) for terms in self.lie_terms[:4]]
         count, listed = len(self.unitaries) + len(self.lie_terms), "; ".join(shown)
         if count > len(shown) or not 0 < len(listed) <= 60:
             listed = display.counted(count, "generator")
@@ -125,13 +125,7 @@ class PauliSymmetry(Group):
 
     @property
     def order(self) -> int:
-        basis: list[int] = []  # The words that are independent over GF(2).
-        for x, z in map(masks, self.words):
-            bits = x << self.n | z
-            for vector in basis:
-                bits = min(bits, bits ^ vector)
-            basis += [bits] if bits else []
-        return 2 ** len(basis)
+        return 2 ** independent_count(x << self.n | z for x, z in map(masks, self.words))
 
     def known_commutant_dimension(self, copies: int) -> int:
         # Each independent word anticommutes with half of what is left.

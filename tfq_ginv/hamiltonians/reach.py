@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tfq_ginv.paulis import masks
+from tfq_ginv.paulis import independent_count, masks
 from tfq_ginv.paulis.strings import Spelled
 
 
@@ -72,13 +72,5 @@ class SignRules:
 
 def _spans(vectors: Iterable[int], target: int) -> bool:
     """Whether some of these bit vectors add up to `target`, modulo 2."""
-    pivots: dict[int, int] = {}
-
-    def reduced(vector: int) -> int:
-        while vector.bit_length() in pivots:
-            vector ^= pivots[vector.bit_length()]
-        return vector
-
-    for vector in filter(None, map(reduced, vectors)):
-        pivots[vector.bit_length()] = vector
-    return reduced(target) == 0
+    given = list(vectors)
+    return independent_count([*given, target]) == independent_count(given)

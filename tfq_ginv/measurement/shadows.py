@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from tfq_ginv import engine, states
 from tfq_ginv.checks import positive_integer
+from tfq_ginv.compilation.synthesis import TO_Z_BASIS
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.experiments import KEY, bits_of
 from tfq_ginv.measurement.quantum_data import require_pure_circuit
-from tfq_ginv.observables import Entanglement, SwapTest, kernels, subsystems
-from tfq_ginv.observables.base import TO_Z_BASIS, to_z_basis
+from tfq_ginv.observables import Entanglement, SwapTest, subsystems
+from tfq_ginv.observables.base import to_z_basis
+from tfq_ginv.paulis.dense import apply_to_each_axis
 from tfq_ginv.progress import mapped
 
 _TURNS = np.array([cirq.unitary(TO_Z_BASIS.get(letter, cirq.I)) for letter in "XYZ"])
@@ -167,7 +169,7 @@ class Shadow(NamedTuple):
         outcomes = self.bits[:, :, subset] @ (1 << np.arange(m)[::-1])
         counts = np.array([np.bincount(row, minlength=1 << m) for row in outcomes], float)
         # For each setting and each subset of the qubits, the mean sign of their product.
-        signs = kernels.apply_to_each_axis(_SIGNS, counts / shots, m)
+        signs = apply_to_each_axis(_SIGNS, counts / shots, m)
         supports = bits_of(np.arange(1 << m), m)
         weights, odds = np.take(factors, supports).prod(axis=1), 3.0 ** supports.sum(axis=1)
         if not is_shadow:

@@ -9,11 +9,11 @@ import cirq
 import numpy as np
 
 from tfq_ginv.circuits.measurements import bell_basis
+from tfq_ginv.compilation.synthesis import TO_Z_BASIS
 from tfq_ginv.states import of
 from tfq_ginv.values import Storable, state_with_closures
 
 ANCILLA = cirq.LineQubit(-1)
-TO_Z_BASIS: dict[str, cirq.Gate] = {"X": cirq.H, "Y": cirq.X**0.5}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -180,8 +180,3 @@ def ancilla_setting(circuit: cirq.Circuit, output: int = 0, outputs: int = 1) ->
     """An experiment whose <Z> on the ancilla is one of the outputs."""
     column = np.arange(outputs) == output
     return Setting(circuit, [ANCILLA], lambda bits: (1.0 - 2.0 * bits) * column)
-
-
-def parity_sign(bits: np.ndarray) -> np.ndarray:
-    """(-1)^(number of ones) along the last axis."""
-    return 1 - 2 * (bits.sum(axis=-1, dtype=int) % 2)

@@ -1,10 +1,9 @@
 """Array kernels for functions of two copies. None builds the second copy."""
 
-import functools
-
 import numpy as np
 
 from tfq_ginv.jit import jit
+from tfq_ginv.paulis.dense import apply_to_each_axis
 
 _kernel = jit(fastmath={"reassoc", "contract"})
 
@@ -15,23 +14,6 @@ _TILE = 1024
 # inverse of the Gram matrix of those squares.
 _TRINE = np.array([[np.cos(angle), np.sin(angle)] for angle in np.pi * np.arange(3) / 3])
 _TRINE_METRIC = np.linalg.inv((_TRINE @ _TRINE.T) ** 2)
-
-
-def apply_to_each_axis(matrix: np.ndarray, vectors: np.ndarray, n: int) -> np.ndarray:
-    """Multiplies real vectors [batch, columns^n] by the n-th Kronecker power of `matrix`."""
-    batch = len(vectors)
-    for done in range(0, n, 3):
-        block = _kronecker_power(tuple(map(tuple, matrix)), min(3, n - done), vectors.dtype)
-        width = block.shape[1]
-        # The leading axes are multiplied and moved to the end, so n of them restore the order.
-        leading = vectors.reshape(batch, width, vectors.shape[1] // width)
-        vectors = (leading.swapaxes(1, 2) @ block.T).reshape(batch, leading.shape[2] * len(block))
-    return vectors
-
-
-@functools.cache
-def _kronecker_power(matrix: tuple, power: int, dtype: np.dtype) -> np.ndarray:
-    return functools.reduce(np.kron, [np.array(matrix)] * power).astype(dtype)
 
 
 def symmetric_weight(states: np.ndarray, n: int) -> np.ndarray:

@@ -14,7 +14,6 @@ from tfq_ginv.observables.base import (
     Setting,
     ancilla_setting,
     bell_setting,
-    parity_sign,
     register,
 )
 from tfq_ginv.observables.batches import SubsetObservable
@@ -81,7 +80,9 @@ class SwapTest(Moment):
     def measurement(self, n: int) -> list[Setting]:
         subset = self._qubits(n)
         if self.method == "bell":
-            return [bell_setting(n, lambda singlets: parity_sign(singlets[:, subset]), subset[:1])]
+            return [
+                bell_setting(n, lambda singlets: (-1) ** singlets[:, subset].sum(1), subset[:1])
+            ]
         if self.method == "toffoli":
             circuit = toffoli_swap_test(ANCILLA, register(n, 0, subset), register(n, 1, subset))
             return [ancilla_setting(circuit)]

@@ -9,6 +9,7 @@ from tfq_ginv import limits
 from tfq_ginv.observables import kernels, subsystems
 from tfq_ginv.observables.base import Observable, Setting, bell_setting
 from tfq_ginv.observables.batches import SubsetObservable
+from tfq_ginv.paulis.dense import apply_to_each_axis
 from tfq_ginv.states import Dense, Densities
 from tfq_ginv.states.base import PullBack
 
@@ -40,12 +41,12 @@ class SubsystemPurities(SubsetObservable):
         data, _ = self._kernel_input(states)
         weights = kernels.pauli_weights(data, isinstance(states, Densities))
         m = len(self._qubits(states.n))
-        return kernels.apply_to_each_axis(_WEIGHTS_TO_PURITIES, weights, m)
+        return apply_to_each_axis(_WEIGHTS_TO_PURITIES, weights, m)
 
     def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
         data, pull_back = self._kernel_input(states)
         m = len(self._qubits(states.n))
-        slopes = kernels.apply_to_each_axis(_WEIGHTS_TO_PURITIES.T, upstream, m)
+        slopes = apply_to_each_axis(_WEIGHTS_TO_PURITIES.T, upstream, m)
         mixed = isinstance(states, Densities)
         return pull_back(kernels.pauli_weights_gradient(data, mixed, slopes))
 

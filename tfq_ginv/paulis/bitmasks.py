@@ -7,7 +7,7 @@ significant.
 import collections
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import scipy.linalg
@@ -35,6 +35,17 @@ def spread(mask: int, targets: Sequence[int]) -> int:
 def gather(mask: int, targets: Sequence[int]) -> int:
     """The inverse of `spread`."""
     return sum(1 << k for k, target in enumerate(reversed(targets)) if mask & target)
+
+
+def independent_count(vectors: Iterable[int]) -> int:
+    """The rank of some bit vectors, modulo 2."""
+    pivots: dict[int, int] = {}
+    for vector in vectors:
+        while vector.bit_length() in pivots:
+            vector ^= pivots[vector.bit_length()]
+        if vector:
+            pivots[vector.bit_length()] = vector
+    return len(pivots)
 
 
 def masks(string: str) -> Word:
@@ -103,38 +114,59 @@ def anticommute(first: Sequence, second: Sequence) -> bool:
     return ((first[0] & second[1]) ^ (first[1] & second[0])).bit_count() % 2 == 1
 
 
-def clashes_with(words: Iterable[Word]) -> Callable[[Word], int]:
-    """A function that holds a word against all of `words` at once.
+@functools.lru_cache(maxsize=1 << 16)
+def positions(mask: int) -> tuple[int, ...]:
+    """Numbers for the set bits, which unlike their masks stay small in a wide register."""
+    return tuple(bit.bit_length() for bit in bits(mask))
 
-    Its result has bit k set if the word anticommutes with `words[k]`.
-    """
-    with_x: dict[int, int] = collections.defaultdict(int)
-    with_z: dict[int, int] = collections.defaultdict(int)
-    for k, (x, z) in enumerate(words):
-        for bit in bits(x):
-            with_x[bit] |= 1 << k
-        for bit in bits(z):
-            with_z[bit] |= 1 << k
 
-    def clashes(pauli: Word) -> int:
+class WordSet:
+    """Words that can be held against another all at once, in a time set by its letters."""
+
+    def __init__(self, words: Iterable[Word] = ()) -> None:
+        self._words: set[Word] = set()
+        self._next = 1
+        # Bit k of `_with_x[position]` says whether word k has X or Y there.
+        self._with_x: dict[int, int] = collections.defaultdict(int)
+        self._with_z: dict[int, int] = collections.defaultdict(int)
+        for pauli in words:
+            self._append(pauli)
+
+    def add(self, words: Iterable[Word]) -> None:
+        """Appends those that are new."""
+        for pauli in words:
+            if pauli not in self._words:
+                self._append(pauli)
+
+    def _append(self, pauli: Word) -> None:
+        self._words.add(pauli)
+        for mask, table in zip(pauli, (self._with_x, self._with_z), strict=True):
+            for position in positions(mask):
+                table[position] |= self._next
+        self._next <<= 1
+
+    def clashing(self, pauli: Word) -> int:
+        """A mask with bit k set if `pauli` anticommutes with word k."""
         found = 0
-        for bit in bits(pauli[0]):
-            found ^= with_z[bit]
-        for bit in bits(pauli[1]):
-            found ^= with_x[bit]
+        for position in positions(pauli[0]):
+            found ^= self._with_z[position]
+        for position in positions(pauli[1]):
+            found ^= self._with_x[position]
         return found
 
-    return clashes
+    def clashes(self, words: Iterable[Word]) -> bool:
+        """Whether any of `words` anticommutes with any of these."""
+        return any(map(self.clashing, words))
 
 
 def commute(words: Sequence[Word]) -> bool:
     """Whether every two of these words commute."""
-    return not any(map(clashes_with(words), words))
+    return not WordSet(words).clashes(words)
 
 
 def clusters(words: Sequence[Word]) -> list[list[int]]:
     """Splits the words' indices as finely as leaves every two parts commuting."""
-    clashes, parts, unseen = clashes_with(words), [], (1 << len(words)) - 1
+    clashes, parts, unseen = WordSet(words).clashing, [], (1 << len(words)) - 1
     while unseen:
         part, frontier = [], unseen & -unseen
         while frontier:
@@ -148,7 +180,7 @@ def clusters(words: Sequence[Word]) -> list[list[int]]:
 
 def commuting_parts(pieces: Sequence[Sequence[Word]]) -> list[list[int]]:
     """Puts each piece's index into the first part with whose words all of its own commute."""
-    clashes, start = clashes_with(pauli for piece in pieces for pauli in piece), 0
+    clashes, start = WordSet(pauli for piece in pieces for pauli in piece).clashing, 0
     parts: list[list[int]] = []
     held: list[int] = []
     for index, piece in enumerate(pieces):

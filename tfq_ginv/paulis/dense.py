@@ -1,5 +1,7 @@
 """Between dense matrices and the coefficients of all 4^n Pauli words."""
 
+import functools
+
 import cirq
 import numpy as np
 import numpy.typing as npt
@@ -43,14 +45,15 @@ def pauli_traces(matrices: np.ndarray) -> np.ndarray:
     """Tr[P M] for all words P in alphabetical order: [..., 2^n, 2^n] to [..., 4^n], in O(n 4^n)."""
     n = matrices.shape[-1].bit_length() - 1
     pairs = matrices.reshape(-1, *[2] * (2 * n)).transpose(_interleaved_axes(n))
-    return _on_each_qubit(_MATRICES.conj(), pairs, n).reshape(*matrices.shape[:-2], 4**n)
+    traces = apply_to_each_axis(_MATRICES.conj(), np.asarray(pairs, complex).reshape(-1, 4**n), n)
+    return traces.reshape(*matrices.shape[:-2], 4**n)
 
 
 def pauli_combination(coefficients: np.ndarray) -> np.ndarray:
     """sum_P c_P P over all words in alphabetical order: [..., 4^n] to [..., 2^n, 2^n]."""
     n = coefficients.shape[-1].bit_length() // 2
-    pairs = _on_each_qubit(_MATRICES.T, coefficients, n).reshape(-1, *[2] * (2 * n))
-    matrices = pairs.transpose(np.argsort(_interleaved_axes(n)))
+    pairs = apply_to_each_axis(_MATRICES.T, np.asarray(coefficients, complex).reshape(-1, 4**n), n)
+    matrices = pairs.reshape(-1, *[2] * (2 * n)).transpose(np.argsort(_interleaved_axes(n)))
     return matrices.reshape(*coefficients.shape[:-1], 2**n, 2**n)
 
 
@@ -58,11 +61,21 @@ def _interleaved_axes(n: int) -> list[int]:
     return [0, *(1 + qubit + side for qubit in range(n) for side in (0, n))]
 
 
-def _on_each_qubit(matrix: np.ndarray, values: np.ndarray, n: int) -> np.ndarray:
-    # Each pass handles the leading qubit and leaves it last.
-    for _ in range(n):
-        values = values.reshape(-1, 4, 4 ** (n - 1)).swapaxes(1, 2) @ matrix.T
-    return values
+def apply_to_each_axis(matrix: np.ndarray, vectors: np.ndarray, n: int) -> np.ndarray:
+    """The n-th Kronecker power of `matrix` times vectors [batch, columns^n], in their dtype."""
+    batch, together = len(vectors), 3 if len(matrix) < 4 else 2
+    for done in range(0, n, together):
+        block = _kronecker_power(tuple(map(tuple, matrix)), min(together, n - done), vectors.dtype)
+        width = block.shape[1]
+        # The leading axes are multiplied and moved to the end, so n of them restore the order.
+        leading = vectors.reshape(batch, width, vectors.shape[1] // width)
+        vectors = (leading.swapaxes(1, 2) @ block.T).reshape(batch, leading.shape[2] * len(block))
+    return vectors
+
+
+@functools.cache
+def _kronecker_power(matrix: tuple, power: int, dtype: np.dtype) -> np.ndarray:
+    return functools.reduce(np.kron, [np.array(matrix)] * power).astype(dtype)
 
 
 def walsh_hadamard(values: np.ndarray) -> np.ndarray:

@@ -88,15 +88,10 @@ def _equivalent(operation: cirq.Operation, source: Any) -> cirq.Gate:
 
 
 def _decomposed(operation: cirq.Operation, name: str) -> CompositeGate | None:
-    parts = cirq.decompose_once(operation, None)
-    if parts is None:
+    parts, own = cirq.decompose_once(operation, None), set(operation.qubits)
+    if parts is None or not all(own.issuperset(part.qubits) for part in parts):
         return None
-    shape = cirq.qid_shape(operation)
-    wires = dict(zip(operation.qubits, cirq.LineQid.for_qid_shape(shape), strict=True))
-    if any(qubit not in wires for part in parts for qubit in part.qubits):
-        return None
-    placed = (part.with_qubits(*(wires[qubit] for qubit in part.qubits)) for part in parts)
-    return CompositeGate(cirq.Circuit(placed), shape, name)
+    return CompositeGate.of(parts, operation.qubits, name)
 
 
 def _has_matrix(gate: cirq.Gate | None, matrix: np.ndarray) -> bool:

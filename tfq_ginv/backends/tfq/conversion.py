@@ -1,11 +1,10 @@
 """Our circuits, circuit tensors and observables in the forms that `tfq.layers` take."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import cirq
 import numpy as np
-import scipy.linalg
+import numpy.typing as npt
 import sympy
 
 from tfq_ginv import serialization
@@ -16,8 +15,8 @@ from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.compilation.rotations import ELEMENTARY, Rotations
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments, bits_of
-from tfq_ginv.observables import kernels
 from tfq_ginv.observables.base import ANCILLA, Observable
+from tfq_ginv.paulis.dense import walsh_hadamard
 from tfq_ginv.progress import mapped
 
 _MOST_MEASURED = 16
@@ -64,7 +63,7 @@ def to_tfq_circuit(circuit: cirq.AbstractCircuit) -> cirq.Circuit:
     return tfq.with_its_channels(lowered + idle)
 
 
-def to_tfq_tensor(circuits: Any, copies: int = 1, *, progress: bool = True) -> Any:
+def to_tfq_tensor(circuits: npt.ArrayLike, copies: int = 1, *, progress: bool = True) -> Any:
     """A tensor [batch] of our circuits, such as a batch of a dataset, as one of TFQ's.
 
     One copy stays on its qubits. Of several, qubit j of copy c is `cirq.LineQubit(c * n + j)`, and
@@ -99,13 +98,11 @@ def to_tfq_measurements(
     The observable's value is the sum of the experiments' expectations. The copies are those of
     `to_tfq_tensor(circuits, observable.copies)`, and a test's ancilla is `cirq.GridQubit(0, 0)`.
     """
-    return list(_measurements(observable, n))
 
-
-def _measurements(observable: Observable, n: int) -> Iterator[Any]:
     def place(qubit: cirq.Qid) -> cirq.Qid:
         return _TFQ_ANCILLA if qubit == ANCILLA else qubit
 
+    found = []
     for setting in observable.measurement(n):
         measured, width = [*map(place, setting.measured)], len(setting.measured)
         if setting.preparation or width > _MOST_MEASURED:
@@ -114,7 +111,6 @@ def _measurements(observable: Observable, n: int) -> Iterator[Any]:
                 f"{_MOST_MEASURED} qubits. Use a layer of this package with backend='tfq'."
             )
         words = bits_of(np.arange(1 << width), width)
-        table = np.ascontiguousarray(setting.outcomes(words).T, float)
         operators = [
             cirq.PauliSum.from_pauli_strings(
                 [
@@ -122,7 +118,8 @@ def _measurements(observable: Observable, n: int) -> Iterator[Any]:
                     for k in np.flatnonzero(abs(weights) > 1e-12)
                 ]
             )
-            for weights in kernels.apply_to_each_axis(scipy.linalg.hadamard(2) / 2, table, width)
+            for weights in walsh_hadamard(setting.outcomes(words) / len(words)).T
         ]
         circuit = setting.circuit.transform_qubits(place) + cirq.I.on_each(measured)
-        yield to_tfq_circuit(circuit), operators
+        found.append((to_tfq_circuit(circuit), operators))
+    return found

@@ -18,8 +18,7 @@ from tfq_ginv import paulis
 from tfq_ginv.compilation.expressions import Form, combine
 from tfq_ginv.compilation.primitives import Evolution, Matrix, Primitive, Repeat, Rotation, support
 from tfq_ginv.compilation.slots import Forms, Slots
-from tfq_ginv.engine.reach import WordSet
-from tfq_ginv.paulis import Word, bits
+from tfq_ginv.paulis import Word, WordSet, bits
 from tfq_ginv.spin.dicke import Kind, kind_of, word_count
 
 Layer = dict[Kind, Form]

@@ -25,6 +25,7 @@ from tfq_ginv.compilation.primitives import (
     Rotation,
     support,
 )
+from tfq_ginv.compilation.reading import Control
 from tfq_ginv.compilation.slots import Slots
 from tfq_ginv.engine.reach import letters
 from tfq_ginv.paulis import Word, bits
@@ -167,16 +168,10 @@ def _turns(gate: Primitive) -> Iterator[Turn]:
     if isinstance(gate, Rotation):
         yield Turn((gate.x, gate.z), gate.slot, -1.0 if gate.negate else 1.0)
     elif isinstance(gate, Fused):
-        # Under controls, a rotation is one of P times each word of their projector.
         turns = [turn for factor in gate.factors for turn in _turns(factor)]
-        for bit in bits(gate.controls):
-            half = -0.5 if bit & gate.control_values else 0.5
-            turns = [
-                Turn((x, z | extra), slot, share * scale)
-                for (x, z), slot, scale in turns
-                for extra, share in ((0, 0.5), (bit, half))
-            ]
-        yield from turns
+        projector = Control(gate.controls, gate.control_values).projector()
+        for (x, z), slot, scale in turns:
+            yield from (Turn((x, z | mask), slot, weight * scale) for mask, weight in projector)
     elif isinstance(gate, Matrix) and (found := _constant(gate)) is not None:
         targets, data = found
         if (terms := _rotations(data, len(targets))) is None:
