@@ -18,10 +18,14 @@ ROOT = Path(__file__).resolve().parent
 PYTHON = sys.version_info[:2]
 TFQ_HAS_WHEELS = sys.platform == "linux" and platform.machine() == "x86_64" and PYTHON <= (3, 12)
 PYTEST = ("python", "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal")
+KERAS_TESTS = [
+    *(f"tests/{name}" for name in ("layers", "spaces", "diagnostics")),
+    *(f"tests/{name}" for name in ("test_testing.py", "test_demo.py", "test_losses.py")),
+]
 CURRENT_STACK_TESTS = [
-    *(f"tests/{name}" for name in ("layers", "engine", "gates", "serialization", "datasets")),
+    *KERAS_TESTS,
+    *(f"tests/{name}" for name in ("compilation", "engine", "gates", "serialization", "datasets")),
     *(f"tests/{name}" for name in ("hardware", "fixtures", "test_imports.py", "test_tasks.py")),
-    "tests/spaces",
 ]
 
 
@@ -62,7 +66,7 @@ def test() -> None:
     stack.run("lint-imports")
     stack.pytest()
     if TFQ_HAS_WHEELS:
-        stack.pytest("tests/layers", "tests/spaces", tf_keras=True)
+        stack.pytest(*KERAS_TESTS, tf_keras=True)
         Stack(False, "test").pytest(*CURRENT_STACK_TESTS)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import sympy
 
 from tfq_ginv.engine import Program
-from tfq_ginv.engine.products import ProductStart, leading
+from tfq_ginv.engine.methods.products import ProductStart, leading
 from tfq_ginv.states import Densities
 
 Q = cirq.LineQubit.range(6)

@@ -21,7 +21,7 @@ _QUICK_WORK = 10**8
 _LEVEL = 2.0**400
 
 
-class Step(NamedTuple):
+class Choices(NamedTuple):
     """Distinct frequencies, ascending, and how often each is counted."""
 
     frequencies: np.ndarray
@@ -44,16 +44,16 @@ def common_unit(values: np.ndarray) -> float | None:
     return None
 
 
-def differences(values: np.ndarray) -> Step:
+def differences(values: np.ndarray) -> Choices:
     """The differences between all ordered pairs of distinct, ascending values."""
     offsets, pairs = values - values[0], len(values) ** 2
     if pairs > 2**16 and (unit := common_unit(offsets)) and offsets[-1] < limits.FREQUENCIES * unit:
         present = np.bincount(np.rint(offsets / unit).astype(int)).astype(float)
         counts = np.rint(scipy.signal.fftconvolve(present, present[::-1])).astype(int)
-        return Step(unit * (np.flatnonzero(counts) - (len(present) - 1)), counts[counts > 0])
+        return Choices(unit * (np.flatnonzero(counts) - (len(present) - 1)), counts[counts > 0])
     limits.require_at_most(pairs, limits.FREQUENCIES, "pairs of eigenvalues on no grid")
     gaps, _, firsts = distinct_levels(np.subtract.outer(offsets, offsets).ravel())
-    return Step(gaps, np.diff(firsts, append=pairs))
+    return Choices(gaps, np.diff(firsts, append=pairs))
 
 
 class Spectrum(Plotted):
@@ -68,11 +68,11 @@ class Spectrum(Plotted):
         spacing: The largest unit of which all differences of frequencies are multiples, if any is.
     """
 
-    def __init__(self, steps: Sequence[Step], progress: bool = True) -> None:
+    def __init__(self, steps: Sequence[Choices], progress: bool = True) -> None:
         self.num_steps, self._progress = len(steps), progress
         # The step with the most frequencies comes first, where it costs nothing.
         steps = sorted(steps, key=lambda step: -len(step.counts))
-        self._steps = steps = steps or [Step(np.zeros(1), np.ones(1, int))]
+        self._steps = steps = steps or [Choices(np.zeros(1), np.ones(1, int))]
         self._lowest = math.fsum(step.frequencies[0] for step in steps)
         self._highest = math.fsum(step.frequencies[-1] for step in steps)
         offsets = [step.frequencies - step.frequencies[0] for step in steps]

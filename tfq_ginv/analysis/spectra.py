@@ -6,7 +6,7 @@ import cirq
 import numpy as np
 import sympy
 
-from tfq_ginv.analysis.convolution import Spectrum, Step, differences
+from tfq_ginv.analysis.convolution import Choices, Spectrum, differences
 from tfq_ginv.analysis.encoding import step_eigenvalues
 from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.feature_maps import CircuitMap, FeatureMap
@@ -39,7 +39,7 @@ def mode_spectrum(
     array([-1.,  0.,  1.])
     """
     steps = _step_eigenvalues(feature_map, feature, values, progress)
-    return Spectrum([Step(step, np.ones(len(step), int)) for step in steps], progress)
+    return Spectrum([Choices(step, np.ones(len(step), int)) for step in steps], progress)
 
 
 def gap_spectrum(

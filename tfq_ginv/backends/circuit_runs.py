@@ -45,7 +45,7 @@ class CircuitEstimator(abc.ABC):
             )
             for one in experiments
         ]
-        self._preparation = functools.lru_cache(_CACHED_PREPARATIONS)(self._prepare)
+        self._preparation = functools.lru_cache(_CACHED_PREPARATIONS)(self._preparation_for)
 
     @abc.abstractmethod
     def _compile_preparation(self, circuit: cirq.Circuit) -> Any:
@@ -70,6 +70,6 @@ class CircuitEstimator(abc.ABC):
             outputs[np.ix_(samples[datum], self._experiments[k].columns)] += means
         return outputs
 
-    def _prepare(self, experiment: int, datum: tuple[bytes, ...]) -> Any:
+    def _preparation_for(self, experiment: int, datum: tuple[bytes, ...]) -> Any:
         circuit = self._experiments.preparation(self._experiments[experiment], datum)
         return self._compile_preparation(circuit)

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import cirq
 import numpy as np
@@ -24,7 +23,7 @@ def holds_channels(circuit: cirq.AbstractCircuit) -> bool:
 
 def noisy_operations(
     circuit: cirq.AbstractCircuit,
-    noise: Any,
+    noise: cirq.NOISE_MODEL_LIKE,
     qubits: Sequence[cirq.Qid],
     measured: Sequence[cirq.Qid] = (),
 ) -> list[cirq.Operation]:

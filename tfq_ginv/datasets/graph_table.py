@@ -51,7 +51,7 @@ class GraphTable:
 
         def sample(graph: tf.Tensor) -> tf.Tensor | dict[str, tf.Tensor]:
             count = node_counts[graph]
-            rows: Any = count if size is None else size
+            rows: tf.Tensor | int = count if size is None else size
             pairs, values = edges(graph), edge_values(graph)
             shape = [rows, rows, *values.shape[1:]]
             adjacency = tf.scatter_nd(pairs, values, shape)

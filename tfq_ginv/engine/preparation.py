@@ -13,7 +13,7 @@ from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.engine.methods import choose
 from tfq_ginv.engine.methods.base import Problem
 from tfq_ginv.engine.methods.blocks.coupling import Coupling
-from tfq_ginv.engine.products import ProductStart
+from tfq_ginv.engine.methods.products import ProductStart
 from tfq_ginv.engine.program import Program
 from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.limits import TooLargeError, require_memory

@@ -35,7 +35,7 @@ def letters(x: int, z: int) -> list[Word]:
     return [(bit, 0) for bit in bits(x)] + [(0, bit) for bit in bits(z)]
 
 
-class _Reach(NamedTuple):
+class _Influence(NamedTuple):
     """A gate matters if one of its `words` clashes with the readout, which then gains some."""
 
     qubits: int
@@ -52,14 +52,14 @@ class _Reach(NamedTuple):
         return True
 
 
-def _reach(primitive: Primitive | Channel) -> _Reach:
+def _influence(primitive: Primitive | Channel) -> _Influence:
     qubits = support(primitive)
     if isinstance(primitive, Channel):
         words = letters(qubits, qubits)
         if channels.pauli_errors(primitive) is not None:
-            return _Reach(qubits, words, [])
+            return _Influence(qubits, words, [])
         keeps_diagonal = channels.transitions(primitive) is not None
-        return _Reach(qubits, words, words, letters(0, qubits) if keeps_diagonal else None)
+        return _Influence(qubits, words, words, letters(0, qubits) if keeps_diagonal else None)
     if isinstance(primitive, Matrix):
         matrix = primitive.matrix.astype(complex, copy=False)
         is_small = len(matrix) <= _LARGEST_REMEMBERED
@@ -69,7 +69,7 @@ def _reach(primitive: Primitive | Channel) -> _Reach:
         words = [(rotation.x, rotation.z) for rotation in rotations(primitive)]
     if isinstance(primitive, Matrix | Fused):
         words += letters(0, primitive.controls)
-    return _Reach(qubits, words, words)
+    return _Influence(qubits, words, words)
 
 
 @functools.lru_cache(maxsize=256)
@@ -91,7 +91,7 @@ def _parts(matrix: np.ndarray) -> Word:
 def without_unseen(primitives: Sequence[Primitive], words: Iterable[Word]) -> list[Primitive]:
     """The primitives that can affect any of `words`, whatever the state before them."""
     readout = WordSet(words)
-    return [one for one in reversed(primitives) if _reach(one).meets(readout)][::-1]
+    return [one for one in reversed(primitives) if _influence(one).meets(readout)][::-1]
 
 
 class ConeFinder:
@@ -99,7 +99,7 @@ class ConeFinder:
 
     def __init__(self, primitives: Sequence[Primitive | Channel]) -> None:
         self._primitives = primitives
-        self._reach = functools.cache(lambda gate: _reach(primitives[gate]))
+        self._influence = functools.cache(lambda gate: _influence(primitives[gate]))
         self._gates_on: dict[int, list[int]] = collections.defaultdict(list)
         for gate, primitive in enumerate(primitives):
             for position in positions(support(primitive)):
@@ -121,11 +121,11 @@ class ConeFinder:
         while waiting and qubits.bit_count() <= widest:
             if (latest := -heapq.heappop(waiting)) == gate:
                 continue
-            gate, reach = latest, self._reach(latest)
-            if reach.meets(readout):
+            gate, influence = latest, self._influence(latest)
+            if influence.meets(readout):
                 gates.add(gate)
-                qubits |= reach.qubits
-            queue_before(gate, reach.qubits & qubits)
+                qubits |= influence.qubits
+            queue_before(gate, influence.qubits & qubits)
         return Cone(qubits or 1, gates, words)
 
     def cones(self, words: Iterable[Word], widest: int) -> list[Cone]:

@@ -1,8 +1,7 @@
 """Cirq gates that keep the structure of a large, regular block."""
 
 from .composite import CompositeGate
-from .pauli_evolution import PauliEvolution, evolve
-from .product_formula import ProductFormula
+from .pauli_evolution import PauliEvolution, ProductFormula, evolve
 
 __all__ = [
     "CompositeGate",

@@ -43,7 +43,7 @@ class ValueGate(cirq.Gate):
     def _is_parameterized_(self) -> bool:
         return bool(cirq.parameter_names(self))
 
-    def _circuit_diagram_info_(self, args: cirq.CircuitDiagramInfoArgs) -> Any:
+    def _circuit_diagram_info_(self, args: cirq.CircuitDiagramInfoArgs) -> tuple[str, ...] | None:
         width, label = cirq.num_qubits(self), " ".join(str(self).split())
         if len(label) > _MAX_LABEL:
             label = f"{label[: _MAX_LABEL - 3]}..."
@@ -54,7 +54,7 @@ class ValueGate(cirq.Gate):
         printer.text(str(self))
 
 
-def _expression(value: Any) -> str:
+def _expression(value: object) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(_expression, value))}{',' * (len(value) == 1)})"
     return proper_repr(value)

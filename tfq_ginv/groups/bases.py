@@ -11,6 +11,7 @@ from typing import Any
 
 import cirq
 import numpy as np
+import numpy.typing as npt
 
 from tfq_ginv import display, limits
 from tfq_ginv.paulis.sums import Terms
@@ -44,7 +45,7 @@ class Operator:
         """Its matrix on all the qubits, if there are at most 12."""
         return self.terms.matrix()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.matrix(), dtype)
 
     def __repr__(self) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import cirq
+
 from tfq_ginv.backends.options import Options
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.chain import Chain
@@ -11,7 +13,7 @@ def set_backend(
     model: Any,
     backend: Any = "native",
     repetitions: int | None = None,
-    noise: Any = None,
+    noise: cirq.NOISE_MODEL_LIKE = None,
     **options: Any,
 ) -> None:
     """Makes every measuring layer of a model, or one layer, run with these options, in place.

@@ -19,13 +19,15 @@ class _Measured(Observable):
     Noise mixes its states, so `needs_pure_states` holds only for the data.
     """
 
-    def __init__(self, ideal: Observable, kind: Any, n: int, noise: Any, **options: Any) -> None:
+    def __init__(
+        self, ideal: Observable, kind: type, n: int, noise: cirq.NOISE_MODEL_LIKE, **options: Any
+    ) -> None:
         self.copies, self._ideal, self._noise = ideal.copies, ideal, noise
         self.needs_pure_states = ideal.needs_pure_states
         self._make = lambda: kind(ideal, n, noise, **options)
 
     @functools.cached_property
-    def mean(self) -> Any:
+    def mean(self) -> NoisyObservable:
         """The same on the engine. It is built late, as other backends never need it."""
         return self._make()
 
@@ -60,7 +62,12 @@ class _Measured(Observable):
         return list(map(noisy, self._ideal.measurement(n)))
 
 
-def with_noise(blueprint: Blueprint, noise: Any, trajectories: int | None, seed: Any) -> Blueprint:
+def with_noise(
+    blueprint: Blueprint,
+    noise: cirq.NOISE_MODEL_LIKE,
+    trajectories: int | None,
+    seed: np.random.Generator | None,
+) -> Blueprint:
     """Noise follows the circuit and the observables' circuits. Data and Pauli sums are ideal."""
     if cirq.NoiseModel.from_noise_model_like(noise) is cirq.NO_NOISE:
         return blueprint

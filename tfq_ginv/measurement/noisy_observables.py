@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import cirq
 import numpy as np
 import opt_einsum
 
@@ -24,7 +25,9 @@ Array = np.ndarray
 class _Experiment:
     """One setting's noisy circuit, as a function of the joint state of the copies."""
 
-    def __init__(self, setting: Setting, qubits: list[Any], outputs: int, **options: Any) -> None:
+    def __init__(
+        self, setting: Setting, qubits: list[cirq.Qid], outputs: int, **options: Any
+    ) -> None:
         ancillas = sorted(setting.circuit.all_qubits().union(setting.measured).difference(qubits))
         self.width, self._size = len(ancillas + qubits), 1 << len(qubits)
         self._measured, self._outcomes = len(setting.measured), setting.outcomes
@@ -50,7 +53,8 @@ class _Experiment:
 
     def gradient(self, vectors: Array, upstream: Array) -> Array:
         seed, padded = upstream @ self._scores.T, self._padded(vectors)
-        found: Any = self._program.gradient(seed, states=padded, dtype=vectors.dtype).states
+        found = self._program.gradient(seed, states=padded, dtype=vectors.dtype).states
+        assert found is not None
         return found[:, : self._size]
 
     def _padded(self, vectors: Array) -> Array:
@@ -72,9 +76,9 @@ class _Noisy(Observable):
         self,
         observable: Observable,
         n: int,
-        noise: Any,
+        noise: cirq.NOISE_MODEL_LIKE,
         trajectories: int | None = None,
-        seed: Any = None,
+        seed: int | np.random.Generator | None = None,
     ) -> None:
         self._observable, self._outputs, self._side = observable, observable.outputs(n), 1 << n
         self.copies, self._rng = observable.copies, np.random.default_rng(seed)

@@ -65,7 +65,7 @@ _TOLERANCES: dict[type, dict[str, Any]] = {
 }
 
 
-def _thermal_arguments(model: Any) -> dict[str, Any]:
+def _thermal_arguments(model: cirq.devices.ThermalNoiseModel) -> dict[str, Any]:
     rates = model.rate_matrix_GHz
     return {
         "qubits": set(rates),
@@ -79,7 +79,7 @@ def _thermal_arguments(model: Any) -> dict[str, Any]:
     }
 
 
-def _simple_noise_arguments(model: Any) -> dict[str, Any]:
+def _simple_noise_arguments(model: cirq.NoiseModel) -> dict[str, Any]:
     readers = {
         "qubit_noise_gate": lambda gate: {"depol_prob": gate.p},
         "readout_noise_gate": lambda gate: {"bitflip_prob": gate.p},
@@ -90,11 +90,11 @@ def _simple_noise_arguments(model: Any) -> dict[str, Any]:
     return {field: value for part in parts for field, value in part.items()}
 
 
-def _constructor_arguments(value: Any) -> dict[str, Any]:
+def _constructor_arguments(value: object) -> dict[str, Any]:
     return arguments_of(value, argument_names(type(value)))
 
 
-def _properties_arguments(model: Any) -> dict[str, Any]:
+def _properties_arguments(model: cirq.devices.NoiseModelFromNoiseProperties) -> dict[str, Any]:
     return {"noise_properties": model._noise_properties}
 
 

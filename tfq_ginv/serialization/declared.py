@@ -46,7 +46,7 @@ def check_arguments(cls: type, arguments: Mapping[str, Any]) -> None:
         check_sizes(cls, arguments)
 
 
-def check_field(cls: type, field: str, value: Any, hint: Any) -> None:
+def check_field(cls: type, field: str, value: object, hint: Any) -> None:
     is_plain_number = hint is Numeric and type(value) in (int, float)
     if not is_plain_number and not _fits(value, hint):
         raise ValueError(f"the {field} of {cls.__name__} cannot be {value!r:.80}")
@@ -90,7 +90,7 @@ def _loose(hint: Any, owner: type) -> Any:
     return Any if values.is_ours(owner) else object
 
 
-def _fits(value: Any, hint: Any) -> bool:
+def _fits(value: object, hint: Any) -> bool:
     """`object` takes all. `Any`, and a class that is no number, take all that holds no text."""
     if value is None or hint is object:
         return True
@@ -123,7 +123,7 @@ def _alternatives(union: Any) -> list[Any]:
     return [*parts - array_like, Numeric] if array_like and array_like <= parts else [*parts]
 
 
-def _declares(origin: Any, kind: type) -> bool:
+def _declares(origin: object, kind: type) -> bool:
     return isinstance(origin, type) and origin is not np.ndarray and issubclass(origin, kind)
 
 

@@ -15,7 +15,7 @@ _FORMAT_NAME = "tfq_ginv"
 _BYTES_PREFIX = f'{{"format":"{_FORMAT_NAME}"'.encode()
 
 
-def encode(value: Any) -> dict[str, Any]:
+def encode(value: object) -> dict[str, Any]:
     """JSON-ready data from which `decode` builds an equal value.
 
     It takes circuits, operations, gates, qubits, Pauli sums, sympy expressions, numbers, numeric
@@ -30,7 +30,7 @@ def encode(value: Any) -> dict[str, Any]:
     return {"format": _FORMAT_NAME, "version": FORMAT_VERSION, "data": tree.write(value)}
 
 
-def decode(data: Any) -> Any:
+def decode(data: object) -> Any:
     """The value that `encode` stored. Damaged, too deep or too new data raises a ValueError."""
     if not isinstance(data, dict) or data.get("format") != _FORMAT_NAME or "data" not in data:
         raise ValueError("This data was not written by tfq_ginv.serialization.encode.")

@@ -25,7 +25,7 @@ class StoredQid(cirq.Qid):
     def _cmp_tuple(self) -> tuple:
         return self._order
 
-    def _comparison_key(self) -> Any:
+    def _comparison_key(self) -> object:
         return self._key
 
     @property
@@ -59,7 +59,7 @@ def _plain_key(key: Any) -> Any:
     return tuple(map(_plain_key, key)) if isinstance(key, tuple) else key
 
 
-def _equivalent(operation: cirq.Operation, source: Any) -> cirq.Gate:
+def _equivalent(operation: cirq.Operation, source: cirq.Gate | cirq.Operation) -> cirq.Gate:
     shape, name = cirq.qid_shape(operation), type(source).__name__
     on_qubits = set(shape) <= {2}
     fits_matrix = math.prod(shape) <= limits.STORED_MATRIX_SIDE

@@ -59,7 +59,7 @@ def deeper(depth: int) -> int:
     return depth + 1
 
 
-def _write_plain(value: Any, depth: int) -> Any:
+def _write_plain(value: object, depth: int) -> Any:
     for tag, collection in COLLECTIONS.items():
         if isinstance(value, collection):
             items = [write(item, depth) for item in value]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfq_ginv.engine.methods.base import Problem
 from tfq_ginv.engine.methods.blocks.coupling import Coupling
-from tfq_ginv.engine.products import ProductStart, Step
+from tfq_ginv.engine.methods.products import Instruction, ProductStart
 from tfq_ginv.spin import blocks
 from tfq_ginv.states import SpinBlocks
 
@@ -23,7 +23,7 @@ class ClusterStart:
         columns: Those of the values that the state depends on.
     """
 
-    def __init__(self, problem: Problem, steps: Sequence[Step]) -> None:
+    def __init__(self, problem: Problem, steps: Sequence[Instruction]) -> None:
         self._product = ProductStart(problem, steps)
         shapes = self._product.shapes
         self._widths = [shape.masks[0].bit_count() for shape in shapes]

@@ -12,9 +12,9 @@ from tfq_ginv.compilation.channels import NEGLIGIBLE
 from tfq_ginv.compilation.lowered import Lowered
 from tfq_ginv.compilation.primitives import Channel, Primitive, rotations, support
 from tfq_ginv.engine.methods.blocks.noise import CollectiveNoise, TooStrongError
+from tfq_ginv.engine.methods.products import Instruction, by_cluster, joined, leading
 from tfq_ginv.engine.methods.symmetric.blame import blame, family
 from tfq_ginv.engine.methods.symmetric.layers import AsymmetricError, Layer, symmetric_layers
-from tfq_ginv.engine.products import Step, by_cluster, joined, leading
 from tfq_ginv.paulis import bits
 
 
@@ -34,7 +34,7 @@ class Structure:
 
     def __init__(self, circuit: Lowered, *, from_zero: bool) -> None:
         self._circuit, self._unless = circuit, ""
-        self.first, self._rest = list[Step](), list(circuit.primitives)
+        self.first, self._rest = list[Instruction](), list(circuit.primitives)
         if from_zero:
             widest = min(limits.CLUSTER_QUBITS, circuit.n - 1)
             self.first, self._rest = _split(circuit, widest)
@@ -80,14 +80,14 @@ class Structure:
         return _by_noise(self._circuit, self._rest)
 
 
-def _require_all_pairs(n: int, steps: Sequence[Step]) -> None:
+def _require_all_pairs(n: int, steps: Sequence[Instruction]) -> None:
     """A quick way out for most circuits: layers that couple any qubits couple all pairs."""
     links = [qubits for qubits in dict.fromkeys(map(support, steps)) if qubits.bit_count() > 1]
     if 0 < sum(math.comb(qubits.bit_count(), 2) for qubits in links) < math.comb(n, 2):
         raise AsymmetricError((0, links[0]))
 
 
-def _split(circuit: Lowered, widest: int) -> tuple[list[Step], list[Step]]:
+def _split(circuit: Lowered, widest: int) -> tuple[list[Instruction], list[Instruction]]:
     """A coupling is part of a layer, and not of a cluster, if it and its equals link too much."""
     linked: dict[Hashable, dict[int, int]] = collections.defaultdict(dict)
     wide = set()
@@ -105,7 +105,7 @@ def _split(circuit: Lowered, widest: int) -> tuple[list[Step], list[Step]]:
     return own, [*(first[place] for place in sorted(shared)), *rest]
 
 
-def _shared_ending(circuit: Lowered, steps: Sequence[Step]) -> set[int]:
+def _shared_ending(circuit: Lowered, steps: Sequence[Instruction]) -> set[int]:
     """The places of the last one-qubit gates, as far as they are alike for all qubits and samples.
 
     As layers they run once for a batch, and the clusters then need no gradient for their weights.
@@ -128,7 +128,7 @@ def _shared_ending(circuit: Lowered, steps: Sequence[Step]) -> set[int]:
 
 
 def _by_noise(
-    circuit: Lowered, steps: Sequence[Step]
+    circuit: Lowered, steps: Sequence[Instruction]
 ) -> tuple[list[list[Primitive]], list[Channel]]:
     """The gates between the rounds of noise, and a channel of each round."""
     if not circuit.has_channels:
@@ -140,7 +140,7 @@ def _by_noise(
         qubits = support(step)
         depth = depths[qubits & -qubits]
 
-        def obstacle(reason: str, step: Step = step, place: int = place) -> ObstacleError:
+        def obstacle(reason: str, step: Instruction = step, place: int = place) -> ObstacleError:
             opening = "The noise is not alike on all qubits."
             return ObstacleError(f"{opening} {circuit.named(step)} {reason}.", place / len(steps))
 

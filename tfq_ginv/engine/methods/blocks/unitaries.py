@@ -19,7 +19,7 @@ from tfq_ginv.spin import blocks
 _DOUBLES = VECTOR_BYTES // 8
 
 
-class _Step(NamedTuple):
+class _Leg(NamedTuple):
     """The flows of some blocks, by size, and then stages, as `unitaries_kernel` takes them."""
 
     flows: dict[int, Flow]
@@ -74,7 +74,7 @@ class Unitaries:
         room = aligned(3 * (self._n + 4), tables.matrices.dtype)
         return room.reshape(3, -1), np.empty(2 * (self._n + 1 + _DOUBLES))
 
-    def _steps_of(self, run: int) -> list[_Step]:
+    def _steps_of(self, run: int) -> list[_Leg]:
         """Terms may commute in one block and not in another, so blocks differ in their flows."""
         firsts = [0, *itertools.accumulate(map(len, self._schedules))]
         steps = []
@@ -86,7 +86,7 @@ class Unitaries:
                 (place.start, size, first + span.first, first + span.last)
                 for (size, place), first, span in own
             ]
-            steps.append(_Step(flows, np.array(rows)))
+            steps.append(_Leg(flows, np.array(rows)))
         return steps
 
     def _in_precision(self, dtype: np.dtype) -> kernel.Tables:

@@ -18,7 +18,7 @@ STORED_BYTES = 1 << 30  # Past this, states are computed again from a few checkp
 
 CHUNK_BYTES = THREADS << 22  # of the states that run together
 
-Run = list[Primitive | Channel]
+_Sides = tuple[list[Primitive | Channel], list[Primitive | Channel]]
 
 
 class Pass(Protocol):
@@ -41,10 +41,10 @@ class Pass(Protocol):
 
 def alternating(
     primitives: Iterable[Primitive | Channel], side: Callable[[Primitive | Channel], int | None]
-) -> list[tuple[Run, Run]]:
+) -> list[_Sides]:
     """The fewest pairs of runs that hold the primitives in order, on their sides: 0, 1 or any."""
     reached: dict[int, int] = {}
-    pairs: list[tuple[Run, Run]] = [([], [])]
+    pairs: list[_Sides] = [([], [])]
     for primitive in primitives:
         qubits, wanted = [*bits(support(primitive))], side(primitive)
         level = max((reached.get(qubit, 0) for qubit in qubits), default=0)

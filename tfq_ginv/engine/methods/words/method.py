@@ -29,7 +29,7 @@ _SEARCH_PASSES = 5  # The search may take as long as this many passes of the bes
 _UPDATES_FOR_A_THREAD = 100_000
 
 
-class _Pass(NamedTuple):
+class _Trace(NamedTuple):
     """What a forward pass finds for some samples."""
 
     angles: np.ndarray
@@ -75,9 +75,9 @@ class PauliWords(Method):
 
     def forward(
         self, values: np.ndarray, states: States, keep: bool
-    ) -> tuple[np.ndarray, dict[int, _Pass]]:
+    ) -> tuple[np.ndarray, dict[int, _Trace]]:
         outputs = np.empty((len(values), self.problem.readouts.count), states.array.real.dtype)
-        kept: dict[int, _Pass] = {}
+        kept: dict[int, _Trace] = {}
         keep = keep and 16 * len(values) * self._numbers <= KEPT_BYTES
 
         def work(rows: slice) -> None:
@@ -93,7 +93,7 @@ class PauliWords(Method):
         self,
         values: np.ndarray,
         states: States,
-        kept: dict[int, _Pass] | None,
+        kept: dict[int, _Trace] | None,
         upstream: np.ndarray,
         for_states: bool,
     ) -> tuple[np.ndarray, None]:
@@ -115,14 +115,14 @@ class PauliWords(Method):
         self._in_chunks(work, len(values))
         return totals, None
 
-    def _pass(self, values: np.ndarray) -> _Pass:
+    def _pass(self, values: np.ndarray) -> _Trace:
         angles = self._angles.of(values)
         singles, start = (
             self._product_states(angles) if self._start_varies else self._constant_start
         )
         start = np.broadcast_to(start, (len(values), start.shape[1]))
         sines = self._flow.sines(angles)
-        return _Pass(angles, sines, singles, start, self._flow.advance(start, sines))
+        return _Trace(angles, sines, singles, start, self._flow.advance(start, sines))
 
     def _in_chunks(self, work: Callable[[slice], None], batch: int) -> None:
         threads = min(limits.THREADS, 1 + batch * self._flow.updates // _UPDATES_FOR_A_THREAD)

@@ -13,17 +13,21 @@ from tfq_ginv.engine.readouts import Readouts
 from tfq_ginv.paulis import bits
 from tfq_ginv.states import Dense, Densities, Vectors, Zero
 
-Step: TypeAlias = Primitive | Channel
+Instruction: TypeAlias = Primitive | Channel
 
 
 def leading(
-    n: int, steps: Sequence[Step], *, widest: int, admits: Callable[[Step], bool] = lambda _: True
-) -> tuple[list[Step], list[Step]]:
+    n: int,
+    steps: Sequence[Instruction],
+    *,
+    widest: int,
+    admits: Callable[[Instruction], bool] = lambda _: True,
+) -> tuple[list[Instruction], list[Instruction]]:
     """The admitted steps that can go first and join at most `widest` qubits, and the others.
 
     A rotation may pass those that have its own letters wherever the two meet.
     """
-    first, rest, clusters = list[Step](), list[Step](), dict[int, int]()
+    first, rest, clusters = list[Instruction](), list[Instruction](), dict[int, int]()
     held_x = held_y = held_z = 0  # Where the steps that are left behind have each letter.
     for place, step in enumerate(steps):
         if held_x & held_y | held_y & held_z | held_z & held_x == (1 << n) - 1:
@@ -41,7 +45,7 @@ def leading(
     return first, rest
 
 
-def _letters(step: Step) -> tuple[int, int, int]:
+def _letters(step: Instruction) -> tuple[int, int, int]:
     """The qubits on which the step may have X, Y and Z."""
     if isinstance(step, Rotation):
         return step.x & ~step.z, step.x & step.z, step.z & ~step.x
@@ -56,13 +60,13 @@ def joined(clusters: dict[int, int], qubits: int) -> int:
     return qubits
 
 
-def by_cluster(n: int, steps: Sequence[Step]) -> dict[int, list[Step]]:
+def by_cluster(n: int, steps: Sequence[Instruction]) -> dict[int, list[Instruction]]:
     """The steps of each set of qubits that they link, as a mask. An idle qubit has none."""
     clusters = {qubit: qubit for qubit in bits((1 << n) - 1)}
     for step in steps:
         cluster = joined(clusters, support(step))
         clusters.update(dict.fromkeys(bits(cluster), cluster))
-    parts: dict[int, list[Step]] = {cluster: [] for cluster in clusters.values()}
+    parts: dict[int, list[Instruction]] = {cluster: [] for cluster in clusters.values()}
     for step in filter(support, steps):
         parts[clusters[next(bits(support(step)))]].append(step)
     return parts
@@ -83,7 +87,7 @@ class ProductStart:
         shapes: Between them they hold every qubit once.
     """
 
-    def __init__(self, problem: Problem, steps: Sequence[Step]) -> None:
+    def __init__(self, problem: Problem, steps: Sequence[Instruction]) -> None:
         found: dict[Hashable, tuple[Problem, list[int], list[list[int]]]] = {}
         for mask, own in by_cluster(problem.circuit.n, steps).items():
             circuit, columns = problem.circuit.cut(own, mask)
