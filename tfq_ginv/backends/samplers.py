@@ -34,7 +34,7 @@ class SamplerEstimator(CircuitEstimator):
 
     def _compile_preparation(self, circuit: cirq.Circuit) -> cirq.Circuit:
         rotations = runnable(Rotations(circuit, (), self._target), NO_VALUES)
-        return cirq.resolve_parameters(rotations.circuit, *rotations.points(NO_VALUES))
+        return cirq.resolve_parameters(rotations.circuit, rotations.points(NO_VALUES)[0])
 
     def _run(self, sweeps: list[Sweep]) -> list[np.ndarray]:
         jobs = [job for sweep in sweeps for job in self._jobs(sweep)]

@@ -176,7 +176,7 @@ def _for_device(
             f"The noise model is a device's, which does not have the qubits {foreign}. Put the "
             "circuit on its qubits, or let tfq_ginv.hardware.export place and compile it."
         )
-    free = (*properties.single_qubit_gates(), cirq.WaitGate, cirq.IdentityGate)
+    free: tuple[type, ...] = (*properties.single_qubit_gates(), cirq.WaitGate, cirq.IdentityGate)
 
     def native(operation: cirq.Operation) -> cirq.Operation:
         if not operation.qubits or isinstance(operation.gate, free):

@@ -6,7 +6,6 @@ global shift when it resolves a `PhasedISwapPowGate`, counts the idle qubits of 
 So the package asks here, and not Cirq's protocols.
 """
 
-import functools
 import math
 from collections.abc import Iterable, Set
 from typing import TypeVar
@@ -18,6 +17,7 @@ from cirq.ops import AbstractControlValues
 
 from tfq_ginv import display, limits
 from tfq_ginv.gates import CompositeGate, PauliEvolution, ProductFormula
+from tfq_ginv.values import per_class
 
 Resolvable = TypeVar("Resolvable", bound=cirq.AbstractCircuit | cirq.Operation)
 
@@ -100,7 +100,7 @@ def _as_integers(values: AbstractControlValues) -> AbstractControlValues:
     return kind([[int(value) for value in group] for group in values])
 
 
-@functools.cache
+@per_class
 def _is_sound(kind: type) -> bool:
     """Whether Cirq is right about every gate of this class."""
     if issubclass(kind, (*_WRAPPERS, cirq.PauliStringPhasorGate, cirq.PhasedISwapPowGate)):

@@ -24,7 +24,8 @@ def word_power(word: Mapping[cirq.Qid, str], exponent: cirq.TParamVal) -> list[c
         return [cirq.pow(_POWERS[letters], exponent).on(*word)]
     change = [TO_Z_BASIS[letter](qubit) for qubit, letter in word.items() if letter != "Z"]
     change += [cirq.CNOT(*pair) for pair in itertools.pairwise(word)]
-    return [*change, cirq.Z([*word][-1]) ** exponent, *cirq.inverse(change)]
+    undone = [cirq.inverse(one) for one in reversed(change)]
+    return [*change, cirq.Z([*word][-1]) ** exponent, *undone]
 
 
 def elementary_gates(matrix: np.ndarray, qubits: Sequence[cirq.Qid]) -> Iterator[cirq.Operation]:

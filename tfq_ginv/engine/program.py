@@ -214,10 +214,10 @@ class Program(Rebuilt):
                 totals, slopes = method.backward(*arguments)
             else:
                 totals, slopes = method.pooled_backward(*arguments, for_features)
-        for_weights, for_features = self._for_symbols(values, totals)
+        for_weights, per_sample = self._for_symbols(values, totals)
         for_weights = for_weights if np.ndim(weights) == 2 else for_weights.sum(axis=0)  # type: ignore[arg-type]
         return Gradients(
-            self, for_weights, for_features, None if slopes is None else pull_back(slopes)
+            self, for_weights, per_sample, None if slopes is None else pull_back(slopes)
         )
 
     def linearised(
@@ -261,7 +261,7 @@ class Program(Rebuilt):
         >>> program.jets(None, [[0.0]], [(0, 1), (0, 1)])[0][-1].round(6)  # cos(3 x)''
         array([[-9.]])
         """
-        values, given = self._bind(weights, features, states and states[0], dtype)
+        values, given = self._bind(weights, features, states[0] if states else None, dtype)
         jet, live = self._bind_jet(values, directions)
         with self._explaining(given):
             method, start, way_back = self._route(given)

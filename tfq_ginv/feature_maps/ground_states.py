@@ -95,7 +95,7 @@ class GroundState(_SolvedMap):
         for part in range(1 << len(directions)):
             sources = np.array([level.start, *[nothing] * len(directions)])
             if part:
-                sources = -sum((changes[bit] @ series[part ^ bit].T).T for bit in bits(part))
+                sources = -np.sum([changes[bit] @ series[part ^ bit].T for bit in bits(part)], 0).T
             terms, carried = [], nothing
             for source in sources:
                 terms.append(_scaled(level.resolve, carried) - _scaled(level.project, source))

@@ -73,7 +73,7 @@ class Jets:
     def _candidates(self, read: range, live: bytes) -> Candidates | None:
         table = np.frombuffer(live, bool).reshape(read.stop, -1)
         lifted = tangent_qubits.with_tangent_qubits(self._method.problem, table, read)
-        return lifted and Candidates(lifted)
+        return None if lifted is None else Candidates(lifted)
 
     def _with_tangent_qubits(self, read: range, live: bytes, batch_bits: int) -> Method | None:
         """What gives the parts `read`, which end with the last, if that is the better way."""
@@ -86,7 +86,7 @@ class Jets:
         if not own.takes_tangent_qubits and batch << problem.circuit.n + order > to_beat:
             return None
         candidates = self._lifted(read, live)
-        method = candidates and candidates.cheapest(batch)
+        method = None if candidates is None else candidates.cheapest(batch)
         if method is None or (own.is_exact and not method.is_exact):
             return None
         found = method.cost(batch)

@@ -29,7 +29,7 @@ def _place(words: Array, table: Array, word: Array) -> int:
         if not differences:
             break
         place = (place + 1) & (len(table) - 1)
-    return place
+    return int(place)
 
 
 @jit
