@@ -94,7 +94,7 @@ CASES = {
         FEATURES,
     ),
     "QGCNN": (lambda **k: L.QGCNN(1, **k), GRAPHS),
-    "QCNN": (lambda **k: L.QCNN(tg.groups.SU2(3), **k), circuits(16, 3)),
+    "QCNN": (lambda **k: L.QCNN(tg.groups.SU2(3), 2, units=2, **k), circuits(16, 3)),
     "Pool": (
         lambda **k: L.Chain([state(), L.Pool(tg.groups.SU2(2), [1]), L.Moment(2)], **k),
         FEATURES,

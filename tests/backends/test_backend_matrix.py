@@ -48,7 +48,16 @@ def test_backends_agree_with_the_exact_result(case, backend):
 @pytest.mark.parametrize("backend", ["shots-shift", "sampler"])
 @pytest.mark.parametrize(
     "case",
-    ["PQC", "Chain", "SubsystemPurities", "BellDynamics", "Overlap", "MultiCopy", "Dynamics"],
+    [
+        "PQC",
+        "Chain",
+        "QCNN",
+        "SubsystemPurities",
+        "BellDynamics",
+        "Overlap",
+        "MultiCopy",
+        "Dynamics",
+    ],
 )
 def test_backends_run_the_same_noise(case, backend):
     (make, inputs), noise = CASES[case], cirq.amplitude_damp(0.1)

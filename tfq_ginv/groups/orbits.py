@@ -129,7 +129,7 @@ def _conjugates(element: Element, words: np.ndarray) -> Images:
                 f"{element.name} has a gate on {len(op.qubits)} qubits, which is too large on a "
                 f"register of {element.n}: give it as gates on at most {_MAX_GATE_QUBITS} qubits."
             )
-        elif op.qubits:
+        elif images[1].words[:, targets(op)].any():  # A gate keeps the identity.
             images = transform(images, targets(op), transfer_matrix(op))
     return images
 
