@@ -13,6 +13,7 @@ import psutil
 
 # States and matrices
 REGISTER_QUBITS = 100_000
+SECTOR_AMPLITUDES = 2**32 - 1  # Their places are held in 32 bits.
 WIDEST_MATRIX = 12  # qubits of a gate that has only a matrix
 EVOLUTION_MATRIX_QUBITS = 13
 OPERATOR_MATRIX_QUBITS = 12

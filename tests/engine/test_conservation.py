@@ -4,7 +4,7 @@ import cirq
 import numpy as np
 import pytest
 import sympy
-from conserving_circuits import body, hopping_words, in_order, number_gates, parity_gates, start
+from conserving_circuits import body, hopping_words, number_gates, parity_gates, start
 from random_circuits import FEATURES, WEIGHTS, random_circuit
 
 from tfq_ginv import gates
@@ -41,7 +41,7 @@ def test_the_number_is_that_of_the_final_state(seed):
 def test_the_parity_is_that_of_the_final_state(seed):
     rng = np.random.default_rng(seed)
     pairing = parity_gates(rng, QUBITS)[1]()
-    circuit = in_order(cirq.H(A), cirq.CNOT(A, B), body(rng, QUBITS, 8, parity=True), pairing)
+    circuit = cirq.Circuit(cirq.H(A), cirq.CNOT(A, B), body(rng, QUBITS, 8, parity=True), pairing)
     found = conserved(circuit, QUBITS)
     assert {found.parity} == {ones % 2 for ones in numbers_seen(circuit, rng)}
 

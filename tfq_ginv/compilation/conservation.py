@@ -8,6 +8,7 @@ the front must prepare, on a few qubits at a time, a state with a definite numbe
 analytic function of them, so one that vanishes there vanishes everywhere.
 """
 
+import bisect
 import collections
 import functools
 import itertools
@@ -37,6 +38,7 @@ from tfq_ginv.paulis import bits
 
 WIDEST_PATCH = 6
 _LONGEST_PATCH = 256  # factors; a double excitation in CNOTs and rotations has half as many
+_LONGEST_SEARCH = 200  # patches
 
 Angle = Callable[[int], float]
 
@@ -88,11 +90,17 @@ def conserved(
 
 
 class NotConservedError(Exception):
-    """`culprit` is the last primitive that no others around it were found to make up for."""
+    """The circuit does not conserve, or not in a way that is recognised.
 
-    def __init__(self, culprit: Primitive | Channel) -> None:
+    Attributes:
+        culprit: The last primitive that no others around it were found to make up for.
+        unread: How many primitives had not been reached.
+        prepares: Whether it is only the start that has no definite number.
+    """
+
+    def __init__(self, culprit: Primitive | Channel, unread: int, prepares: bool = False) -> None:
         super().__init__()
-        self.culprit = culprit
+        self.culprit, self.unread, self.prepares = culprit, unread, prepares
 
 
 class Step(NamedTuple):
@@ -125,15 +133,21 @@ class Conserving(NamedTuple):
         return sum(step.gain for step in self.steps)
 
 
-def conserving(circuit: Lowered, *, parity: bool, from_zero: bool) -> Conserving:
-    """The circuit in steps that conserve the number, or its parity. Raises `NotConservedError`."""
-    reader = _Reader(circuit, parity)
+def conserving(
+    circuit: Lowered, *, parity: bool, from_zero: bool, searches: bool = True
+) -> Conserving:
+    """The circuit in steps that conserve the number, or its parity. Raises `NotConservedError`.
+
+    A `cirq.Circuit` moves each gate to the earliest moment, away from those that it was written
+    with. If it `searches` for them, a circuit that conserves nothing takes milliseconds longer.
+    """
+    reader = _Reader(circuit, parity, searches)
     steps, left = reader.read(circuit.primitives, reader.angle)
     preparations = []
     for piece, place in left:
         may_prepare = from_zero and isinstance(piece, Patch)
         if not may_prepare or (gain := reader.gain(piece.matrix[:, :1])) is None:  # type: ignore[union-attr]
-            raise NotConservedError(circuit.primitives[place])
+            raise NotConservedError(circuit.primitives[place], len(left), prepares=may_prepare)
         preparations.append(Step(piece, gain, prepares=True))
     return Conserving(preparations + steps, reader.angle)
 
@@ -145,9 +159,46 @@ class _Open(NamedTuple):
     place: int
 
 
+class _Unread:
+    """The primitives from the last to the first, without those that were `taken` out of turn."""
+
+    def __init__(self, primitives: Sequence[Primitive | Channel]) -> None:
+        self._primitives, self._place = primitives, len(primitives)
+        self.taken: set[int] = set()
+
+    def __iter__(self) -> Iterator[tuple[int, Primitive | Channel]]:
+        for place in reversed(range(len(self._primitives))):
+            if place not in self.taken:
+                self._place = place
+                yield place, self._primitives[place]
+
+    def last_within(self, qubits: int, without: frozenset[int]) -> list[tuple[int, Factor]]:
+        """The factors on only these qubits that no other unread primitive has to follow."""
+        lasts = collections.Counter(self._last_on(qubit, without) for qubit in bits(qubits))
+        ones = ((k, self._primitives[k], count) for k, count in lasts.items() if k is not None)
+        return [
+            (place, one)
+            for place, one, count in ones
+            if isinstance(one, Factor) and support(one).bit_count() == count
+        ]
+
+    def _last_on(self, qubit: int, without: frozenset[int]) -> int | None:
+        places = self._places[qubit]
+        earlier = (places[k] for k in reversed(range(bisect.bisect_left(places, self._place))))
+        return next((k for k in earlier if k not in without and k not in self.taken), None)
+
+    @functools.cached_property
+    def _places(self) -> dict[int, list[int]]:
+        places = collections.defaultdict(list)
+        for place, one in enumerate(self._primitives):
+            for qubit in bits(support(one)):
+                places[qubit].append(place)
+        return places
+
+
 class _Reader:
-    def __init__(self, circuit: Lowered, parity: bool) -> None:
-        self._slots, self._parity = circuit.slots, parity
+    def __init__(self, circuit: Lowered, parity: bool, searches: bool) -> None:
+        self._slots, self._parity, self._searches = circuit.slots, parity, searches
         self._rng = np.random.default_rng(0)
         self._values = np.r_[1.0, self._rng.uniform(0.5, 1.5, circuit.width - 1)]
 
@@ -165,8 +216,8 @@ class _Reader:
         """The steps, and before them what stayed open, the latest first."""
         steps: list[Step] = []
         waiting: dict[int, _Open] = {}  # By qubit.
-        for place in reversed(range(len(primitives))):
-            one = primitives[place]
+        unread = _Unread(primitives)
+        for place, one in unread:
             touched = {each.place: each for each in map(waiting.get, bits(support(one))) if each}
             later, last = [each.piece for each in touched.values()], max([place, *touched])
             if isinstance(one, Rotation) and self._keeps(one) and _commutes(one, later):
@@ -174,11 +225,11 @@ class _Reader:
             elif isinstance(one, Repeat) and not later and (loop := self._loop(one)):
                 steps.append(Step(loop))
             elif (piece := _joined(one, later, angle)) is None:
-                raise NotConservedError(primitives[last])
-            elif (gain := self._gain_of(piece, angle)) is None:
+                raise NotConservedError(primitives[last], place)
+            elif (step := self._closed(piece, later, unread, angle)) is None:
                 waiting.update(dict.fromkeys(_qubits(piece), _Open(piece, last)))
             else:
-                steps.append(Step(piece, gain))
+                steps.append(step)
                 for qubit in _qubits(piece) if later else ():
                     waiting.pop(qubit, None)
         left = {each.place: each for each in waiting.values()}
@@ -187,11 +238,41 @@ class _Reader:
     def _keeps(self, rotation: Rotation) -> bool:
         return rotation.x.bit_count() % 2 == 0 if self._parity else not rotation.x
 
-    def _gain_of(self, piece: Patch | Evolution, angle: Angle) -> int | None:
-        if isinstance(piece, Patch):
-            return self.gain(piece.matrix)
-        keeps = all(map(self._keeps, piece.terms))
-        return 0 if keeps or (not self._parity and _commutes_with_number(piece, angle)) else None
+    def _closed(
+        self,
+        piece: Patch | Evolution,
+        later: list[Patch | Evolution],
+        unread: _Unread,
+        angle: Angle,
+    ) -> Step | None:
+        """The step of a piece that has just grown out of `later`, if it conserves."""
+        if isinstance(piece, Evolution):
+            keeps = all(map(self._keeps, piece.terms))
+            keeps = keeps or (not self._parity and _commutes_with_number(piece, angle))
+            return Step(piece) if keeps else None
+        if (gain := self.gain(piece.matrix)) is not None:
+            return Step(piece, gain)
+        is_wider = all(piece.parts != each[1] for each in later)
+        if self._searches and is_wider and len(piece.parts) > 1:
+            return self._completed(piece, unread, angle)
+        return None
+
+    def _completed(self, patch: Patch, unread: _Unread, angle: Angle) -> Step | None:
+        """Takes the fewest unread gates on the patch's own qubits with which it conserves."""
+        found = {frozenset[int](): patch}
+        queue = collections.deque(found)
+        while queue and len(found) < _LONGEST_SEARCH:
+            taken = queue.popleft()
+            for place, factor in unread.last_within(patch.qubits, taken):
+                more = taken | {place}
+                if more in found or (longer := _patch(factor, [found[taken]], angle)) is None:
+                    continue
+                if (gain := self.gain(longer.matrix)) is not None:
+                    unread.taken |= more
+                    return Step(longer, gain)
+                found[more] = longer
+                queue.append(more)
+        return None
 
     def _loop(self, repeat: Repeat) -> Loop | None:
         """What holds for a random mixture of the steps' angles holds for each step's."""
@@ -230,7 +311,8 @@ def _joined(
         terms = [term for piece in later for term in rotations(piece)]  # type: ignore[arg-type]
         if paulis.WordSet(t[:2] for t in terms).clashes(t[:2] for t in first.terms):
             return None
-        return Evolution((*first.terms, *terms), ratios_vary=True) if terms else first
+        ratios_vary = any(piece[1] for piece in (first, *later))
+        return Evolution((*first.terms, *terms), ratios_vary)
     if isinstance(first, Factor) and len(patches) == len(later):
         return _patch(first, patches, angle)
     return None

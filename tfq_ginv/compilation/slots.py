@@ -52,6 +52,13 @@ class Slots:
         self._tables.append(_Table(len(self), rows, forms))
         self._periodic += periodic * len(table)
 
+    def copied(self) -> "Slots":
+        """The same slots, to which more can be added."""
+        other = Slots()
+        other._known, other._forms = dict(self._known), dict(self._forms)
+        other._tables, other._periodic = list(self._tables), list(self._periodic)
+        return other
+
     def copy(self, source: "Slots", slot: int, renamed: Callable[[Form], Form]) -> int:
         """Adds a slot of `source`, with its form renamed."""
         return self.add(renamed(source.form(slot)), source._periodic[slot])

@@ -4,7 +4,7 @@ from tfq_ginv.engine.methods import METHODS
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
 from tfq_ginv.engine.preparation import prepare, prepare_blocks
 from tfq_ginv.engine.program import Gradients, NoisyProgram, Program
-from tfq_ginv.states import Dicke, SpinBlocks, qubit_count
+from tfq_ginv.states import Dicke, Sector, SpinBlocks, qubit_count
 
 __all__ = [
     "METHODS",
@@ -15,6 +15,7 @@ __all__ = [
     "NoisyProgram",
     "Problem",
     "Program",
+    "Sector",
     "SpinBlocks",
     "prepare",
     "prepare_blocks",

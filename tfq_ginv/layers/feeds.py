@@ -13,7 +13,17 @@ from tfq_ginv.backends.stages import Stage
 from tfq_ginv.layers.calls import Reader
 from tfq_ginv.layers.frameworks import as_tensor
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.states import KEYED, Circuits, Dense, Densities, States, Unitaries, Vectors, Zero
+from tfq_ginv.states import (
+    KEYED,
+    Circuits,
+    Dense,
+    Densities,
+    States,
+    Unitaries,
+    Vectors,
+    Zero,
+    keyed,
+)
 from tfq_ginv.states.dense import dense_kind, qubit_count
 
 Shape = tuple[int | None, ...]
@@ -151,8 +161,8 @@ class Feed:
         if blueprint.kept:
             return Output((first.shape[0], *Densities.shape(len(blueprint.kept))))
         kind = operands.kinds.get("states", Zero)
-        if kind in KEYED.values() and (kind.is_mixed or not noisy) and blueprint.source is None:
-            return Output(tuple(first.shape), kind.key)  # type: ignore[attr-defined]
+        if hasattr(kind, "key") and (kind.is_mixed or not noisy) and blueprint.source is None:
+            return Output(tuple(first.shape), kind.key)
         is_mixed = noisy or kind is Densities or (kind is Circuits and mixed)
         dense: type[Dense] = Densities if is_mixed else Vectors
         return Output((first.shape[0], *dense.shape(len(blueprint.qubits))))
@@ -189,13 +199,18 @@ def _is_circuits(shape: Any) -> bool:
 
 
 def _key(data: Mapping[str, Any]) -> str:
-    if len(data) != 1 or not set(data) <= set(KEYED):
+    if len(data) != 1 or keyed(str(next(iter(data)))) is None:
         raise _wrong_keys(data)
     return next(iter(data))
 
 
+def _compact(data: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The kind, and its one tensor or shape."""
+    return keyed(_key(data)), data[_key(data)]
+
+
 def _wrong_keys(data: Mapping[str, Any]) -> ValueError:
-    forms = " or ".join(f"{{{key!r}: amplitudes}}" for key in KEYED)
+    forms = " or ".join(f"{{{key!r}: amplitudes}}" for key in (*KEYED, "sector_<n>_<ones>"))
     return ValueError(
         f"The only dict that this layer takes is {forms}, as its quantum data, but got the keys "
         f"{sorted(data)}."
@@ -211,7 +226,7 @@ def _qubit_count(shape: Any, declared: int | None) -> int:
             )
         return declared
     if isinstance(shape, Mapping):
-        kind, shape = KEYED[_key(shape)], shape[_key(shape)]
+        kind, shape = _compact(shape)
         count = kind.qubit_count(tuple(shape))
     else:
         count = qubit_count(tuple(shape))
@@ -227,7 +242,7 @@ def _typed(data: Any, blueprint: Blueprint) -> tuple[ops.Tensor, type[States]]:
     tensor = as_tensor(data[_key(data)] if isinstance(data, Mapping) else data)
     if _is_circuits(tensor.shape):
         return tensor, Circuits
-    kind = KEYED[_key(data)] if isinstance(data, Mapping) else dense_kind(tuple(tensor.shape))
+    kind = _compact(data)[0] if isinstance(data, Mapping) else dense_kind(tuple(tensor.shape))
     if blueprint.unitaries and kind is not Densities:
         raise ValueError(
             f"Dynamics must be unitaries, [batch, 2^n, 2^n], got {list(tensor.shape)}."

@@ -5,10 +5,17 @@ from tfq_ginv.states.blocks import SpinBlocks
 from tfq_ginv.states.circuits import Circuits
 from tfq_ginv.states.dense import Dense, Densities, Vectors, of, qubit_count
 from tfq_ginv.states.dicke import Dicke
+from tfq_ginv.states.sector import Sector
 from tfq_ginv.states.unitaries import Unitaries
 
 KEYED: dict[str, type[Dicke | SpinBlocks]] = {Dicke.key: Dicke, SpinBlocks.key: SpinBlocks}
-"""The compact kinds, which layers take and give as a dict with one key."""
+"""The compact kinds, which layers take and give as a dict with one key. See `keyed` too."""
+
+
+def keyed(key: str) -> type[Dicke | SpinBlocks | Sector] | None:
+    """The compact kind that has this key, if any. Each sector has its own."""
+    return KEYED.get(key) or Sector.named(key)
+
 
 __all__ = [
     "KEYED",
@@ -16,11 +23,13 @@ __all__ = [
     "Dense",
     "Densities",
     "Dicke",
+    "Sector",
     "SpinBlocks",
     "States",
     "Unitaries",
     "Vectors",
     "Zero",
+    "keyed",
     "of",
     "qubit_count",
 ]

@@ -5,22 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfq_ginv.limits import require_memory
-from tfq_ginv.states import arrays
-from tfq_ginv.states.base import PullBack, States
+from tfq_ginv.states.base import PullBack
+from tfq_ginv.states.compact import Compact, ones_of_indices
 from tfq_ginv.states.dense import Vectors
 
 
-class Dicke(States):
+class Dicke(Compact):
     """Symmetric states: `amplitudes[:, k]` is that of the even superposition of k ones in n."""
 
     description, key = "Dicke amplitudes", "dicke"
 
     def __init__(self, amplitudes: np.ndarray) -> None:
         super().__init__(amplitudes)
-
-    @property
-    def amplitudes(self) -> np.ndarray:
-        return self.array
 
     @property
     def n(self) -> int:
@@ -32,23 +28,10 @@ class Dicke(States):
             raise ValueError(f"Dicke amplitudes must be [batch, n + 1], but are {list(shape)}.")
         return size - 1
 
-    def check(self) -> None:
-        arrays.require_unit(arrays.squared_norms(self.array), "squared norm", self.array)
-
-    def expanded(self) -> np.ndarray:
-        """The same states as [batch, 2^n]."""
-        return self.widened()[0].array
-
-    def pulled_back(self, gradient: np.ndarray) -> np.ndarray:
-        """The gradient for `amplitudes`, from that for `expanded()`."""
-        return self.widened()[1](gradient)
-
     def widened(self) -> tuple[Vectors, PullBack]:
         size = (len(self) * self.array.itemsize + 9) << self.n
         require_memory(size, f"Leaving the symmetric subspace of {self.n} qubits")
-        ones = np.zeros(1, np.uint8)
-        for _ in range(self.n):
-            ones = np.concatenate([ones, ones + 1])
+        ones = ones_of_indices(self.n)
         scales = (np.bincount(ones) ** -0.5).astype(self.array.real.dtype)
 
         def pull_back(gradient: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from tfq_ginv.engine.methods.blocks.method import TotalSpin
 from tfq_ginv.engine.methods.cones import LightCones
 from tfq_ginv.engine.methods.noisy.density import DensityMatrices
 from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
+from tfq_ginv.engine.methods.number.method import ParticleNumber
+from tfq_ginv.engine.methods.parity import Parity
 from tfq_ginv.engine.methods.state_vector import StateVector
 from tfq_ginv.engine.methods.symmetric.subspace import SymmetricSubspace
 from tfq_ginv.engine.methods.words.method import PauliWords
@@ -19,6 +21,8 @@ METHODS: list[type[Method]] = [
     SymmetricSubspace,
     TotalSpin,
     PauliWords,
+    ParticleNumber,
+    Parity,
 ]
 """Every method that a program may choose. A user's own can be appended."""
 
@@ -34,6 +38,7 @@ class Candidates:
         self._choices: dict[int, Method | None] = {}
 
     def cheapest(self, batch: int) -> Method | None:
+        batch = max(1, batch)  # With no samples, even a method that cannot fit costs nothing.
         size = batch.bit_length()
         if size not in self._choices:
             self._choices[size] = self._weighed(batch)

@@ -1,0 +1,1 @@
+"""Simulation among the basis states with one number of ones."""
