@@ -83,6 +83,7 @@ DATASET_ELEMENTS = 2**27
 # Hardware
 COMPILED_MATRIX_QUBITS = 5
 EXPORTED_VECTOR_QUBITS = 10
+EXPORTED_SECTOR_STEPS = 2500  # amplitudes times ones
 EXPORTED_DICKE_STEPS = 2500  # qubits times the most ones
 
 # Files

@@ -8,6 +8,9 @@ import tensorflow as tf
 
 __all__ = ["Infidelity"]
 
+from tfq_ginv.states import keyed
+from tfq_ginv.states.compact import Compact
+
 keras = tf.keras
 
 
@@ -16,9 +19,9 @@ class Infidelity(keras.losses.Loss):  # type: ignore[name-defined]
     """1 - F, with the fidelity F = (Tr sqrt(sqrt(rho) sigma sqrt(rho)))^2 of target and output.
 
     F is |<psi|phi>|^2 for pure states, so a global phase does not count. Each side is vectors
-    [batch, d] or density matrices [batch, d, d], or both are Dicke states. States are normalised
-    first. Two density matrices take time O(d^3) a sample, and have only a first derivative.
-    The arguments are those of `keras.losses.Loss`.
+    [batch, d] or density matrices [batch, d, d], or both are Dicke states or of one sector. States
+    are normalised first. Two density matrices take time O(d^3) a sample, and have only a first
+    derivative. The arguments are those of `keras.losses.Loss`.
 
     >>> zero, plus = np.array([[1, 0j]]), np.array([[1, 1j]]) / np.sqrt(2)
     >>> round(float(Infidelity()(zero, plus)), 6)
@@ -39,8 +42,11 @@ class Infidelity(keras.losses.Loss):  # type: ignore[name-defined]
 
 def _as_states(target: Any, output: Any) -> tuple[tf.Tensor, tf.Tensor]:
     """Both as complex tensors of the output's precision."""
+    keys = {key for states in (target, output) if isinstance(states, Mapping) for key in states}
+    if len(keys) > 1 or not all(issubclass(keyed(key) or object, Compact) for key in keys):
+        raise ValueError(f"Infidelity takes one compact kind of pure state, not {sorted(keys)}.")
     target, output = (
-        tf.convert_to_tensor(states["dicke"] if isinstance(states, Mapping) else states)
+        tf.convert_to_tensor(states[min(keys)] if isinstance(states, Mapping) else states)
         for states in (target, output)
     )
     if not output.dtype.is_complex:

@@ -11,8 +11,8 @@ from tfq_ginv.feature_maps import Adiabatic
 from tfq_ginv.groups import Automorphisms, twirl
 from tfq_ginv.hamiltonians import Family, cluster, ising, transverse_ising, xxz
 from tfq_ginv.hamiltonians.ground import plus_state
-from tfq_ginv.hamiltonians.sector import Sector
 from tfq_ginv.hamiltonians.splitting import commuting_groups
+from tfq_ginv.hamiltonians.subspace import Subspace
 from tfq_ginv.paulis.strings import to_pauli_sum
 
 X, Y, Z = cirq.X, cirq.Y, cirq.Z
@@ -92,7 +92,7 @@ def test_bad_families_are_refused(build, message):
     ],
 )
 def test_the_sector_has_one_state_for_each_orbit(family, dimension):
-    assert Sector(family.operators, plus_state(len(family.qubits))).dimension == dimension
+    assert Subspace(family.operators, plus_state(len(family.qubits))).dimension == dimension
 
 
 @settings(max_examples=40)
@@ -107,7 +107,7 @@ def test_the_sector_is_invariant_and_bounds_the_energy(seeds):
     terms = tuple((word[k:] + word[:k], weight) for word, weight in seeds for k in range(4))
     qubits = cirq.LineQubit.range(4)
     dense = to_pauli_sum(terms, qubits).matrix(qubits)
-    sector = Sector([terms], plus_state(4))
+    sector = Subspace([terms], plus_state(4))
     basis = sector.expand(np.eye(sector.dimension)).T
     assert sector.dimension <= 6
     np.testing.assert_allclose(dense @ basis, basis @ sector.matrices()[0].toarray(), atol=1e-12)

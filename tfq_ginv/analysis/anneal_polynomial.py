@@ -8,7 +8,7 @@ from tfq_ginv import limits
 from tfq_ginv.analysis.convolution import common_unit
 from tfq_ginv.feature_maps import Adiabatic
 from tfq_ginv.feature_maps.preparation import start_state
-from tfq_ginv.hamiltonians.sector import Sector
+from tfq_ginv.hamiltonians.subspace import Subspace
 from tfq_ginv.jit import jit
 from tfq_ginv.paulis import word_matrix
 from tfq_ginv.paulis.strings import spelled_out
@@ -28,7 +28,7 @@ def sample_period(
     qubits, formula = anneal.qubits, anneal.formula
     if len(qubits) > _MAX_CARRIED_QUBITS:
         return None
-    sector = Sector(formula.generators, start_state(anneal.start_circuit, qubits))
+    sector = Subspace(formula.generators, start_state(anneal.start_circuit, qubits))
     if sector.dimension > _MAX_CARRIED_DIMENSION:
         return None
     fixed, at_one = (cirq.resolve_parameters(formula, values | {x: at}).parameters for at in (0, 1))

@@ -13,7 +13,7 @@ from tfq_ginv.feature_maps.base import as_features
 from tfq_ginv.feature_maps.preparation import start_state
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.hamiltonians.ground import lowest_levels, stirred
-from tfq_ginv.hamiltonians.sector import Sector
+from tfq_ginv.hamiltonians.subspace import Subspace
 from tfq_ginv.paulis.strings import spelled_out
 from tfq_ginv.progress import mapped, pulse, task
 
@@ -61,7 +61,7 @@ def minimum_gap(anneal: Adiabatic | Family, x: ArrayLike, *, progress: bool = Tr
 
     def narrowest(point: np.ndarray) -> tuple[float, float]:
         target = spelled_out(anneal.hamiltonian(point), anneal.qubits, "H(x)")
-        return _narrowest(Sector([anneal.driver_terms, target], start))
+        return _narrowest(Subspace([anneal.driver_terms, target], start))
 
     found = mapped(narrowest, as_features(x, anneal.num_features), "Minimum gap", progress)
     return MinimumGap(*np.reshape(found, (-1, 2)).T)
@@ -114,7 +114,7 @@ def _paired(states: ArrayLike, reference: ArrayLike) -> tuple[np.ndarray, np.nda
     return states, reference
 
 
-def _narrowest(sector: Sector) -> tuple[float, float]:
+def _narrowest(sector: Subspace) -> tuple[float, float]:
     ends = sector.matrices()
     # The levels that count are those that two generic states of the subspace overlap.
     first = stirred(sector.start, ends, sector.norms)

@@ -12,7 +12,7 @@ import bisect
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import cirq
@@ -248,7 +248,8 @@ class _Reader:
         """The step of a piece that has just grown out of `later`, if it conserves."""
         if isinstance(piece, Evolution):
             keeps = all(map(self._keeps, piece.terms))
-            keeps = keeps or (not self._parity and _commutes_with_number(piece, angle))
+            terms = (((x, z), (-1) ** negate * angle(slot)) for x, z, slot, negate in piece.terms)
+            keeps = keeps or (not self._parity and commutes_with_number(terms))
             return Step(piece) if keeps else None
         if (gain := self.gain(piece.matrix)) is not None:
             return Step(piece, gain)
@@ -337,11 +338,10 @@ def _gain(pattern: bytes, rows: int, parity: bool) -> int | None:
     return int(gains[0]) if len(gains) == 1 else None
 
 
-def _commutes_with_number(evolution: Evolution, angle: Angle) -> bool:
-    """The commutator with Z turns X on that qubit into Y, and Y into -X."""
+def commutes_with_number(terms: Iterable[tuple[paulis.Word, float]]) -> bool:
+    """Whether a sum of words does. The commutator with Z turns X into Y, and Y into -X."""
     commutator: dict[paulis.Word, list[float]] = collections.defaultdict(list)
-    for x, z, slot, negate in evolution.terms:
-        weight = -angle(slot) if negate else angle(slot)
+    for (x, z), weight in terms:
         for qubit in bits(x):
             commutator[x, z ^ qubit].append(-weight if z & qubit else weight)
     return all(abs(sum(parts)) <= ROUNDING * max(map(abs, parts)) for parts in commutator.values())

@@ -8,6 +8,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfq_ginv import states
+from tfq_ginv.checks import one_of
 from tfq_ginv.datasets import streams
 from tfq_ginv.datasets.circuits import to_tensor
 from tfq_ginv.measurement import quantum_data
@@ -15,18 +16,27 @@ from tfq_ginv.progress import task
 
 
 def from_arrays(
-    data: ArrayLike, labels: ArrayLike, *, form: str = "states", dtype: str = "complex64"
+    data: ArrayLike | states.Sector,
+    labels: ArrayLike,
+    *,
+    form: str = "states",
+    dtype: str = "complex64",
 ) -> tf.data.Dataset:
     """Pairs each state, density matrix or unitary in `data` with its label.
 
     Args:
-        data: [size, 2^n] or [size, 2^n, 2^n].
+        data: [size, 2^n] or [size, 2^n, 2^n]. A `Sector` gives {its key: amplitudes}.
         form: "states" keeps vectors and density matrices as they are, "density" also turns vectors
             into density matrices, and "unitaries" is for dynamics.
 
     >>> len(from_arrays([[1, 0], [0.6, 0.8j]], labels=[0, 1]))
     2
     """
+    if isinstance(data, states.Sector):
+        one_of(form, "form", ["states"])
+        compact = data.astype(streams.complex_dtype(dtype).as_numpy_dtype)
+        compact.check()
+        return _paired(compact.array, labels).map(lambda state, label: ({data.key: state}, label))
     batch = states.of(np.asarray(data, streams.complex_dtype(dtype).as_numpy_dtype))
     streams.check_request(batch.n, len(batch), form, ("states", "density", "unitaries"))
     if form == "unitaries":

@@ -47,9 +47,10 @@ def phases(
 
     Args:
         margin: No point is closer than this to x_c.
-        form: "states", "density", or "features" for x itself, to feed a `FeatureMap` layer.
+        form: "states", "density", or "features" for x itself, to feed a `FeatureMap` layer. For
+            "xxz" also "sector": the lowest state with n // 2 ones, as a `Sector`.
     """
-    check_request(n, size, form, ("states", "density", "features"))
+    check_request(n, size, form, ("states", "density", "features", "sector"))
     one_of(model, "model", _TRANSITIONS)
     build, critical = _TRANSITIONS[model]
     if not 0 <= margin < critical:
@@ -62,7 +63,10 @@ def phases(
     if form == "features":
         features = tf.cast(x, complex_dtype(dtype).real_dtype)
         return tf.data.Dataset.from_tensor_slices((features, labels))
-    return ground_states(family, x, labels, form=form, dtype=dtype, progress=progress)
+    if form == "sector" and model != "xxz":
+        raise ValueError(f'form="sector" needs a conserved number of ones, which {model!r} lacks.')
+    source = GroundState(family, ones=n // 2) if form == "sector" else family
+    return ground_states(source, x, labels, form=form, dtype=dtype, progress=progress)
 
 
 def ground_states(
@@ -78,15 +82,21 @@ def ground_states(
 
     Args:
         source: A family, for its exact ground states, or any feature map, such as an anneal.
-        form: "states" or "density".
+        form: "states", "density", or "sector" for a `GroundState` that was given `ones`.
     """
     feature_map = source if isinstance(source, FeatureMap) else GroundState(source)
     x, labels = feature_map.check(x), np.asarray(labels)
     complex_dtype(dtype)
-    check_request(feature_map.n, len(x), form, ("states", "density"))
+    check_request(feature_map.n, len(x), form, ("states", "density", "sector"))
+    sector = feature_map.sector if form == "sector" else None
+    if form == "sector" and sector is None:
+        raise ValueError('form="sector" needs GroundState(family, ones=...) as the source.')
     if labels.shape[:1] != x.shape[:1]:
         raise ValueError(f"x has {len(x)} points, but labels has shape {labels.shape}.")
-    elements = len(x) * (2 if form == "states" else 4) ** feature_map.n
+    elements = len(x) * (sector.size if sector else (2 if form == "states" else 4) ** feature_map.n)
     advice = "Feed x to a FeatureMap layer instead."
     limits.require_at_most(elements, limits.DATASET_ELEMENTS, "entries in the dataset", advice)
+    if sector:
+        amplitudes = feature_map.amplitudes(x, progress=progress)
+        return from_arrays(sector(amplitudes), labels, dtype=dtype)
     return from_arrays(feature_map.states(x, progress=progress), labels, form=form, dtype=dtype)

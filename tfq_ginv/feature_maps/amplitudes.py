@@ -12,7 +12,7 @@ from tfq_ginv.compilation.operations import resolve_parameters
 from tfq_ginv.compilation.synthesis import state_circuit
 from tfq_ginv.engine.jets.parts import along, inverse_norm, normalised, product
 from tfq_ginv.feature_maps.base import FeatureMap, feature_symbols, through_normalization
-from tfq_ginv.hamiltonians.sector import require_solvable
+from tfq_ginv.hamiltonians.subspace import require_solvable
 
 
 class Amplitude(FeatureMap):

@@ -18,6 +18,7 @@ from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.engine.jets.parts import NoDerivativeError
 from tfq_ginv.hamiltonians import Family
 from tfq_ginv.progress import task
+from tfq_ginv.states import Sector
 from tfq_ginv.values import Copied, Storable
 
 SymbolValues: TypeAlias = Mapping[str, float] | Mapping[sympy.Symbol, float]
@@ -35,9 +36,14 @@ class FeatureMap(Storable, abc.ABC):
     A subclass implements `compute_states` and `compute_gradient`, and may extend `check` to refuse
     some x, and `compute_jets` for higher derivatives. To be saved, it keeps each constructor
     argument in an attribute of that name, and is passed to `serialization.register`.
+
+    Attributes:
+        sector: If it is not None, the map computes only the amplitudes of that `Sector`, and a
+            layer gives them under its key.
     """
 
     circuit: cirq.Circuit | None = None
+    sector: type[Sector] | None = None
 
     def __init__(self, qubits: Iterable[cirq.Qid], num_features: int) -> None:
         self.qubits, self.num_features = tuple(qubits), num_features
@@ -46,31 +52,46 @@ class FeatureMap(Storable, abc.ABC):
     def n(self) -> int:
         return len(self.qubits)
 
+    @property
+    def size(self) -> int:
+        """How many amplitudes the map computes for a state."""
+        return 2**self.n if self.sector is None else self.sector.size
+
     def states(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The states, complex [batch, 2^n]."""
+        amplitudes = self.amplitudes(x, progress=progress)
+        return amplitudes if self.sector is None else self.sector(amplitudes).expanded()
+
+    def amplitudes(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
+        """The states as the map computes them, complex [batch, size]."""
         x = self.check(x)
         advice = "Use fewer qubits or a smaller batch."
-        limits.require_at_most(len(x) * 2**self.n, limits.MAPPED_AMPLITUDES, "amplitudes", advice)
-        states = np.empty((len(x), 2**self.n), complex)
+        limits.require_at_most(len(x) * self.size, limits.MAPPED_AMPLITUDES, "amplitudes", advice)
+        states = np.empty((len(x), self.size), complex)
         return self._in_chunks(self.compute_states, states, progress, x)
 
     def gradient(self, x: ArrayLike, upstream: ArrayLike, *, progress: bool = True) -> np.ndarray:
-        """dL/dx, [batch, num_features], from upstream = dL/dRe(psi) + i dL/dIm(psi)."""
+        """dL/dx, [batch, num_features], from upstream = dL/dRe(psi) + i dL/dIm(psi).
+
+        `upstream` is shaped like `states` or like `amplitudes`.
+        """
         x, upstream = self.check(x), np.asarray(upstream, complex)
-        if upstream.shape != (expected := (len(x), 2**self.n)):
+        if self.sector and upstream.shape == (len(x), 2**self.n):
+            upstream = upstream[:, self.sector.indices()]
+        if upstream.shape != (expected := (len(x), self.size)):
             raise ValueError(f"upstream must have shape {expected}, but has {upstream.shape}.")
         return self._in_chunks(self.compute_gradient, np.empty_like(x), progress, x, upstream)
 
     def jets(self, x: ArrayLike, directions: Sequence[ArrayLike]) -> np.ndarray:
-        """The states and their mixed derivatives along k directions in x, [2^k, batch, 2^n].
+        """The amplitudes and their mixed derivatives along k directions in x, [2^k, batch, size].
 
         Part S is the derivative along the directions whose bits S has.
         """
         x = self.check(x)
         changes = [as_features(one, self.num_features) + 0 * x for one in directions]
-        size = len(x) << self.n + len(changes)
+        size = len(x) * self.size << len(changes)
         limits.require_at_most(size, limits.MAPPED_AMPLITUDES, "amplitudes", "Use a smaller batch.")
-        parts = np.empty((1 << len(changes), len(x), 2**self.n), complex)
+        parts = np.empty((1 << len(changes), len(x), self.size), complex)
         for rows in limits.chunks(len(x), budget=self.chunk_size):
             found = self.compute_jets(x[rows], [change[rows] for change in changes])
             parts[:, rows] = np.reshape(found, parts[:, rows].shape)
@@ -97,7 +118,7 @@ class FeatureMap(Storable, abc.ABC):
 
     @abc.abstractmethod
     def compute_states(self, x: np.ndarray) -> np.ndarray:
-        """`states` for up to `chunk_size` rows that have passed `check`."""
+        """`amplitudes` for up to `chunk_size` rows that have passed `check`."""
 
     @abc.abstractmethod
     def compute_gradient(self, x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
@@ -110,9 +131,9 @@ class FeatureMap(Storable, abc.ABC):
                 f"The feature map {type(self).__name__} has only first derivatives in its "
                 "features. Give it `compute_jets`."
             )
-        parts = np.zeros((1 + len(directions), len(x), 2**self.n), complex)
+        parts = np.zeros((1 + len(directions), len(x), self.size), complex)
         parts[0] = self.compute_states(x)
-        for direction, place, unit in itertools.product(directions, range(2**self.n), (1, 1j)):
+        for direction, place, unit in itertools.product(directions, range(self.size), (1, 1j)):
             upstream = np.zeros_like(parts[0])
             upstream[:, place] = unit
             parts[1, :, place] += unit * (self.compute_gradient(x, upstream) * direction).sum(

@@ -14,10 +14,12 @@ from tfq_ginv.engine.jets.parts import normalised
 from tfq_ginv.feature_maps import preparation
 from tfq_ginv.feature_maps.base import FeatureMap, as_family, through_normalization
 from tfq_ginv.hamiltonians import Family
-from tfq_ginv.hamiltonians.ground import GroundSolver, Level
-from tfq_ginv.hamiltonians.sector import require_solvable
+from tfq_ginv.hamiltonians.ground import GroundSolver, Level, NumberSolver
+from tfq_ginv.hamiltonians.number import NumberSubspace
+from tfq_ginv.hamiltonians.subspace import require_solvable
 from tfq_ginv.paulis import bits
 from tfq_ginv.progress import pulse
+from tfq_ginv.states import Sector
 
 _NEARBY = 1e-3
 _DENSE = 128  # Up to this dimension, calling a sparse product costs more than a dense one.
@@ -28,13 +30,26 @@ class _SolvedMap(FeatureMap):
 
     chunk_size = 1
 
-    def __init__(self, hamiltonian: Family, start: preparation.Start, strict: bool) -> None:
+    def __init__(
+        self, hamiltonian: Family, start: preparation.Start, ones: int | None, strict: bool
+    ) -> None:
         self.hamiltonian = as_family(hamiltonian)
         super().__init__(hamiltonian.qubits, hamiltonian.num_features)
-        require_solvable(self.n)
+        self.sector = None if ones is None else Sector.of(self.n, ones)
+        self.ones = None if self.sector is None else self.sector.ones
+        if self.sector is None or start is not None:
+            require_solvable(self.n)
         self.start = preparation.as_start(start, self.qubits)
-        state = preparation.start_state(self.start, self.qubits)
-        self._solver = GroundSolver(hamiltonian.operators, state, strict)
+        self._solver: GroundSolver | NumberSolver
+        if self.sector is None:
+            state = preparation.start_state(self.start, self.qubits)
+            self._solver = GroundSolver(hamiltonian.operators, state, strict)
+            return
+        subspace = NumberSubspace(hamiltonian.operators, self.sector)
+        state = np.full(self.size, self.size**-0.5)
+        if self.start is not None:
+            state = preparation.start_state(self.start, self.qubits)[self.sector.indices()]
+        self._solver = NumberSolver(subspace, state, strict)
 
 
 class GroundState(_SolvedMap):
@@ -49,14 +64,21 @@ class GroundState(_SolvedMap):
         hamiltonian: The family H(x).
         start: A circuit or vector; it is an error if it is orthogonal to the ground state. By
             default the plus state, and a fixed generic state wherever that one is orthogonal.
+        ones: For a Hamiltonian that conserves the number of ones, takes the lowest state with this
+            many. A layer then gives it as a `Sector`. Without `start`, n may be above 24.
 
     >>> from tfq_ginv.hamiltonians import ising
     >>> GroundState(ising(4, h=0.0)).energies([0.0, 3.0])
     array([-4., -8.])
+    >>> from tfq_ginv.hamiltonians import xxz
+    >>> GroundState(xxz(40), ones=2).amplitudes([0.5]).shape
+    (1, 780)
     """
 
-    def __init__(self, hamiltonian: Family, *, start: preparation.Start = None) -> None:
-        super().__init__(hamiltonian, start, strict=start is not None)
+    def __init__(
+        self, hamiltonian: Family, *, start: preparation.Start = None, ones: int | None = None
+    ) -> None:
+        super().__init__(hamiltonian, start, ones, strict=start is not None)
 
     def energies(self, x: ArrayLike, *, progress: bool = True) -> np.ndarray:
         """The ground energy of each point, [batch]."""
@@ -106,7 +128,7 @@ class GroundState(_SolvedMap):
 
     def _require_continuous(self, x: np.ndarray, level: Level) -> None:
         steps = _NEARBY * np.eye(len(x))
-        nearby = self.states(np.concatenate([x + steps, x - steps]))
+        nearby = self.amplitudes(np.concatenate([x + steps, x - steps]))
         if abs(nearby.conj() @ level.sector.expand(level.state)).min() < 1 - _NEARBY:
             raise ValueError(
                 f"The ground state has no derivative at x = {x.tolist()}: levels cross there. "
@@ -131,7 +153,7 @@ class ImaginaryTime(_SolvedMap):
         self, hamiltonian: Family, tau: float = 20.0, *, start: preparation.Start = None
     ) -> None:
         self.tau = positive_number(tau, "tau")
-        super().__init__(hamiltonian, start, strict=True)
+        super().__init__(hamiltonian, start, ones=None, strict=True)
 
     @functools.cached_property
     def _terms(self) -> list[scipy.sparse.csr_array]:

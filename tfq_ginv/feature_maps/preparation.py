@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tfq_ginv.compilation.operations import corrected
 from tfq_ginv.compilation.synthesis import require_preparable, state_circuit
 from tfq_ginv.hamiltonians.ground import GroundSolver, plus_state
-from tfq_ginv.hamiltonians.sector import require_solvable
+from tfq_ginv.hamiltonians.subspace import require_solvable
 from tfq_ginv.paulis.strings import Spelled
 
 Start: TypeAlias = cirq.AbstractCircuit | ArrayLike | None

@@ -9,7 +9,7 @@ import cirq
 import numpy as np
 from sympy.combinatorics import Permutation
 
-from tfq_ginv import display, states
+from tfq_ginv import display, ops, states
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.paulis.dense import check_matrix_size, pauli_combination, pauli_traces
 from tfq_ginv.paulis.strings import Real
@@ -134,7 +134,7 @@ class Element:
 
         Args:
             data: An array or tensor; a graph dictionary with "adjacency", "nodes" and "mask"; a
-                dictionary with "dicke"; or a list or tuple of such inputs.
+                dictionary with "dicke" or a sector; or a list or tuple of such inputs.
             kind: What an array is. By default it is read from the shape, in this order:
                 "states" [batch, 2^n], to V psi;
                 "density" [batch, 2^n, 2^n], to V rho V†;
@@ -204,6 +204,8 @@ class Element:
     def _on_entry(self, key: str, value: Any) -> Any:
         if key in _GRAPH_KEYS:
             return self.act(value if _is_input(value) else np.asarray(value), _GRAPH_KEYS[key])
+        if sector := states.Sector.named(key):
+            return self._on_sector(sector, value if _is_input(value) else np.asarray(value))
         if key != "dicke":
             raise ValueError(f"Expected the keys {list(_GRAPH_KEYS)} or 'dicke', got {key!r}.")
         if self.permutation is None or tuple(np.shape(value))[1:] != (self.n + 1,):
@@ -212,6 +214,24 @@ class Element:
                 f"Got {self.name} and shape {np.shape(value)}."
             )
         return value
+
+    def _on_sector(self, sector: type[states.Sector], amplitudes: Any) -> Any:
+        if sector.qubit_count(tuple(amplitudes.shape)) != self.n:
+            raise ValueError(f"The group acts on {self.n} qubits, but got {sector.key!r}.")
+        bits, phases = sector.bits(), np.ones(sector.size, complex)
+        for op in self.operations:
+            if is_permutation(op):
+                bits = bits[:, source_order(op, self.n)]
+            elif cirq.is_diagonal(matrix := cirq.unitary(op), atol=1e-12):
+                rows = bits[:, targets(op)] @ 2 ** np.arange(len(op.qubits))[::-1]
+                phases *= matrix.diagonal()[rows]
+            else:
+                raise ValueError(
+                    f"Only permutations and diagonal gates act on {sector.key!r}, and {self.name} "
+                    "is neither. Expand the states with Sector.expanded()."
+                )
+        turned = amplitudes * ops.like(phases, amplitudes)
+        return ops.take(turned, np.argsort(sector.places(bits)), axis=1)
 
     def _on_vectors(self, vectors: np.ndarray) -> np.ndarray:
         result = vectors.astype(np.result_type(vectors.dtype, np.float32))

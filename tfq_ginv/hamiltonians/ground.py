@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from tfq_ginv.hamiltonians.sector import Sector, require_solvable
+from tfq_ginv.hamiltonians.number import NumberSubspace
+from tfq_ginv.hamiltonians.subspace import Subspace, require_solvable
 from tfq_ginv.paulis.strings import Spelled
 from tfq_ginv.progress import pulse
 
@@ -73,7 +74,7 @@ class Level:
     Once anchored, `state` is the normalised projection of `start`, and `overlap` its norm before.
     """
 
-    def __init__(self, sector: Sector, weights: np.ndarray) -> None:
+    def __init__(self, sector: Subspace | NumberSubspace, weights: np.ndarray) -> None:
         self.sector = sector
         self.norm = float(abs(weights) @ sector.norms) or 1.0
         self.matrix = sector.matrix(weights)
@@ -141,12 +142,12 @@ class GroundSolver:
         self._operators, self._start, self._strict = operators, start, strict
 
     @functools.cached_property
-    def sector(self) -> Sector:
-        return Sector(self._operators, self._start)
+    def sector(self) -> Subspace:
+        return Subspace(self._operators, self._start)
 
     @functools.cached_property
-    def _whole_space(self) -> Sector:
-        return Sector(self._operators, generic_state(len(self._start)))
+    def _whole_space(self) -> Subspace:
+        return Subspace(self._operators, generic_state(len(self._start)))
 
     def level(self, x: np.ndarray) -> Level:
         weights = np.concatenate([[1.0], x])
@@ -155,14 +156,7 @@ class GroundSolver:
             level = Level(self._whole_space, weights)
         elif level.anchor(self.sector.start):
             return level
-        if not self._strict and level.anchor(generic_state(level.sector.dimension)):
-            return level
-        place = f" at x = {x.tolist()}" if len(x) else ""
-        raise ValueError(
-            f"The start state is orthogonal to the ground state{place} (overlap below "
-            f"{ORTHOGONAL:g}), so it never reaches it. Pass a start= with the ground state's "
-            "symmetry, or use GroundState without start=."
-        )
+        return _missed(level, x, self._strict)
 
     def connects(self, x: np.ndarray) -> bool:
         """Whether an anneal from operators[0] can reach the ground level of the others' family."""
@@ -186,6 +180,29 @@ class GroundSolver:
             lowest_energy(self.sector.stoquastic_matrix(weights), level.norm) >= floor
             or lowest_energy(self._whole_space.matrix(weights), level.norm) >= floor
         )
+
+
+class NumberSolver:
+    """As `GroundSolver`, for the lowest level of one sector."""
+
+    def __init__(self, subspace: NumberSubspace, start: np.ndarray, strict: bool) -> None:
+        self.sector, self._start, self._strict = subspace, start, strict
+
+    def level(self, x: np.ndarray) -> Level:
+        level = Level(self.sector, np.concatenate([[1.0], x]))
+        return level if level.anchor(self._start) else _missed(level, x, self._strict)
+
+
+def _missed(level: Level, x: np.ndarray, strict: bool) -> Level:
+    """A level that the start state does not reach, anchored at a generic state if allowed."""
+    if not strict and level.anchor(generic_state(level.sector.dimension)):
+        return level
+    place = f" at x = {x.tolist()}" if len(x) else ""
+    raise ValueError(
+        f"The start state is orthogonal to the ground state{place} (overlap below "
+        f"{ORTHOGONAL:g}), so it never reaches it. Pass a start= with the ground state's "
+        "symmetry, or use GroundState without start=."
+    )
 
 
 def _shifted(matrix: scipy.sparse.csr_array, shift: float) -> scipy.sparse.linalg.LinearOperator:

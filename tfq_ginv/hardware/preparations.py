@@ -9,11 +9,12 @@ import scipy.linalg
 
 from tfq_ginv import limits
 from tfq_ginv.circuits.start_states import symmetric_state
+from tfq_ginv.compilation.sector_synthesis import sector_circuit
 from tfq_ginv.compilation.synthesis import state_circuit
 from tfq_ginv.feature_maps import FeatureMap
 from tfq_ginv.measurement.quantum_data import read_circuit
 from tfq_ginv.progress import pulse
-from tfq_ginv.states import Circuits, Dense, Densities, Dicke, States, Unitaries
+from tfq_ginv.states import Circuits, Dense, Densities, Dicke, Sector, States, Unitaries
 
 # A vector on n qubits takes up to 2^(n + 1) CNOTs, one after another.
 _NEGLIGIBLE_EIGENVALUE = 1e-6
@@ -65,6 +66,10 @@ def from_data(data: States, qubits: tuple[cirq.Qid, ...]) -> list[Preparation]:
     data.check()
     if isinstance(data, Dicke):
         return [_from_dicke(amplitudes) for amplitudes in data.array.astype(complex)]
+    if isinstance(data, Sector) and (data.n > limits.EXPORTED_VECTOR_QUBITS or data.ones <= 2):
+        qubits = tuple(cirq.LineQubit.range(data.n))
+        circuits = (sector_circuit(type(data), one, qubits) for one in data.array.astype(complex))
+        return [Preparation(circuit, qubits) for circuit in circuits]
     if isinstance(data, Unitaries):
         _require_at_most(data.n, limits.COMPILED_MATRIX_QUBITS)
         # Single precision leaves a matrix too far from unitary to compile.

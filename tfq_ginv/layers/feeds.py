@@ -160,9 +160,11 @@ class Feed:
             return Output((first.shape[0], sum(blueprint.widths)))
         if blueprint.kept:
             return Output((first.shape[0], *Densities.shape(len(blueprint.kept))))
-        kind = operands.kinds.get("states", Zero)
+        kind, shape = operands.kinds.get("states", Zero), tuple(first.shape)
+        if sector := blueprint.encoder and blueprint.encoder.sector:
+            kind, shape = sector, (first.shape[0], sector.size)
         if hasattr(kind, "key") and (kind.is_mixed or not noisy) and blueprint.source is None:
-            return Output(tuple(first.shape), kind.key)
+            return Output(shape, kind.key)
         is_mixed = noisy or kind is Densities or (kind is Circuits and mixed)
         dense: type[Dense] = Densities if is_mixed else Vectors
         return Output((first.shape[0], *dense.shape(len(blueprint.qubits))))

@@ -41,7 +41,7 @@ class Exact(Stage):
             self._whole = Pipeline(self._whole, readout_stage(blueprint))
         self.hazards = self._circuit.hazards
         self._routes: dict[tuple[type[States], int], Stage] = {}
-        self._local: dict[bool, Stage | None] = {}
+        self._local: dict[type[States], Stage | None] = {}
 
     @functools.cached_property
     def has_slopes(self) -> bool:  # type: ignore[override]
@@ -76,9 +76,9 @@ class Exact(Stage):
         from_zero = isinstance(start, Zero)
         if not from_zero and (blueprint.source or blueprint.inputs > 1):
             return self._whole
-        if from_zero not in self._local:
-            self._local[from_zero] = local_stage(blueprint, self._context, self._circuit, from_zero)
-        local = self._local[from_zero]
+        if (kind := type(start)) not in self._local:
+            self._local[kind] = local_stage(blueprint, self._context, self._circuit, kind)
+        local = self._local[kind]
         if local is None or (cost := local.cost(signal)) is None:
             return self._whole
         # Weighing the whole register takes long if it is large, and then its size alone decides.

@@ -20,16 +20,17 @@ from tfq_ginv.engine.methods import LightCones, StateVector
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables.base import LocalPart, Observable, needs_pure_states
 from tfq_ginv.paulis.dense import pauli_combination, pauli_traces
+from tfq_ginv.states import Sector, States, Zero
 
 _MOST_QUBITS_FROM_WORDS = 4
 _SMALLEST_REGISTER = 14  # Below this, finding the parts takes longer than they can save.
 
 
 def local_stage(
-    blueprint: Blueprint, context: Context, whole: Circuit, from_zero: bool
+    blueprint: Blueprint, context: Context, whole: Circuit, kind: type[States]
 ) -> Stage | None:
     """The blueprint's outputs without its whole final state, if all its readouts allow that."""
-    qubits, program = blueprint.qubits, whole.program
+    qubits, program, from_zero = blueprint.qubits, whole.program, kind is Zero
     if program.is_noisy and needs_pure_states(blueprint.readout):
         return None
     linear: list[tuple[cirq.PauliSum, int]] = []
@@ -37,7 +38,7 @@ def local_stage(
     for item, columns in zip(blueprint.readout or (), blueprint.columns, strict=True):
         if not isinstance(item, Observable):
             linear.append((item, columns[0]))
-        elif sums := _as_sums(item, program, from_zero):
+        elif sums := _as_sums(item, program, kind):
             linear += zip(sums, columns, strict=True)
         elif len(qubits) >= _SMALLEST_REGISTER and (own := item.local_parts(len(qubits))):
             parts += ((part, columns) for part in own)
@@ -62,11 +63,13 @@ def local_stage(
     return _Sum(stages, len(qubits))
 
 
-def _as_sums(item: Observable, program: Program, from_zero: bool) -> list[cirq.PauliSum] | None:
+def _as_sums(item: Observable, program: Program, kind: type[States]) -> list[cirq.PauliSum] | None:
     qubits = program.qubits
+    if issubclass(kind, Sector):  # Its states need not be symmetric, even if the circuit is.
+        return item.spelled_out(qubits) if len(qubits) >= _SMALLEST_REGISTER else None
     if (sums := item.on_symmetric_states(qubits)) and program.is_symmetric:
         return sums
-    return item.spelled_out(qubits) if from_zero and len(qubits) >= _SMALLEST_REGISTER else None
+    return item.spelled_out(qubits) if kind is Zero and len(qubits) >= _SMALLEST_REGISTER else None
 
 
 def _all_words(qubits: Sequence[cirq.Qid], subset: Sequence[int]) -> list[cirq.PauliSum]:

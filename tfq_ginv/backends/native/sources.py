@@ -8,10 +8,10 @@ from tfq_ginv.backends.polynomials import Polynomial
 from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage, Wanted
 from tfq_ginv.engine.jets.parts import order_of, subsets
 from tfq_ginv.feature_maps import FeatureMap
-from tfq_ginv.limits import require_memory
+from tfq_ginv.limits import TooLargeError, require_memory
 from tfq_ginv.measurement import quantum_data
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.observables.base import needs_pure_states
+from tfq_ginv.observables.base import Observable, needs_pure_states
 from tfq_ginv.observables.subsystems import require_pure
 from tfq_ginv.states import Circuits, Dense, Densities, States, Unitaries, Vectors, Zero, base
 
@@ -65,7 +65,15 @@ class Source(Stage):
         if self._needs_pure:
             require_pure(states)
         is_compact = not isinstance(states, Dense | Unitaries)
-        return states.to(Dense) if self._widens and is_compact else (states, base.unchanged)
+        if not (self._widens and is_compact):
+            return states, base.unchanged
+        try:
+            return states.to(Dense)
+        except TooLargeError as error:
+            readout = self._blueprint.readout or ()
+            names = [type(item).__name__ for item in readout if isinstance(item, Observable)]
+            culprit = f"The readout {names[0]}" if names else "Making copies of the data"
+            raise TooLargeError(f"{error} {culprit} needs all the amplitudes.") from None
 
     def _prepared(self, circuits: Circuits) -> States:
         blueprint, context = self._blueprint, self._context
@@ -103,7 +111,9 @@ class Encoding(Stage):
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         if not isinstance(signal.states[0], Zero):
             raise ValueError(f"{self._map} prepares its own state, so it takes no quantum data.")
-        states = Vectors(self._map.states(self._own(signal), progress=False))
+        states = (self._map.sector or Vectors)(
+            self._map.amplitudes(self._own(signal), progress=False)
+        )
         is_wanted = Wanted.FEATURES in signal.wanted
 
         def pull_back(gradient: Signal) -> Signal:
@@ -132,7 +142,9 @@ class Encoding(Stage):
             return [_with_slope(first, gradients[0], slope)] * len(jet)
 
         pairs = zip([first, *jet[1:]], parts, strict=True)
-        return [one._replace(states=(Vectors(part),)) for one, part in pairs], pull_back
+        return [
+            one._replace(states=(first.states[0].like(part),)) for one, part in pairs
+        ], pull_back
 
     def _own(self, signal: Signal) -> np.ndarray:
         return signal.features[:, : self._map.num_features]

@@ -26,6 +26,8 @@ METHODS: list[type[Method]] = [
 ]
 """Every method that a program may choose. A user's own can be appended."""
 
+_SEARCH = 10**8  # operations; an early method that needs more waits for its turn
+
 
 class Candidates:
     """The methods for one problem. Each prepares itself at most once, whatever the batch size."""
@@ -45,8 +47,11 @@ class Candidates:
         return self._choices[size]
 
     def _weighed(self, batch: int) -> Method | None:
+        def turn(method: Method) -> float:
+            return method.least_operations(batch) + _SEARCH * (not method.is_asked_early)
+
         best, to_beat = None, (True, math.inf)
-        for method in sorted(self._methods, key=lambda one: one.least_operations(batch)):
+        for method in sorted(self._methods, key=turn):
             method.to_beat = math.inf if to_beat[0] else to_beat[1]
             if (False, method.least_operations(batch)) < to_beat and method.applies():
                 score = not method.is_exact, method.cost(batch).operations

@@ -70,6 +70,7 @@ class Method(abc.ABC):
             one by one. Higher derivatives are then faster. They exist without it too.
         has_slopes: Whether each sample's gradient for the weights costs no more than their sum.
         to_beat: The operations of the best exact method so far. It bounds a search for structure.
+        is_asked_early: Whether `applies` is so quick that it should set that bound for the others.
     """
 
     name: ClassVar[str]
@@ -80,6 +81,7 @@ class Method(abc.ABC):
     has_slopes: bool = True
     takes_tangent_qubits: ClassVar[bool] = False
     to_beat: float = math.inf
+    is_asked_early: ClassVar[bool] = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

@@ -18,6 +18,7 @@ class Conservative(Method):
     """Applies where the circuit conserves the number of ones or, with `is_parity`, its parity."""
 
     is_parity: ClassVar[bool]
+    is_asked_early = True
 
     def applies(self) -> bool:
         return not self.problem.is_noisy and isinstance(self._found, Conserving)

@@ -21,6 +21,7 @@ class StateVector(Method):
     """Runs fused gates on the CPU's kernels, with adjoint gradients. See `Method`."""
 
     name, takes = "state vector", (Zero, Vectors, Densities)
+    is_asked_early = True
     takes_tangent_qubits = True
 
     def applies(self) -> bool:

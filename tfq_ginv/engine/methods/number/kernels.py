@@ -13,6 +13,7 @@ import numpy as np
 from numba import uint64
 
 from tfq_ginv.engine.cpu.simd import BARE, Array, inlined, kernel
+from tfq_ginv.engine.methods.number.pairs import mix_pairs
 from tfq_ginv.engine.methods.number.tables import Runs
 from tfq_ginv.jit import jit
 
@@ -21,7 +22,7 @@ _entry = jit(fastmath=_FAST, **BARE)
 _kernel = functools.partial(kernel, fastmath=_FAST)
 _inlined = functools.partial(inlined, fastmath=_FAST)
 _ODD = 0x6996966996696996  # Bit k is the parity of k.
-_ONE, _TWO = np.uint64(1), np.uint64(2)
+_ONE = np.uint64(1)
 
 
 class Patches(NamedTuple):
@@ -135,22 +136,14 @@ def _mix(runs: Runs, table: int, block: Array, state: Array, spare: Array) -> No
     a, b, c, d = block[0], block[1], block[2], block[3]
     for stretch in range(runs.stretches[table], runs.stretches[table + 1]):
         length = runs.lengths[stretch]
-        entries = range(runs.bounds[stretch], runs.bounds[stretch + _ONE], count)
+        first, last = runs.bounds[stretch], runs.bounds[stretch + _ONE]
+        entries = range(first, last, count)
         if count == 1:
             for run in entries:
                 for i in range(uint64(starts[run]), starts[run] + length):
                     state[i] *= a
-        elif count == 2 and length == 1:
-            for run in entries:
-                i, j = uint64(starts[run]), uint64(starts[run + _ONE])
-                first, second = state[i], state[j]
-                state[i], state[j] = a * first + b * second, c * first + d * second
         elif count == 2:
-            for run in entries:
-                i, j = uint64(starts[run]), uint64(starts[run + _ONE])
-                for k in range(length):
-                    first, second = state[i + k], state[j + k]
-                    state[i + k], state[j + k] = a * first + b * second, c * first + d * second
+            mix_pairs((state,), starts[first:last], length, (a, b, c, d))
         else:
             for run in entries:
                 for k in range(length):
@@ -175,18 +168,12 @@ def _unmix_pairs(
     """Fills `sums` with the block of A, and undoes `_mix`, in one visit."""
     a, b = block[0].conjugate(), block[2].conjugate()
     c, d = block[1].conjugate(), block[3].conjugate()
-    starts, upper, lower, corner = runs.starts, 0.0, 0.0, 0j
+    upper, lower, corner = 0.0, 0.0, 0j
     for stretch in range(runs.stretches[table], runs.stretches[table + 1]):
-        length = runs.lengths[stretch]
-        for run in range(runs.bounds[stretch], runs.bounds[stretch + _ONE], _TWO):
-            i, j = uint64(starts[run]), uint64(starts[run + _ONE])
-            for k in range(length):
-                p, q, u, v = state[i + k], state[j + k], adjoint[i + k], adjoint[j + k]
-                upper += _crossed(p, u).imag
-                lower += _crossed(q, v).imag
-                corner += _crossed(p, v) - _crossed(u, q)
-                state[i + k], state[j + k] = a * p + b * q, c * p + d * q
-                adjoint[i + k], adjoint[j + k] = a * u + b * v, c * u + d * v
+        starts = runs.starts[runs.bounds[stretch] : runs.bounds[stretch + _ONE]]
+        parts = mix_pairs((state, adjoint), starts, runs.lengths[stretch], (a, b, c, d))
+        upper, lower = upper + parts[0], lower + parts[1]
+        corner += complex(parts[2], parts[3])
     sums[0], sums[1], sums[2], sums[3] = upper, -0.5j * corner, 0.5j * corner.conjugate(), lower
 
 

@@ -28,6 +28,7 @@ class Operators:
 
     Attributes:
         amplitudes: How many an application visits.
+        off_diagonal: How many entries a matrix has off its diagonal.
     """
 
     def __init__(
@@ -49,6 +50,23 @@ class Operators:
         self._tables, self._chosen = tables, np.array([*map(tables.number, own)], np.uint64)
         self.is_diagonal = np.array([table.members == 1 for table in own])
         self.amplitudes = sum(table.amplitudes(tables.sector) for table in own)
+        self.off_diagonal = sum(one.amplitudes(tables.sector) for one in own if one.members > 1)
+
+    def matrix(self, coefficients: np.ndarray) -> scipy.sparse.csr_array:
+        """That of one sum. It is real if it can be."""
+        entries, size = self._to_entries @ coefficients, self._tables.sector.size
+        entries = entries if entries.imag.any() else entries.real
+        diagonal, pairs, values = np.zeros(size), [np.empty((0, 2), np.int32)], [entries[:0]]
+        for table, entry in zip(self._chosen.tolist(), entries, strict=True):
+            if (places := self._tables.runs.listed(table)).shape[1] == 1:
+                diagonal[places[:, 0]] += entry.real
+            else:
+                pairs.append(places)
+                values.append(np.full(len(places), entry))
+        half = scipy.sparse.csr_array(
+            (np.concatenate(values), np.concatenate(pairs).T), (size, size)
+        )
+        return half + half.conj().T + scipy.sparse.diags_array(diagonal)
 
     def entries(self, coefficients: np.ndarray) -> np.ndarray:
         """Those of each sample's sum, from its `coefficients` [batch, operators]."""

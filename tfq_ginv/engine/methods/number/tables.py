@@ -68,6 +68,16 @@ class Runs(NamedTuple):
     bounds: np.ndarray
     starts: np.ndarray
 
+    def listed(self, table: int) -> np.ndarray:
+        """Every tuple of a table, [tuples, members]."""
+        count = int(self.members[table])
+        parts = [np.empty((0, count), np.int32)]
+        for stretch in range(self.stretches[table], self.stretches[table + 1]):
+            starts = self.starts[self.bounds[stretch] : self.bounds[stretch + 1]].astype(np.int32)
+            offsets = np.arange(self.lengths[stretch], dtype=np.int32)[:, None]
+            parts.append((starts.reshape(-1, 1, count) + offsets).reshape(-1, count))
+        return np.concatenate(parts)
+
 
 class Tables:
     """Numbers the distinct tables of a circuit, and lists their runs only when asked."""

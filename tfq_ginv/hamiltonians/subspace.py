@@ -16,7 +16,7 @@ def require_solvable(n: int) -> None:
     limits.require_at_most(n, limits.SOLVED_QUBITS, "qubits of a Hamiltonian to solve")
 
 
-class Sector:
+class Subspace:
     """A subspace that holds `start` and that every one of `operators` maps to itself.
 
     Basis states that neither the start state nor the operators can tell apart are merged, by
