@@ -4,6 +4,7 @@ python -m benchmarks.graphs pairs FILE.g6     # pairs on lines 1-2, 3-4, ..., as
 python -m benchmarks.graphs molecules FOLDER  # a TU folder with two classes, such as MUTAG
 """
 
+import itertools
 import sys
 import time
 from functools import partial
@@ -11,7 +12,7 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from tqdm.auto import tqdm
 
 import tfq_ginv as tg
@@ -19,7 +20,8 @@ import tfq_ginv as tg
 keras = tf.keras
 
 # Fixed beforehand, and the same for every fold.
-DEPTH, CIRCUITS, EPOCHS, BATCH, RATE, SEEDS = 1, 4, 40, 42, 0.05, 3
+DEPTH, CIRCUITS, EPOCHS, BATCH, RATE = 1, 4, 40, 42, 0.05
+RANDOM_CIRCUITS = 8
 EMBEDDINGS = {"node_embedding": 2, "edge_embedding": 1}
 
 
@@ -48,9 +50,9 @@ class SumByAtom(keras.layers.Layer):
         return tf.matmul(atoms, values, transpose_a=True)
 
 
-def learned_features(graphs, labels, train, seed):
+def learned_features(graphs, labels, train):
     """The features of all the graphs, from a network that has seen the rows `train`."""
-    keras.utils.set_random_seed(seed)
+    keras.utils.set_random_seed(0)
     inputs = {k: keras.Input(v.shape[1:], dtype=v.dtype.name, name=k) for k, v in graphs.items()}
     # One circuit alone often stops in a poor minimum.
     circuits = [tg.layers.QGCNN(DEPTH, pooling=None, **EMBEDDINGS) for _ in range(CIRCUITS)]
@@ -69,9 +71,38 @@ def learned_features(graphs, labels, train, seed):
     return keras.Model(inputs, features)(graphs).numpy()
 
 
+def untrained_features(graphs):
+    """For each depth and each view of the molecules, the summed readouts of random circuits."""
+    bonds = {key: graphs[key] for key in ("adjacency", "mask")}
+    shape = bonds | {"adjacency": bonds["adjacency"].max(axis=3)}
+    views = {"shape": (shape, {}), "bonds": (bonds, {}), "atoms and bonds": (graphs, EMBEDDINGS)}
+    rng, found = np.random.default_rng(0), {}
+    for (name, (view, embeddings)), depth in itertools.product(views.items(), (1, 2)):
+        layer = tg.layers.QGCNN(depth, pooling="sum", seed=0, **embeddings)
+        columns = [graphs["nodes"].sum(axis=1), layer(view)]
+        for _ in range(RANDOM_CIRCUITS - 1):
+            names = layer.blueprint.weights
+            layer.set_symbol_values({one: rng.uniform(*layer.initial_range(one)) for one in names})
+            columns.append(layer(view))
+        found[f"{name}, depth {depth}"] = np.hstack(columns).astype(float)
+    return found
+
+
+def validated(candidates, labels, train):
+    """The features and the penalty with the best log loss in five folds of the rows `train`."""
+    inner = StratifiedKFold(5, shuffle=True, random_state=0)
+
+    def score(choice):
+        features, model = choice
+        rows = features[train], labels[train]
+        return cross_val_score(model, *rows, cv=inner, scoring="neg_log_loss").mean()
+
+    models = [LogisticRegression(C=c, solver="newton-cholesky") for c in (0.1, 1, 10)]
+    return max(itertools.product(candidates.values(), models), key=score)
+
+
 def molecules(path):
-    """The same logistic regression on learned features and on counts, in the same ten folds."""
-    start = time.perf_counter()
+    """Logistic regression on counts and on the outputs of circuits, in the same ten folds."""
     data = tg.datasets.from_tu(path)
     graphs, labels = next(data.padded_batch(len(data)).as_numpy_iterator())
     degrees = graphs["adjacency"].reshape(*graphs["adjacency"].shape[:2], -1).sum(axis=2)
@@ -80,20 +111,23 @@ def molecules(path):
     counts = np.column_stack([atoms, *degree_counts])
     folds = list(StratifiedKFold(10, shuffle=True, random_state=0).split(counts, labels))
 
-    def report(name, features_for):
-        scores = []
+    def report(name, choose):
+        start, scores = time.process_time(), []
         for train, test in tqdm(folds, desc=name, leave=False):
-            features = features_for(train)
-            fitted = LogisticRegression(max_iter=1000).fit(features[train], labels[train])
-            scores.append(fitted.score(features[test], labels[test]))
-        print(f"{name}: {np.mean(scores):.4f}, standard deviation over folds {np.std(scores):.3f}")
+            features, model = choose(train)
+            model.fit(features[train], labels[train])
+            scores.append(model.score(features[test], labels[test]))
+        print(
+            f"{name}: {np.mean(scores):.4f}, standard deviation over folds {np.std(scores):.3f}, "
+            f"{time.process_time() - start:.0f} s of CPU"
+        )
 
+    plain = LogisticRegression(max_iter=1000)
     print(f"majority class: {np.bincount(labels).max() / len(labels):.3f}")
-    report("counts of atoms and degrees", lambda train: counts)
-    report("counts of atoms, the model without its circuit", lambda train: atoms)
-    for seed in range(SEEDS):
-        report(f"QGCNN, seed {seed}", partial(learned_features, graphs, labels, seed=seed))
-    print(f"{time.perf_counter() - start:.0f} s in all")
+    report("counts of atoms and degrees", lambda train: (counts, plain))
+    report("counts of atoms", lambda train: (atoms, plain))
+    report("untrained QGCNN", partial(validated, untrained_features(graphs), labels))
+    report("trained QGCNN", lambda train: (learned_features(graphs, labels, train), plain))
 
 
 if __name__ == "__main__":
