@@ -1,5 +1,6 @@
 """The one reading of a gate: as exponentials of Pauli sums and as matrices, with its phase."""
 
+import functools
 import itertools
 import math
 import operator
@@ -20,6 +21,8 @@ NARROW = 4  # Up to this many qubits a gate's matrix beats its decomposition.
 
 WordForms = Sequence[tuple[Word, Form]]
 
+# These come by the thousand, and have nothing but an exponent and a shift.
+_PLAIN_GATES = {cirq.XXPowGate, cirq.YYPowGate, cirq.ZZPowGate, cirq.CZPowGate, cirq.ISwapPowGate}
 _DIAGONAL_GATES = (cirq.DiagonalGate, cirq.TwoQubitDiagonalGate, cirq.ThreeQubitDiagonalGate)
 
 
@@ -116,12 +119,12 @@ class Reader:
         if isinstance(gate, _DIAGONAL_GATES):
             return _diagonal([*map(self._form, gate.diag_angles_radians)], targets)
         if isinstance(gate, cirq.EigenGate) and len(targets) <= NARROW:
-            if cirq.is_parameterized(gate._with_exponent(1.0)):
+            is_plain = type(gate) in _PLAIN_GATES
+            unit = _plain_words(type(gate), gate.global_shift) if is_plain else _unit_words(gate)
+            if unit is None:
                 return None
-            components = gate._eigen_components()
-            generator = sum((turns + gate.global_shift) * part for turns, part in components)
             exponent = self._form(gate.exponent)
-            terms = expanded(np.asarray(generator), targets, combine((-math.pi, exponent)))
+            terms = _placed(unit, targets, combine((-math.pi, exponent)))
             words = [word for word, _ in terms if word != (0, 0)]
             if is_constant(exponent) and len(words) > 1 and any(x for x, _ in words):
                 return None
@@ -137,11 +140,28 @@ class Reader:
         return self._form(first * second)
 
 
+def _unit_words(gate: cirq.EigenGate) -> list[tuple[Word, float]] | None:
+    """The G with gate = exp(i pi exponent G), unless that has symbols too."""
+    if cirq.is_parameterized(gate._with_exponent(1.0)):
+        return None
+    parts = ((turns + gate.global_shift) * part for turns, part in gate._eigen_components())
+    return paulis.expansion(np.asarray(sum(parts)))
+
+
+@functools.lru_cache(maxsize=256)
+def _plain_words(kind: type[cirq.EigenGate], shift: float) -> list[tuple[Word, float]] | None:
+    return _unit_words(kind(global_shift=shift))
+
+
 def expanded(hermitian: np.ndarray, targets: Sequence[int], factor: Form) -> WordForms:
     """`factor` times a matrix on `targets`, as words."""
+    return _placed(paulis.expansion(hermitian), targets, factor)
+
+
+def _placed(words: list[tuple[Word, float]], targets: Sequence[int], factor: Form) -> WordForms:
     return [
         ((paulis.spread(x, targets), paulis.spread(z, targets)), combine((weight, factor)))
-        for (x, z), weight in paulis.expansion(hermitian)
+        for (x, z), weight in words
     ]
 
 

@@ -58,11 +58,11 @@ class TotalSpin(Method):
 
     @property
     def obstacle(self) -> str | None:  # type: ignore[override]
-        return str(self._fault) if self._is_of_use and self._fault else None
+        return self._fault.explain()[0] if self._is_of_use and self._fault else None
 
     @property
     def nearness(self) -> float:  # type: ignore[override]
-        return self._fault.nearness if self.obstacle and self._fault else 0.0
+        return self._fault.explain()[1] if self._is_of_use and self._fault else 0.0
 
     @functools.cached_property
     def _is_of_use(self) -> bool:
@@ -88,11 +88,11 @@ class TotalSpin(Method):
             return error.with_traceback(None)
         differs = issubclass(self.problem.kind, Dense) or not self._structure.starts_alike
         if differs and self._odd_word is not None:
-            return ObstacleError(
+            reason = (
                 "The input may differ from qubit to qubit, so each readout has to treat them all "
-                f"alike, but the term {spelled(self._n, self._odd_word)} stands out.",
-                nearness=1.0,
+                f"alike, but the term {spelled(self._n, self._odd_word)} stands out."
             )
+            return ObstacleError(lambda: (reason, 1.0))
         return None
 
     def least_operations(self, batch: int) -> float:

@@ -3,7 +3,7 @@
 import collections
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -15,15 +15,18 @@ from tfq_ginv.engine.methods.blocks.noise import CollectiveNoise, TooStrongError
 from tfq_ginv.engine.methods.products import Instruction, by_cluster, joined, leading
 from tfq_ginv.engine.methods.symmetric.blame import blame, family
 from tfq_ginv.engine.methods.symmetric.layers import AsymmetricError, Layer, symmetric_layers
-from tfq_ginv.paulis import bits
+from tfq_ginv.paulis import Word, bits
 
 
 class ObstacleError(Exception):
-    """Why the blocks cannot serve, and the share of the circuit that is in order."""
+    """The blocks cannot serve. Only a refusal needs to know why, which can take long to find.
 
-    def __init__(self, reason: str, nearness: float) -> None:
-        super().__init__(reason)
-        self.nearness = nearness
+    Attributes:
+        explain: Gives the reason, and the share of the circuit that is in order.
+    """
+
+    def __init__(self, explain: Callable[[], tuple[str, float]]) -> None:
+        self.explain = functools.cache(explain)
 
 
 class Structure:
@@ -59,11 +62,13 @@ class Structure:
             _require_all_pairs(circuit.n, self._rest)
             return [symmetric_layers(circuit.n, run, circuit.slots) for run in self._rounds[0]]
         except AsymmetricError as error:
-            # A coupling that strays from the first layer has been taken for part of a cluster.
-            linking = (step for step in self.first if support(step).bit_count() > 1)
-            strays = [step for step in linking if error.word in (r[:2] for r in rotations(step))]
-            reason = blame(circuit, [*self._rest, *strays], error.word, self._unless)
-            raise ObstacleError(*reason) from None
+            raise ObstacleError(functools.partial(self._blame, error.word)) from None
+
+    def _blame(self, word: Word) -> tuple[str, float]:
+        # A coupling that strays from the first layer has been taken for part of a cluster.
+        linking = (step for step in self.first if support(step).bit_count() > 1)
+        strays = [step for step in linking if word in (one[:2] for one in rotations(step))]
+        return blame(self._circuit, [*self._rest, *strays], word, self._unless)
 
     @functools.cached_property
     def noises(self) -> list[CollectiveNoise]:
@@ -139,11 +144,7 @@ def _by_noise(
     for place, step in enumerate(steps):
         qubits = support(step)
         depth = depths[qubits & -qubits]
-
-        def obstacle(reason: str, step: Instruction = step, place: int = place) -> ObstacleError:
-            opening = "The noise is not alike on all qubits."
-            return ObstacleError(f"{opening} {circuit.named(step)} {reason}.", place / len(steps))
-
+        obstacle = functools.partial(_unlike, circuit, step, place / len(steps))
         if not isinstance(step, Channel):
             if qubits & ~past[depth]:
                 raise obstacle("comes after more channels on one of its qubits than on another")
@@ -157,16 +158,18 @@ def _by_noise(
             past.append(0)
         rounds[depth].append(step)
         if np.abs(step.superoperator - rounds[depth][0].superoperator).max() > NEGLIGIBLE:
-            raise obstacle(
-                f"differs from {circuit.named(rounds[depth][0]).replace('The', 'the', 1)}"
-            )
+            raise obstacle("differs from the one that another qubit has there")
         past[depth], past[depth + 1] = past[depth] ^ qubits, past[depth + 1] | qubits
         depths[qubits] += 1
     for channels in rounds:
         if len(channels) < circuit.n:
-            reason = f"{circuit.named(channels[0])} has no equal on all the other qubits."
-            raise ObstacleError(f"The noise is not alike on all qubits. {reason}", 0.9)
+            raise _unlike(circuit, channels[0], 0.9, "has no equal on all the other qubits")
     return runs, [channels[0] for channels in rounds]
+
+
+def _unlike(circuit: Lowered, step: Instruction, nearness: float, reason: str) -> ObstacleError:
+    opening = "The noise is not alike on all qubits."
+    return ObstacleError(lambda: (f"{opening} {circuit.named(step)} {reason}.", nearness))
 
 
 def _noises(circuit: Lowered, channels: Sequence[Channel]) -> list[CollectiveNoise]:
@@ -174,14 +177,13 @@ def _noises(circuit: Lowered, channels: Sequence[Channel]) -> list[CollectiveNoi
     def noise(data: bytes) -> CollectiveNoise:
         return CollectiveNoise(circuit.n, np.frombuffer(data, complex).reshape(4, 4))
 
-    noises = []
-    for channel in channels:
+    def checked(channel: Channel) -> CollectiveNoise:
         try:
-            noises.append(noise(channel.superoperator.tobytes()))
+            return noise(channel.superoperator.tobytes())
         except TooStrongError:
-            raise ObstacleError(
-                f"{circuit.named(channel)} is too strong to build up from weak ones, as a flip "
-                "with a probability above one half is.",
-                1.0,
-            ) from None
-    return noises
+            reason = (
+                "is too strong to build up from weak ones, as a flip is that is likelier than not"
+            )
+            raise ObstacleError(lambda: (f"{circuit.named(channel)} {reason}.", 1.0)) from None
+
+    return [*map(checked, channels)]

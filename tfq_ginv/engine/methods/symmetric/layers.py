@@ -43,10 +43,14 @@ class AsymmetricError(Exception):
         self.word = word
 
 
-def symmetric_layers(n: int, primitives: Iterable[Primitive], slots: Slots) -> list[Layer]:
+def symmetric_layers(n: int, primitives: Sequence[Primitive], slots: Slots) -> list[Layer]:
     """The circuit as invariant layers, global phase included. Raises `AsymmetricError`."""
     form = functools.cache(lambda slot: combine((1.0, slots.form(slot))))
     angles = functools.cache(slots.arrays)  # Only repeats need them.
+    if all(isinstance(one, Rotation) for one in primitives):
+        # A quick way out: invariant layers have an invariant sum, and so do their one-qubit terms.
+        turns: Any = (one for one in primitives if support(one).bit_count() == 1)
+        invariant_sum(n, [((x, z), form(slot)) for x, z, slot, _ in turns])
     layers: list[Layer] = []
     for repeats, group in itertools.groupby(primitives, lambda one: isinstance(one, Repeat)):
         if repeats:

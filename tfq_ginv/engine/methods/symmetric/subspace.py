@@ -33,6 +33,7 @@ class SymmetricSubspace(Method):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._size = problem.circuit.n + 1
+        self._odd_word: Word | None = None
 
     def applies(self) -> bool:
         readouts = self.problem.readouts
@@ -40,12 +41,26 @@ class SymmetricSubspace(Method):
             return False
         if not readouts.count and self.problem.kind is Zero:
             return False  # The output would be all 2^n amplitudes.
-        try:
-            return self._layers is not None
-        except AsymmetricError as error:
-            circuit = self.problem.circuit
-            self.obstacle, self.nearness = blame(circuit, circuit.gates, error.word)
-            return False
+        if self._odd_word is None:
+            try:
+                return self._layers is not None
+            except AsymmetricError as error:
+                self._odd_word = error.word
+        return False
+
+    @property
+    def obstacle(self) -> str | None:  # type: ignore[override]
+        return self._blame[0] if self._odd_word else None
+
+    @property
+    def nearness(self) -> float:  # type: ignore[override]
+        return self._blame[1] if self._odd_word else 0.0
+
+    @functools.cached_property
+    def _blame(self) -> tuple[str, float]:
+        """Only a refusal needs it, and it takes a pass over the gates."""
+        assert self._odd_word is not None
+        return blame(self.problem.circuit, self.problem.circuit.gates, self._odd_word)
 
     @functools.cached_property
     def _layers(self) -> list[Layer]:
