@@ -11,7 +11,7 @@ from random_circuits import random_states
 from test_symmetric_subspace import BLOCKS, evolution, pairs, v, w, x
 
 from tfq_ginv import engine, gates
-from tfq_ginv.engine import Cost, Program
+from tfq_ginv.engine import Program
 from tfq_ginv.engine.methods.blocks import coupling, method
 from tfq_ginv.engine.methods.blocks.method import TotalSpin
 from tfq_ginv.engine.methods.noisy import checkpoints
@@ -270,8 +270,18 @@ def set_model(n, change=lambda layer, gates: gates, readout=None):
 
 
 def test_it_is_chosen_where_it_is_cheapest():
-    assert set_model(5).cost(32).method == "state vector"
-    assert set_model(16).cost(32)[:2] == Cost("spin blocks", 969, 0)[:2]
+    small, large = set_model(5), set_model(16)
+    assert (small.cost(32).method, small.has_slopes) == ("state vector", True)
+    assert (*large.cost(32)[:2], large.has_slopes) == ("spin blocks", 969, False)
+
+
+def test_each_samples_own_gradient_is_not_left_to_a_method_that_pools_them():
+    program, features = set_model(11), np.random.default_rng(0).normal(size=(300, 11))
+    assert program.cost(300).method == "spin blocks"
+    with mock.patch.object(TotalSpin, "backward", side_effect=AssertionError):
+        _, slopes, _ = program.linearised([0.1, 0.2], features)
+    pooled = program.gradient(np.ones((300, 1)), [0.1, 0.2], features, for_features=False)
+    np.testing.assert_allclose(slopes.sum(axis=0), pooled.weights, atol=1e-9)
 
 
 Q = cirq.LineQubit.range(40)

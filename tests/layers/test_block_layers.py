@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import tfq_ginv as tg
 from tfq_ginv.limits import TooLargeError
+from tfq_ginv.states import Densities
 
 keras = tf.keras
 DOUBLE = {"dtype": "float64", "seed": 0}
@@ -185,9 +186,30 @@ def test_bad_blocks_are_refused():
     ]:
         with pytest.raises(ValueError, match=reason):
             layer({"blocks": blocks})
+    tg.testing.assert_invariant(layer, tg.groups.Symmetric(2), {"blocks": good})
+    with pytest.raises(ValueError, match="kind of pure state"):
+        tg.losses.Infidelity()({"blocks": good}, {"blocks": good})
     with pytest.raises(ValueError, match="only in pure states"):
         tg.layers.Entanglement("meyer_wallach")({"blocks": good})
     with pytest.raises(ValueError, match="not normalised"):
         tg.datasets.to_blocks(2 * vectors(2))
     with pytest.raises(ValueError, match="need `qubits`"):
         tg.datasets.to_blocks(tg.datasets.to_tensor([graph_state(nx.path_graph(2))]))
+
+
+def test_second_derivatives_and_pooling_from_blocks():
+    qubits, states = cirq.LineQubit.range(4), vectors(4)
+    layer = tg.layers.PQC(twist(qubits), mean(cirq.Y, qubits), **DOUBLE)
+    blocks = tg.datasets.to_blocks(states, dtype="complex128")
+
+    def curvature(data):
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                values = layer(data)
+            slope = inner.gradient(values, layer.trainable_weights[0])[1]
+        return outer.gradient(slope, layer.trainable_weights[0])
+
+    np.testing.assert_allclose(curvature(blocks), curvature(states), atol=1e-8)
+    average = tg.engine.SpinBlocks(blocks["blocks"].numpy()).to(Densities)[0].array
+    pool = tg.layers.Pool(tg.groups.Cyclic(4))
+    np.testing.assert_allclose(pool(blocks), pool(average), atol=1e-6)

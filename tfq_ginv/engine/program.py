@@ -232,7 +232,9 @@ class Program(Rebuilt):
         upstream = np.empty((len(values), self._problem.readouts.count))
         upstream.fill(1.0)
         with self._explaining(start):
-            outputs, totals = self._route(start)[0].both_ways(values, start, upstream)
+            method = self._candidates_for(Zero).cheapest(len(start), slopes=True)
+            assert method is not None
+            outputs, totals = method.both_ways(values, start, upstream)
         return outputs, *self._for_symbols(values, totals)
 
     def jets(

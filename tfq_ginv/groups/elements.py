@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -134,7 +135,7 @@ class Element:
 
         Args:
             data: An array or tensor; a graph dictionary with "adjacency", "nodes" and "mask"; a
-                dictionary with "dicke" or a sector; or a list or tuple of such inputs.
+                dictionary with "dicke", "blocks" or a sector; or a list or tuple of such inputs.
             kind: What an array is. By default it is read from the shape, in this order:
                 "states" [batch, 2^n], to V psi;
                 "density" [batch, 2^n, 2^n], to V rho V†;
@@ -206,11 +207,12 @@ class Element:
             return self.act(value if _is_input(value) else np.asarray(value), _GRAPH_KEYS[key])
         if sector := states.Sector.named(key):
             return self._on_sector(sector, value if _is_input(value) else np.asarray(value))
-        if key != "dicke":
-            raise ValueError(f"Expected the keys {list(_GRAPH_KEYS)} or 'dicke', got {key!r}.")
-        if self.permutation is None or tuple(np.shape(value))[1:] != (self.n + 1,):
+        sizes = {"dicke": self.n + 1, "blocks": math.comb(self.n + 3, 3)}
+        if key not in sizes:
+            raise ValueError(f"Expected one of the keys {[*_GRAPH_KEYS, *sizes]}, got {key!r}.")
+        if self.permutation is None or tuple(np.shape(value))[1:] != (sizes[key],):
             raise ValueError(
-                f"Only permutations act on 'dicke' states, of shape [batch, {self.n + 1}]. "
+                f"Only permutations act on {key!r} states, of shape [batch, {sizes[key]}]. "
                 f"Got {self.name} and shape {np.shape(value)}."
             )
         return value

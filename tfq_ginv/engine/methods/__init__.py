@@ -27,6 +27,7 @@ METHODS: list[type[Method]] = [
 """Every method that a program may choose. A user's own can be appended."""
 
 _SEARCH = 10**8  # operations; an early method that needs more waits for its turn
+_USUAL_BATCH = 32
 
 
 class Candidates:
@@ -37,16 +38,18 @@ class Candidates:
             kind for kind in METHODS if kind.takes_tangent_qubits or not problem.tangent_qubits
         )
         self._methods = [kind(problem) for kind in kinds if issubclass(problem.kind, kind.takes)]
-        self._choices: dict[int, Method | None] = {}
+        self._choices: dict[tuple[int, bool], Method | None] = {}
 
-    def cheapest(self, batch: int) -> Method | None:
+    def cheapest(self, batch: int, *, slopes: bool = False) -> Method | None:
+        """With `slopes`, for each sample's own gradient."""
         batch = max(1, batch)  # With no samples, even a method that cannot fit costs nothing.
-        size = batch.bit_length()
-        if size not in self._choices:
-            self._choices[size] = self._weighed(batch)
-        return self._choices[size]
+        if slopes and ((best := self.cheapest(batch)) is None or best.has_slopes):
+            return best
+        if (key := (batch.bit_length(), slopes)) not in self._choices:
+            self._choices[key] = self._weighed(batch, slopes)
+        return self._choices[key]
 
-    def _weighed(self, batch: int) -> Method | None:
+    def _weighed(self, batch: int, slopes: bool) -> Method | None:
         def turn(method: Method) -> float:
             return method.least_operations(batch) + _SEARCH * (not method.is_asked_early)
 
@@ -54,7 +57,8 @@ class Candidates:
         for method in sorted(self._methods, key=turn):
             method.to_beat = math.inf if to_beat[0] else to_beat[1]
             if (False, method.least_operations(batch)) < to_beat and method.applies():
-                score = not method.is_exact, method.cost(batch).operations
+                runs, rows = (batch, 1) if slopes and not method.has_slopes else (1, batch)
+                score = not method.is_exact, runs * method.cost(rows).operations
                 if best is None or score < to_beat:
                     best, to_beat = method, score
         return best
@@ -64,8 +68,11 @@ class Candidates:
 
     @property
     def have_slopes(self) -> bool:
-        """Whether the method of every batch size does."""
-        return all(method.has_slopes for method in self._methods)
+        """Whether the method for a usual batch does. Mostly no methods have to be weighed."""
+        if all(method.has_slopes or not method.applies() for method in self._methods):
+            return True
+        best = self.cheapest(_USUAL_BATCH)
+        return best is None or best.has_slopes
 
     @property
     def obstacles(self) -> list[str]:

@@ -78,7 +78,7 @@ class Method(abc.ABC):
     obstacle: str | None = None
     nearness: float = 0.0
     is_exact: bool = True
-    has_slopes: bool = True
+    has_slopes: ClassVar[bool] = True
     takes_tangent_qubits: ClassVar[bool] = False
     to_beat: float = math.inf
     is_asked_early: ClassVar[bool] = False

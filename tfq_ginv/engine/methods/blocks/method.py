@@ -21,7 +21,7 @@ from tfq_ginv.states import Dense, Densities, Dicke, SpinBlocks, States, Vectors
 
 _CHUNK_BYTES = 1 << 28  # of the samples that are in flight together
 # Costs, in updates of one amplitude.
-_BLOCK_COST = 200_000  # of the Python round one block
+_FIXED_COST = 6 * CALL_OVERHEAD
 _PROJECTION_COST = 12  # for each qubit and amplitude
 
 
@@ -40,6 +40,7 @@ class TotalSpin(Method):
     """
 
     name, takes = "spin blocks", (Zero, Dicke, SpinBlocks, Vectors, Densities)
+    has_slopes = False
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -51,10 +52,6 @@ class TotalSpin(Method):
         may_be_alike = self.problem.is_noisy or self.problem.kind is SpinBlocks
         is_hopeless = not self._is_of_use or (not may_be_alike and self._odd_word is not None)
         return not is_hopeless and self._fault is None and not self._stays_symmetric
-
-    @property
-    def has_slopes(self) -> bool:  # type: ignore[override]
-        return not self.applies()
 
     @property
     def obstacle(self) -> str | None:  # type: ignore[override]
@@ -96,14 +93,14 @@ class TotalSpin(Method):
         return None
 
     def least_operations(self, batch: int) -> float:
-        return 2 * CALL_OVERHEAD + _BLOCK_COST * (self._n // 2 + 1) + batch * self._entries
+        return _FIXED_COST + batch * self._entries
 
     def cost(self, batch: int) -> Cost:
         groups = min(batch, 1) if self._shares_layers else batch
         matrices = batch if self._shares_layers else 1
         if self._readouts is not None:
             matrices = min(matrices, self._readouts.count)
-        runs = _BLOCK_COST * (self._n // 2 + 1) * len(self._structure.runs)
+        runs = CALL_OVERHEAD * len(self._structure.runs)
         operations = groups * (runs + Evolution.operations(self._n, self._structure, matrices))
         if issubclass(kind := self.problem.kind, Dense):
             operations += batch * _PROJECTION_COST * kind.sides * self._n << kind.sides * self._n
