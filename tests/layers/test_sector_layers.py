@@ -107,6 +107,17 @@ def test_forty_qubits_stack_chain_and_take_shots():
         tg.layers.PQC(circuit, tg.observables.BellProjector())(between)
 
 
+def test_circuits_as_data_run_in_their_sector():
+    qubits, circuit = ring(40)
+    starts = [tg.circuits.filled(40, [0, 5]), cirq.Circuit(tg.circuits.singlets(4))]
+    layer = tg.layers.PQC(circuit, cirq.Z(qubits[1]), qubits=qubits, seed=0)
+    values = layer(tg.datasets.to_tensor(starts, qubits))
+    for start, value in zip(starts, values, strict=True):
+        whole = tg.layers.PQC(start + circuit, cirq.Z(qubits[1]))
+        whole.set_symbol_values(layer.symbol_values())
+        np.testing.assert_allclose(value, whole()[0], atol=1e-5)
+
+
 def test_a_gate_that_leaves_the_sector_is_named():
     qubits, circuit = ring(6)
     with pytest.raises(ValueError, match=r"The gate H\(q\(2\)\) changes the number of ones"):

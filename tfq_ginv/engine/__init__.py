@@ -2,7 +2,7 @@
 
 from tfq_ginv.engine.methods import METHODS
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
-from tfq_ginv.engine.preparation import prepare, prepare_blocks
+from tfq_ginv.engine.preparation import prepare, prepare_blocks, prepare_sector
 from tfq_ginv.engine.program import Gradients, NoisyProgram, Program
 from tfq_ginv.states import Dicke, Sector, SpinBlocks, qubit_count
 
@@ -19,5 +19,6 @@ __all__ = [
     "SpinBlocks",
     "prepare",
     "prepare_blocks",
+    "prepare_sector",
     "qubit_count",
 ]

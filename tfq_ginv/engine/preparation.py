@@ -10,7 +10,7 @@ from tfq_ginv import states
 from tfq_ginv.compilation.expressions import Expressions
 from tfq_ginv.compilation.lowered import lower
 from tfq_ginv.compilation.operations import parameter_names
-from tfq_ginv.engine.methods import choose
+from tfq_ginv.engine.methods import ParticleNumber, choose
 from tfq_ginv.engine.methods.base import Problem
 from tfq_ginv.engine.methods.blocks.coupling import Coupling
 from tfq_ginv.engine.methods.products import ProductStart
@@ -41,10 +41,8 @@ def prepare_blocks(
 ) -> np.ndarray:
     """What `prepare` gives, as a row of `SpinBlocks`. Only its clusters have to fit in memory."""
     ancillas = _ancillas(circuit, qubits)
-    lowered = lower(circuit.all_operations(), [*qubits, *ancillas], Expressions(()))
-    nothing = Readouts({}, 0, lowered.n)
-    problem = Problem(lowered, nothing, states.Zero, lowered.has_channels, None, None, choose)
-    product = ProductStart(problem, lowered.primitives)
+    problem = _problem(circuit, [*qubits, *ancillas])
+    product = ProductStart(problem, problem.circuit.primitives)
     try:
         found = product.forward(np.ones((1, 1)), dtype)
     except TooLargeError as error:
@@ -62,6 +60,22 @@ def prepare_blocks(
     clusters.sort(key=lambda one: -one.n)
     coupling = Coupling([one.n for one in clusters])
     return coupling.forward(np.hstack([one.array for one in clusters]))[0]
+
+
+def prepare_sector(
+    circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], dtype: npt.DTypeLike = np.complex128
+) -> states.Sector | None:
+    """What `prepare` gives, as a batch of one, if it is pure with a definite number of ones."""
+    if _ancillas(circuit, qubits):
+        return None
+    method = ParticleNumber(_problem(circuit, qubits))
+    return method.prepared(dtype) if method.applies() else None
+
+
+def _problem(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid]) -> Problem:
+    lowered = lower(circuit.all_operations(), qubits, Expressions(()))
+    nothing = Readouts({}, 0, lowered.n)
+    return Problem(lowered, nothing, states.Zero, lowered.has_channels, None, None, choose)
 
 
 def _ancillas(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid]) -> list[cirq.Qid]:

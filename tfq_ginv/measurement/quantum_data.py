@@ -16,7 +16,17 @@ from tfq_ginv.progress import pulse
 from tfq_ginv.serialization import tfq_format
 from tfq_ginv.serialization.formats import is_circuit_bytes
 from tfq_ginv.spin.blocks import entry_count
-from tfq_ginv.states import Circuits, Dense, Densities, SpinBlocks, States, Unitaries, Vectors
+from tfq_ginv.states import (
+    Circuits,
+    Dense,
+    Densities,
+    Sector,
+    SpinBlocks,
+    States,
+    Unitaries,
+    Vectors,
+    Zero,
+)
 
 # Circuits come round again every epoch, and decoding one costs more than simulating it.
 _CACHE_BYTES = 1 << 28
@@ -36,6 +46,17 @@ def averaged(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) 
     shape = (entry_count(len(qubits)),)
     items = (_one(bytes(element), qubits, SpinBlocks, dtype) for element in circuits.array)
     return SpinBlocks(_stacked(items, shape, len(circuits), dtype))
+
+
+def in_sector(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Sector | None:
+    """The same states, if the circuits all prepare one number of ones."""
+    items: list[Sector] = []
+    for element in circuits.array:
+        item = _one(bytes(element), qubits, Sector, dtype)
+        if not isinstance(item, Sector) or (items and item.ones != items[0].ones):
+            return None
+        items.append(item)
+    return items[0].like(_stacked(items, (items[0].size,), len(items), dtype)) if items else None
 
 
 def unitaries(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Unitaries:
@@ -100,6 +121,8 @@ def _one(
     circuit = read_circuit(element, qubits)
     if kind is SpinBlocks:
         return SpinBlocks(engine.prepare_blocks(circuit, qubits, dtype)[None])
+    if kind is Sector:  # The cache must also remember a circuit that has none.
+        return engine.prepare_sector(circuit, qubits, dtype) or Zero(1, len(qubits))
     if kind is not Unitaries:
         return states.of(engine.prepare(circuit, qubits, dtype)[None])
     if holds_channels(circuit):

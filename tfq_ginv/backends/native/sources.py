@@ -16,6 +16,7 @@ from tfq_ginv.observables.subsystems import require_pure
 from tfq_ginv.states import Circuits, Dense, Densities, States, Unitaries, Vectors, Zero, base
 
 _FEWEST_AVERAGED_QUBITS = 12  # Fewer are as quick to hold whole.
+_FEWEST_SECTOR_QUBITS = 18
 
 
 class Source(Stage):
@@ -82,6 +83,14 @@ class Source(Stage):
         reader = self._reader if circuits.n >= _FEWEST_AVERAGED_QUBITS else None
         if reader is not None and reader.sees_only_average(Densities):
             return quantum_data.averaged(circuits, blueprint.data_qubits, context.dtype)
+        # Pauli sums are read from a sector, which the program widens if it has to.
+        is_read = self._reader is not None and blueprint.pauli_sums and not self._widens
+        if (
+            is_read
+            and circuits.n >= _FEWEST_SECTOR_QUBITS
+            and (compact := quantum_data.in_sector(circuits, blueprint.data_qubits, context.dtype))
+        ):
+            return compact
         states = quantum_data.prepared(circuits, blueprint.data_qubits, context.dtype)
         if blueprint.readout is not None or blueprint.kept:
             return states

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+import numpy.typing as npt
 
 from tfq_ginv import limits
 from tfq_ginv.compilation.angles import Angles
@@ -97,6 +98,17 @@ class ParticleNumber(Conservative):
         self._in_chunks(run, states)
         return results, totals
 
+    def prepared(self, dtype: npt.DTypeLike) -> Sector:
+        """The one final state of a circuit that has no symbols, and starts from |0...0>."""
+        start = Zero(1, self._sector.qubits, dtype)
+        self._require_memory(start, threads=1)
+        return self._sector(self._final(self._angles.of(np.ones((1, 1))), start))
+
+    def _require_memory(self, states: States, threads: int) -> None:
+        sector = self._sector
+        purpose = f"Simulating {sector.ones} ones on {sector.qubits} qubits"
+        limits.require_memory(3 * threads * sector.size * states.array.itemsize, purpose)
+
     def _final(self, angles: np.ndarray, states: States) -> np.ndarray:
         if self._from_zero:
             final = np.zeros((len(states), self._sector.size), states.array.dtype)
@@ -117,8 +129,7 @@ class ParticleNumber(Conservative):
         """Calls `run` for slices of the batch, on as many threads as the work is worth."""
         batch, sector = len(states), self._sector
         threads = min(limits.THREADS, batch) if batch * self._visits > _VISITS_FOR_THREADS else 1
-        purpose = f"Simulating {sector.ones} ones on {sector.qubits} qubits"
-        limits.require_memory(3 * threads * sector.size * states.array.itemsize, purpose)
+        self._require_memory(states, threads)
         self._tables.runs  # noqa: B018  (listed once, before the threads start)
         row = sector.size + len(self.problem.circuit.slots)
         parts = limits.chunks(batch, row, budget=min(_CHUNK, row * -(-batch // threads)))
