@@ -57,10 +57,23 @@ def test_the_nearest_method_comes_first(monkeypatch):
             call()
         lines = str(refusal.value).splitlines()
         assert lines[2] == "- nearly: The gate Ry(w)(q(0)) is wrong."
-        assert any(line.startswith("- light cones: ") for line in lines)
+        assert any(line.startswith("- light cones: The gate CZ(") for line in lines)
 
 
 def test_compact_data_that_cannot_be_widened_say_why_they_had_to_be():
     program = Program(scrambler(), cirq.Z(QUBITS[30]), weights=[W])
     with pytest.raises(TooLargeError, match="- symmetric subspace: "):
         program.run([0.3], states=Dicke(np.eye(1, 61, dtype=complex)))
+
+
+def test_a_gate_that_is_no_free_fermion_is_named():
+    layer = [(cirq.XX**W).on_each(itertools.pairwise(QUBITS)), cirq.rz(W).on_each(QUBITS)]
+    odd = cirq.ZZ(QUBITS[20], QUBITS[40]) ** W
+    program = Program(
+        cirq.Circuit([layer] * 20, odd, [layer] * 20), cirq.Z(QUBITS[30]), weights=[W]
+    )
+    with pytest.raises(TooLargeError) as refusal:
+        program.run([0.3])
+    assert (
+        str(refusal.value).splitlines()[2].startswith("- Pauli words: The gate ZZ**w(q(20), q(40))")
+    )

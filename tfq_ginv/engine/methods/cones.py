@@ -37,6 +37,7 @@ class LightCones(Method):
 
     name, takes = "light cones", (Zero,)
     takes_tangent_qubits = True
+    _is_too_wide = False
 
     def applies(self) -> bool:
         circuit, readouts = self.problem.circuit, self.problem.readouts
@@ -44,11 +45,17 @@ class LightCones(Method):
             return False
         if circuit.n << self.problem.is_noisy < _SMALLEST_REGISTER:
             return False
-        if self._cones[0].qubits.bit_count() > self._widest:
-            self.obstacle = (
-                f"A readout depends on over {self._widest} qubits, so has no light cone."
-            )
-        return self.obstacle is None
+        self._is_too_wide = self._cones[0].qubits.bit_count() > self._widest
+        return not self._is_too_wide
+
+    @property
+    def obstacle(self) -> str | None:  # type: ignore[override]
+        if not self._is_too_wide:
+            return None
+        if not (gates := self._cones[0].gates):
+            return f"A readout is itself on over {self._widest} qubits."
+        gate = self.problem.circuit.named(self._primitives[min(gates)])
+        return f"{gate} makes a readout depend on over {self._widest} qubits."
 
     @property
     def is_exact(self) -> bool:  # type: ignore[override]

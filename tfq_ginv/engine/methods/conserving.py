@@ -34,7 +34,7 @@ class Conservative(Method):
             effect = "mixes the state"
         return f"{self.problem.circuit.named(found.culprit)} {effect}."
 
-    @property
+    @functools.cached_property
     def nearness(self) -> float:  # type: ignore[override]
         """How much is read once a few culprits are left out, since reading stops at the first."""
         whole = self.problem.circuit

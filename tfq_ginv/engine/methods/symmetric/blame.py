@@ -39,7 +39,8 @@ def blame(
         reason = f"One of its layers differs from the rest in {spelled(circuit.n, word)}"
     else:
         reason = f"{circuit.named(odd)} has no equal on all the other qubits{unless}"
-    nearness = 1 - max(len(rare), 1) / max(len(steps), 1)
+    # With no gate to blame, it is not known how much else would have to change.
+    nearness = 0.5 if odd is None else 1 - len(rare) / len(steps)
     return f"The circuit does not treat all qubits alike. {reason}.", nearness
 
 

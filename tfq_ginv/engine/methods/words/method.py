@@ -1,5 +1,7 @@
 """The method for free fermions, Clifford circuits and other small Lie algebras."""
 
+import collections
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -10,6 +12,7 @@ import scipy.sparse
 
 from tfq_ginv import limits
 from tfq_ginv.compilation.angles import Angles
+from tfq_ginv.compilation.primitives import Channel, Primitive, Rotation
 from tfq_ginv.engine.cpu.execution import KEPT_BYTES
 from tfq_ginv.engine.cpu.threads import in_threads
 from tfq_ginv.engine.methods.base import CALL_OVERHEAD, Cost, Method
@@ -50,6 +53,8 @@ class PauliWords(Method):
     name, takes = "Pauli words", (Zero,)
 
     _body: Flow | None = None
+    _unfit: Primitive | Channel | None = None
+    _has_too_many = False
 
     def least_operations(self, batch: int) -> float:
         return 2 * CALL_OVERHEAD + batch * _PAIR_COST * len(self.problem.circuit.primitives)
@@ -65,8 +70,35 @@ class PauliWords(Method):
             words = [self._reading[2].image(word)[0] for word in readouts.columns]
             flow = Flow(self._reading[1], words, circuit.n, _SEARCH_PASSES * to_beat / _SEARCH_COST)
             self._body = flow if len(flow.words) else None
-            self.obstacle = None if self._body else "The readouts turn into too many Pauli words."
+            self._has_too_many = self._body is None
         return self._body is not None
+
+    @property
+    def obstacle(self) -> str | None:  # type: ignore[override]
+        named = self.problem.circuit.named
+        if self._unfit is not None:
+            return f"{named(self._unfit)} turns Pauli words into many others."
+        if self._has_too_many and self._odd_one_out is not None:
+            return f"{named(self._odd_one_out)} turns the readouts into too many Pauli words."
+        return "The readouts turn into too many Pauli words." if self._has_too_many else None
+
+    @property
+    def nearness(self) -> float:  # type: ignore[override]
+        is_near = self._has_too_many and self._odd_one_out is not None
+        return 1 - 1 / len(self.problem.circuit.primitives) if is_near else 0.0
+
+    @functools.cached_property
+    def _odd_one_out(self) -> Rotation | None:
+        """The rotation about the rarest word, if the method applies without those."""
+        circuit = self.problem.circuit
+        turns = [one for one in circuit.primitives if isinstance(one, Rotation)]
+        counts = collections.Counter(turn[:2] for turn in turns)
+        rarest = min(turns, key=lambda turn: counts[turn[:2]], default=None)
+        if rarest is None or 2 * counts[rarest[:2]] > np.median([*counts.values()]):
+            return None
+        others = [one for one in circuit.primitives if not _is_about(one, rarest)]
+        without = dataclasses.replace(self.problem, circuit=circuit.only(others))
+        return rarest if PauliWords(without).applies() else None
 
     def cost(self, batch: int) -> Cost:
         updates = self._flow.updates + (len(self._letters[1]) if self._start_varies else 0)
@@ -158,8 +190,8 @@ class PauliWords(Method):
     def _reading(self) -> tuple[Run, Run, Frame] | None:
         try:
             return read(self.problem.circuit)
-        except UnfitError:
-            self.obstacle = "A gate or channel turns Pauli words into many others."
+        except UnfitError as error:
+            self._unfit = error.primitive
             return None
 
     @functools.cached_property
@@ -207,3 +239,7 @@ class PauliWords(Method):
     @functools.cached_property
     def _angles(self) -> Angles:
         return Angles(self.problem.circuit.slots.arrays())
+
+
+def _is_about(primitive: Primitive | Channel, rotation: Rotation) -> bool:
+    return isinstance(primitive, Rotation) and primitive[:2] == rotation[:2]
