@@ -16,6 +16,9 @@ TURNS = [cirq.MatrixGate(cirq.testing.random_unitary(2, random_state=k)) for k i
 class ExactBits(cirq.DensityMatrixSimulator):
     """Bits of one measured qubit in their exact proportions."""
 
+    def __init__(self, noise=None):
+        super().__init__(noise=noise, dtype=np.complex128)
+
     def run_sweep(self, program, params, repetitions=1):
         (measurement,) = program[-1]
         results = []
@@ -64,9 +67,7 @@ def value_and_slope(circuit, simulator):
 )
 def test_shifts_keep_the_kind_of_gate_and_its_qubits(operation):
     circuit = around(operation)
-    simulator = ExactBits(
-        noise=damping_after(type(operation.gate), *operation.qubits), dtype=np.complex128
-    )
+    simulator = ExactBits(noise=damping_after(type(operation.gate), *operation.qubits))
     low, value, high = (mean_z(simulator, circuit, {w: 0.3 + h}) for h in (-1e-5, 0, 1e-5))
     expected = value, (high - low) / 2e-5
     np.testing.assert_allclose(value_and_slope(circuit, simulator), expected, atol=2e-3)

@@ -22,7 +22,9 @@ NARROW = 4  # Up to this many qubits a gate's matrix beats its decomposition.
 WordForms = Sequence[tuple[Word, Form]]
 
 # These come by the thousand, and have nothing but an exponent and a shift.
-_PLAIN_GATES = {cirq.XXPowGate, cirq.YYPowGate, cirq.ZZPowGate, cirq.CZPowGate, cirq.ISwapPowGate}
+_POWERS = cirq.XXPowGate, cirq.YYPowGate, cirq.ZZPowGate, cirq.CZPowGate, cirq.CXPowGate
+_PLAIN_GATES: dict[type, type] = {kind: kind for kind in (*_POWERS, cirq.ISwapPowGate)}
+_PLAIN_GATES |= {cirq.Rx: cirq.XPowGate, cirq.Ry: cirq.YPowGate, cirq.Rz: cirq.ZPowGate}
 _DIAGONAL_GATES = (cirq.DiagonalGate, cirq.TwoQubitDiagonalGate, cirq.ThreeQubitDiagonalGate)
 
 
@@ -119,8 +121,8 @@ class Reader:
         if isinstance(gate, _DIAGONAL_GATES):
             return _diagonal([*map(self._form, gate.diag_angles_radians)], targets)
         if isinstance(gate, cirq.EigenGate) and len(targets) <= NARROW:
-            is_plain = type(gate) in _PLAIN_GATES
-            unit = _plain_words(type(gate), gate.global_shift) if is_plain else _unit_words(gate)
+            plain = _PLAIN_GATES.get(type(gate))
+            unit = _plain_words(plain, gate.global_shift) if plain else _unit_words(gate)
             if unit is None:
                 return None
             exponent = self._form(gate.exponent)
