@@ -57,6 +57,7 @@ nav:
       - noise.md
       - hardware.md
       - distributed.md
+      - frameworks.md
   - Reference:
       - papers.md
       - performance.md

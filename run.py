@@ -2,7 +2,7 @@
 
 python run.py demo [ARGS]    train a graph-invariant model
 python run.py test           lint, type-check and test on every stack that this machine can run
-python run.py release [ARGS] run the notebooks in full, and the packaging and stress tests
+python run.py release [ARGS] run the notebooks in full, and the packaging, stress and PyTorch tests
 python run.py docs           build the manual and the API reference in site/
 python run.py bench [ARGS]   time the engine beside TensorFlow Quantum
 """
@@ -27,13 +27,14 @@ CURRENT_STACK_TESTS = [
     *(f"tests/{name}" for name in ("compilation", "engine", "gates", "serialization", "datasets")),
     *(f"tests/{name}" for name in ("hardware", "fixtures", "test_imports.py", "test_tasks.py")),
 ]
+TORCH = "torch==2.13.0"
 
 
 class Stack:
     """A virtual environment with this package, and with TensorFlow Quantum if `tfq`."""
 
-    def __init__(self, tfq: bool, *extras: str) -> None:
-        self.name = "tfq" if tfq else "current"
+    def __init__(self, tfq: bool, *extras: str, name: str = "") -> None:
+        self.name = name or ("tfq" if tfq else "current")
         folder = ROOT / f".venv-{self.name}"
         self.programs = folder / ("Scripts" if os.name == "nt" else "bin")
         if not any(self.programs.glob("uv*")):
@@ -55,6 +56,12 @@ class Stack:
         # The two workers already fill two cores.
         self.run(*PYTEST, *arguments, OMP_NUM_THREADS="1", TF_USE_LEGACY_KERAS=str(int(tf_keras)))
 
+    def pytest_on(self, framework: str) -> None:
+        """The tests of Keras on another framework. A worker takes whole files."""
+        tests = "--dist", "loadfile", "tests/frameworks", "tests/test_ops.py"
+        variables = {"KERAS_BACKEND": framework, "OMP_NUM_THREADS": "1", "TF_USE_LEGACY_KERAS": "0"}
+        self.run(*PYTEST, *tests, **variables)
+
 
 def test() -> None:
     stack = Stack(TFQ_HAS_WHEELS, "test", "lint")
@@ -67,7 +74,20 @@ def test() -> None:
     stack.pytest()
     if TFQ_HAS_WHEELS:
         stack.pytest(*KERAS_TESTS, tf_keras=True)
-        Stack(False, "test").pytest(*CURRENT_STACK_TESTS)
+        stack = Stack(False, "test")
+        stack.pytest(*CURRENT_STACK_TESTS)
+    stack.pytest_on("jax")
+
+
+def release(*arguments: str) -> None:
+    stack = Stack(TFQ_HAS_WHEELS, "test")
+    stack.pytest("-m", "slow", *arguments)
+    if arguments:
+        return
+    stack.pytest_on("jax")  # TensorFlow Quantum brings an older JAX.
+    stack = Stack(False, "test", name="torch")
+    stack.run("python", "-m", "pip", "install", "-q", "--disable-pip-version-check", TORCH)
+    stack.pytest_on("torch")
 
 
 def main() -> None:
@@ -79,7 +99,7 @@ def main() -> None:
     elif task == ["test"] and not arguments:
         test()
     elif task == ["release"]:
-        Stack(TFQ_HAS_WHEELS, "test").pytest("-m", "slow", *arguments)
+        release(*arguments)
     elif task == ["docs"] and not arguments:
         Stack(False, "docs").run("mkdocs", "build", "--strict")
     elif task == ["bench"]:

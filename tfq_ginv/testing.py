@@ -9,6 +9,7 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv import ops
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.groups import Element, Group
 from tfq_ginv.groups.base import Seed
@@ -158,7 +159,7 @@ def _check(
     def run(element: Move | None, nudge: float) -> Any:
         data = _nudged(inputs, nudge, group)
         data = data if element is None else _act(element, group, data, kind)
-        return tf.nest.map_structure(np.array, model(data))
+        return tf.nest.map_structure(lambda one: np.array(ops.to_numpy(one)), model(data))
 
     unmoved = functools.cache(functools.partial(run, None))
     parts = tf.nest.flatten(unmoved(0.0))
@@ -224,12 +225,12 @@ def _act(element: Move, group: Group | Space, inputs: Any, kind: str | None) -> 
     """The transformed inputs. Tensors are read as arrays, whose values can show them as states."""
     if isinstance(element, Transform) or isinstance(group, Space):
         return element.act(inputs, kind)
-    if isinstance(inputs, list | tuple) and any(map(tf.is_tensor, inputs)):
+    if isinstance(inputs, list | tuple) and any(map(ops.is_tensor, inputs)):
         return type(inputs)(_act(element, group, part, kind) for part in inputs)
-    if not tf.is_tensor(inputs):
+    if not ops.is_tensor(inputs):
         return element.act(inputs, kind)
-    if inputs.dtype != tf.string:
-        return tf.constant(element.act(np.asarray(inputs), kind))
+    if ops.dtype(inputs).kind != "O":
+        return ops.dialect(inputs).convert(element.act(ops.to_numpy(inputs), kind))
     gates = element.circuit(group.qubits)
     circuits = (read_circuit(item, group.qubits) + gates for item in inputs.numpy())
     return tf.constant([circuit_to_bytes(circuit, group.qubits) for circuit in circuits])
@@ -243,7 +244,7 @@ def _nudged(inputs: Any, nudge: float, group: Group | Space) -> Any:
         return {key: one if key in _LABELS else _scaled(one, nudge) for key, one in inputs.items()}
     if isinstance(inputs, list | tuple):
         return type(inputs)(_nudged(part, nudge, group) for part in inputs)
-    if isinstance(group, Space) or np.asarray(inputs).dtype.kind not in "cO":
+    if isinstance(group, Space) or ops.to_numpy(inputs).dtype.kind not in "cO":
         return _scaled(inputs, nudge)
     # Quantum data are turned, since a gate's rounding also takes them in new directions.
     line, rng = cirq.LineQubit.range(group.n), np.random.default_rng(0)
@@ -252,4 +253,4 @@ def _nudged(inputs: Any, nudge: float, group: Group | Space) -> Any:
 
 
 def _scaled(values: Any, nudge: float) -> Any:
-    return values * (1 + nudge) if np.asarray(values).dtype.kind in "fc" else values
+    return values * (1 + nudge) if ops.to_numpy(values).dtype.kind in "fc" else values

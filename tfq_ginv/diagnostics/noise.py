@@ -9,9 +9,11 @@ import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
 
+from tfq_ginv import ops
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.display import Plotted
 from tfq_ginv.groups.base import Group, Seed, check_group
+from tfq_ginv.layers.frameworks import as_inputs
 from tfq_ginv.progress import mapped, pulse
 from tfq_ginv.testing import assert_invariant, check_batch
 
@@ -69,11 +71,13 @@ def symmetry_breaking(
         raise ValueError("`strengths` must be a sequence of one or more numbers.")
     comparisons = len(check_group(group).generators) + positive_integer(samples, "samples")
     seed = int(np.random.default_rng(seed).integers(2**63))
-    batch, ideal = tf.nest.map_structure(tf.convert_to_tensor, check_batch(inputs)), None
+    check_batch(inputs)
+    ideal = None
 
     def differences(level: float) -> list[float]:
         nonlocal ideal, weights
         model = build(level)
+        batch = as_inputs(inputs, model)
         _outputs(model, batch)  # This creates the weights.
         weights = model.get_weights() if weights is None else weights
         model.set_weights(weights)
@@ -95,7 +99,7 @@ def symmetry_breaking(
 def _outputs(model: tf.keras.layers.Layer, batch: Any) -> np.ndarray:
     """[batch, outputs]."""
     pulse()
-    parts = [np.asarray(part) for part in tf.nest.flatten(model(batch))]
+    parts = [ops.to_numpy(part) for part in tf.nest.flatten(model(batch))]
     if any(map(np.iscomplexobj, parts)):
         raise ValueError("The model outputs states, which are never invariant: give it a readout.")
     return np.hstack([part.reshape(len(part), -1) for part in parts])

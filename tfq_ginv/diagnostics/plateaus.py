@@ -9,10 +9,12 @@ import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
 
+from tfq_ginv import ops
 from tfq_ginv.checks import integer, positive_integer
 from tfq_ginv.display import Plotted
 from tfq_ginv.groups.base import Seed
 from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.layers.frameworks import as_inputs, weight_gradients
 from tfq_ginv.limits import require_memory
 from tfq_ginv.progress import task
 
@@ -51,7 +53,7 @@ def gradient_variance(
     sizes: Iterable[int],
     inputs: Callable[[int], Any] | None = None,
     *,
-    loss: Callable[[tf.Tensor], tf.Tensor] = tf.reduce_mean,
+    loss: Callable[[ops.Tensor], ops.Tensor] = ops.mean,
     samples: int = 100,
     seed: Seed = 0,
     progress: bool = True,
@@ -74,8 +76,8 @@ def gradient_variance(
     rng, spreads = np.random.default_rng(seed), np.empty((len(sizes), samples))
     with task("Gradient variance", spreads.size, progress) as advance:
         for spread, n in zip(spreads, sizes, strict=True):
-            batch = tf.nest.map_structure(tf.convert_to_tensor, (inputs or _zero_state)(n))
-            gradients = _gradients(build(n), batch, loss, samples, rng, advance)
+            batch, model = (inputs or _zero_state)(n), build(n)
+            gradients = _gradients(model, as_inputs(batch, model), loss, samples, rng, advance)
             spread[:] = np.square(gradients - gradients.mean(axis=0)).mean(axis=1)
     spreads *= samples / (samples - 1)
     error = spreads.std(axis=1, ddof=1) / np.sqrt(samples)
@@ -90,14 +92,14 @@ def _zero_state(n: int) -> np.ndarray:
 def _gradients(
     model: tf.keras.layers.Layer,
     batch: Any,
-    loss: Callable[[tf.Tensor], tf.Tensor],
+    loss: Callable[[ops.Tensor], ops.Tensor],
     samples: int,
     rng: np.random.Generator,
     advance: Callable[[int], object],
 ) -> np.ndarray:
     """[samples, weights]."""
     value = loss(model(batch))
-    if value.dtype.is_complex:
+    if ops.dtype(value).kind == "c":
         raise ValueError("The loss is complex: give the model a readout, or pass loss=.")
     layers = dict.fromkeys(_circuit_layers(model))
     weights: list[Any] = [layer.symbol_weights for layer in layers if layer.trainable]
@@ -108,12 +110,10 @@ def _gradients(
         for _ in range(samples):
             for weight in weights:
                 weight.assign(rng.uniform(0, 2 * np.pi, weight.shape))
-            with tf.GradientTape() as tape:
-                value = loss(model(batch))
-            parts = tape.gradient(value, weights)
+            parts = weight_gradients(lambda: loss(model(batch)), weights)[1]
             if any(part is None for part in parts):
                 raise ValueError("The loss has no gradient by the weights of some quantum layer.")
-            rows.append(np.concatenate([*map(tf.convert_to_tensor, parts)], dtype=float))
+            rows.append(np.concatenate([*map(ops.to_numpy, parts)], dtype=float))
             advance(1)
     finally:
         for weight, old in zip(weights, saved, strict=True):

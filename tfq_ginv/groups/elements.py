@@ -19,7 +19,7 @@ from tfq_ginv.paulis.sums import Terms
 NODE_AXES = {"graphs": (1, 2), "features": (1,)}
 """For each kind of data that is only permuted, the axes that run over the qubits."""
 
-_TENSOR_PACKAGES = ("tensorflow", "keras", "tf_keras")
+_KERAS = ("keras", "tf_keras")
 _GRAPH_KEYS = {"adjacency": "graphs", "nodes": "features", "mask": "features"}
 
 
@@ -148,10 +148,10 @@ class Element:
             return {key: self._on_entry(key, value) for key, value in data.items()}
         if isinstance(data, list | tuple) and all(map(_is_input, data)):
             return type(data)(self.act(part, kind) for part in data)
-        if type(data).__module__.partition(".")[0] in _TENSOR_PACKAGES:
-            from tfq_ginv.layers.action import Action  # Groups load without TensorFlow.
+        if ops.is_tensor(data) or type(data).__module__.partition(".")[0] in _KERAS:
+            from tfq_ginv.layers.action import act  # Groups load without TensorFlow.
 
-            return Action(self, kind)(data)
+            return act(self, data, kind)
         array = np.asarray(data)
         kind = self.kind_of(array, kind)
         if kind == "vectors":
@@ -170,7 +170,7 @@ class Element:
     def kind_of(self, batch: Any, kind: str | None) -> str:
         """The `kind` of `act` for an array or a tensor. Raises unless this element acts on it."""
         n, shape = self.n, tuple(batch.shape)[1:]
-        classical = not batch.dtype.name.startswith("complex")
+        classical = ops.dtype(batch).kind != "c"
         fits = {
             "states": shape == (2**n,),
             "density": shape == (2**n, 2**n),
@@ -185,7 +185,7 @@ class Element:
             raise ValueError(
                 f"The group acts on {n} qubits, so it needs states [batch, 2^{n}], density "
                 f"matrices [batch, 2^{n}, 2^{n}], real graphs [batch, {n}, {n}] or real features "
-                f"[batch, {n}, ...]. Got {kind or batch.dtype.name} of shape {tuple(batch.shape)}."
+                f"[batch, {n}, ...]. Got {kind or ops.dtype(batch)} of shape {tuple(batch.shape)}."
             )
         if found in NODE_AXES and self.permutation is None:
             raise ValueError(f"Only permutations of qubits act on {found}, not {self.name}.")

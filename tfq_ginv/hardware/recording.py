@@ -15,6 +15,7 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
+from tfq_ginv import ops
 from tfq_ginv.backends import Backend, Context, Signal, Stage
 from tfq_ginv.backends.gradients import joined
 from tfq_ginv.backends.stages import PullBack
@@ -23,6 +24,7 @@ from tfq_ginv.hardware import preparations
 from tfq_ginv.hardware.preparations import Preparation, Prepared
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.chain import copy_registers
+from tfq_ginv.layers.frameworks import as_inputs
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments
 from tfq_ginv.states import Zero
@@ -67,7 +69,7 @@ class Trace:
     """
 
     def __init__(self, model: Any, inputs: Any) -> None:
-        self._model, self._inputs = model, inputs
+        self._model, self._inputs = model, as_inputs(inputs, model)
         known = None
         # A model may create its layers on its first call.
         while known != (known := _quantum_layers(model)):
@@ -83,7 +85,7 @@ class Trace:
 
     def outputs(self, estimates: Sequence[np.ndarray]) -> Any:
         """The model's outputs as arrays, if each request is answered with its estimates."""
-        return tf.nest.map_structure(np.asarray, self._run(iter(estimates)))
+        return tf.nest.map_structure(ops.to_numpy, self._run(iter(estimates)))
 
     def _run(self, answers: Iterator[np.ndarray] | None) -> Any:
         self._answers, self._calls, self._is_recording = answers, 0, False
@@ -95,7 +97,7 @@ class Trace:
                 swaps.enter_context(layer.running_on(recorder))
             try:
                 outputs = self._model(self._inputs, training=False)
-            except (ValueError, tf.errors.InvalidArgumentError) as error:
+            except (ValueError, TypeError, RuntimeError, tf.errors.InvalidArgumentError) as error:
                 if self._unread and not self._is_recording:
                     raise self._state_is_read() from error
                 raise

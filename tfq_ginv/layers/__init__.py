@@ -1,6 +1,6 @@
 """Keras layers. Importing them also lets Keras load models that hold them."""
 
-from tfq_ginv.layers import action  # noqa: F401  Saved models may hold its layer.
+from tfq_ginv.layers import action, infidelity  # noqa: F401  Saved models may hold these.
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.chain import Chain
 from tfq_ginv.layers.circuit_layers import PQC, State

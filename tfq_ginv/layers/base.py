@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 import tensorflow as tf
 
-from tfq_ginv import display, limits
+from tfq_ginv import display, limits, ops
 from tfq_ginv.backends.base import Backend
 from tfq_ginv.backends.options import Options, noisy
 from tfq_ginv.backends.stages import Stage
@@ -21,16 +21,20 @@ from tfq_ginv.checks import as_qubits
 from tfq_ginv.engine import Cost
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.layers import guards, registers
-from tfq_ginv.layers.bridges import tensorflow as bridge
 from tfq_ginv.layers.calls import Call, Runner
 from tfq_ginv.layers.feeds import CARRIED, Feed, Operands
+from tfq_ginv.layers.frameworks import (
+    FRAMEWORK,
+    as_tensor,
+    bridge,
+    require_precision,
+)
 from tfq_ginv.layers.keras_glue import KerasLayer, keras
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.values import detached
 
-
-def _no_data() -> tf.Tensor:
-    return tf.zeros((1, 0))
+_BRIDGE = bridge(FRAMEWORK)
+_NO_DATA = np.zeros((1, 0), np.float32)
 
 
 class QuantumLayer(KerasLayer):
@@ -79,6 +83,7 @@ class QuantumLayer(KerasLayer):
         super().__init__(**kwargs)
         if self.dtype not in ("float32", "float64"):
             raise ValueError(f"`dtype` must be 'float32' or 'float64', but is {self.dtype!r}.")
+        require_precision(self.dtype)
         self.qubits = None if qubits is None else as_qubits(qubits)
         self.mixed, self.seed = mixed, None if seed is None else operator.index(seed)
         self.symbol_weights = None
@@ -104,7 +109,7 @@ class QuantumLayer(KerasLayer):
         """Where the weight of the symbol `name` starts, uniformly."""
         return 0.0, 2 * np.pi
 
-    def finish(self, outputs: tf.Tensor, operands: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    def finish(self, outputs: ops.Tensor, operands: Mapping[str, ops.Tensor]) -> ops.Tensor:
         """Classical work on the readouts' values."""
         return outputs
 
@@ -145,7 +150,7 @@ class QuantumLayer(KerasLayer):
     def symbol_values(self) -> dict[sympy.Symbol, float]:
         """Each weight's symbol and value, ready for `cirq.resolve_parameters`."""
         names = self.blueprint.weights
-        values = self._weight_vector().numpy().tolist() if names else []
+        values = ops.to_numpy(self._weight_vector()).tolist() if names else []
         return dict(zip(map(sympy.Symbol, names), values, strict=True))
 
     def set_symbol_values(self, values: Mapping[sympy.Symbol | str, float]) -> None:
@@ -161,10 +166,11 @@ class QuantumLayer(KerasLayer):
 
     def _assign(self, values: Mapping[str, float]) -> None:
         if self.symbol_weights is not None:
-            self.symbol_weights.assign([values[name] for name in self.blueprint.weights])
+            vector = np.array([values[name] for name in self.blueprint.weights], self.dtype)
+            self.symbol_weights.assign(vector)
 
-    def _weight_vector(self) -> tf.Tensor:
-        return tf.convert_to_tensor(self.symbol_weights)
+    def _weight_vector(self) -> ops.Tensor:
+        return as_tensor(self.symbol_weights)
 
     def set_size(self, n: int | None) -> None:
         """Fixes the number of qubits, and creates the weights. Later calls do nothing."""
@@ -176,17 +182,20 @@ class QuantumLayer(KerasLayer):
         if self.feed is QuantumLayer.feed:
             self.feed = Feed(len(self._layout.features))
         self.make_weights()
+        if FRAMEWORK == "torch":  # An optimiser may be made before the first call.
+            self._track_variables()
 
     def make_weights(self) -> None:
         """Creates the weights, with `new_weight`, once the size is known."""
         if names := self.blueprint.weights:
             low, high = np.transpose([self.initial_range(name) for name in names])
             uniform = keras.initializers.RandomUniform(0.0, 1.0, self.seed)
-            self.symbol_weights = self.new_weight(
-                "symbols",
-                low.shape,
-                lambda shape, dtype: low + (high - low) * uniform(shape, dtype),
-            )
+
+            def spread(shape: tuple[int], dtype: str) -> ops.Tensor:
+                draws = uniform(shape, dtype)
+                return ops.like(low, draws) + ops.like(high - low, draws) * draws
+
+            self.symbol_weights = self.new_weight("symbols", low.shape, spread)
 
     def _connect(self, options: Options) -> None:
         """Makes the layer run with `options`. If they are refused, nothing changes."""
@@ -246,10 +255,10 @@ class QuantumLayer(KerasLayer):
             self._connect(self._options)
         self.built = True
 
-    @tf.autograph.experimental.do_not_convert
+    @_BRIDGE.as_written
     def __call__(self, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Without `inputs` the circuit runs once, from |0...0>."""
-        inputs = _no_data() if inputs is None else inputs
+        inputs = as_tensor(_NO_DATA) if inputs is None else inputs
         self._size_from_qubits()
         guards.check_call(self.feed.split(inputs)[0])
         self._is_in_model |= guards.is_symbolic(tf.nest.flatten(inputs)[0])
@@ -257,18 +266,18 @@ class QuantumLayer(KerasLayer):
         guards.refuse_cast_to_real(outputs, self.name)
         return registers.carry_names(self, inputs, outputs)
 
-    @tf.autograph.experimental.do_not_convert
+    @_BRIDGE.as_written
     def call(self, inputs: Any, training: bool | None = None) -> Any:
-        self._check_shapes(tf.nest.map_structure(lambda tensor: tensor.shape, inputs))
+        self._check_shapes(tf.nest.map_structure(ops.shape, inputs))
         blueprint = self.blueprint
         operands = self._operands(inputs)
         shape, key = self.feed.output(operands, blueprint, self.mixed, self._mixes)
-        dtype = tf.as_dtype(self._complex if blueprint.readout is None else self.dtype)
-        call = self._call(operands, bridge.watched(operands.tensors), training)
-        outputs = bridge.run(call, operands.tensors, shape, dtype)
+        dtype = np.dtype(self._complex if blueprint.readout is None else self.dtype)
+        call = self._call(operands, _BRIDGE.watched(operands.tensors), training)
+        outputs = _BRIDGE.run(call, operands.tensors, shape, dtype)
         outputs = self.finish(outputs, {**operands.tensors, **operands.extras})
         if call.carried is not None:
-            setattr(outputs, CARRIED, call.carried)
+            CARRIED[outputs] = call.carried
         return outputs if key is None else {key: outputs}
 
     def _operands(self, inputs: Any) -> Operands:
@@ -288,12 +297,12 @@ class QuantumLayer(KerasLayer):
 
     def cost(self, inputs: Any = None) -> Cost:
         """Which method the engine picks for the exact values of this batch, and what that takes."""
-        inputs = _no_data() if inputs is None else inputs
+        inputs = _NO_DATA if inputs is None else inputs
         if not self.built:
             self.build(tf.nest.map_structure(lambda one: tuple(np.shape(one)), inputs))
         operands = self._operands(inputs)
         signal = self._call(operands, (), training=False).signal(
-            [one.numpy() for one in operands.tensors.values()]
+            [*map(ops.to_numpy, operands.tensors.values())]
         )
         if not self._options.is_default or not (cost := self._runner.stage.cost(signal)):
             raise ValueError("Only exact runs of a circuit on the native backend have a cost.")

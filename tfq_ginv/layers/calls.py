@@ -1,6 +1,7 @@
 """A layer's run as functions of NumPy arrays, for the bridges to call."""
 
 import contextlib
+import copy
 import itertools
 import random
 import threading
@@ -17,6 +18,10 @@ Reader = Callable[[np.ndarray], States]
 """Says what kind of quantum data an operand's array is."""
 
 NO_TICKET = np.array([-1, -1])
+NO_EXPORT = (
+    "A quantum layer runs Python code, which a SavedModel cannot hold: the export would fail in "
+    "any other process. Save with model.save('model.keras') and load with tfq_ginv.load_model."
+)
 
 _WANTED = {
     "weights": Wanted.WEIGHTS,
@@ -96,10 +101,24 @@ class Call:
         takes_only_numbers = set(self.names) <= {"weights", "features"}
         return bool(self.expected) and takes_only_numbers and self._runner.stage.has_slopes
 
-    def forward(self, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs, and the ticket for `backward`."""
+    @property
+    def is_random(self) -> bool:
+        return self._runner.is_random
+
+    def new_ticket(self) -> np.ndarray:
+        """One with only a seed, for a framework that would draw them in any order."""
+        return np.array([-1, self._runner.next_seed()])
+
+    def expecting(self, names: Collection[str]) -> "Call":
+        """The same call, for a framework that learns only later which gradients it will ask for."""
+        other = copy.copy(self)
+        other.expected, other._wanted, other._waiting = names, _wanted(names), {}
+        return other
+
+    def forward(self, *arrays: np.ndarray, seed: int = -1) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs, and the ticket for `backward`. Without a `seed` it draws one."""
         self._waiting = {}
-        number, seed = next(self._numbers), self._runner.next_seed()
+        number, seed = next(self._numbers), seed if seed >= 0 else self._runner.next_seed()
         with self._runner.seeded(seed, 0):
             output, pull_back = self._runner.stage.forward(self.signal(arrays, self._wanted))
         if self.expected:

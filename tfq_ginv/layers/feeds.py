@@ -12,6 +12,7 @@ from tfq_ginv.backends.base import Context
 from tfq_ginv.backends.stages import Stage
 from tfq_ginv.layers.calls import Reader
 from tfq_ginv.layers.frameworks import as_tensor
+from tfq_ginv.layers.marks import Marks
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.states import (
     KEYED,
@@ -33,8 +34,8 @@ REAL_DATA = (
     "part. Start the model with keras.Input(shape, dtype='complex64'), and cast real states to "
     "complex. For circuits, start it with keras.Input(shape=(), dtype='string')."
 )
-CARRIED = "_tfq_ginv_states"
-"""The attribute in which an empty tensor carries states that have no numbers, as in an export."""
+CARRIED = Marks[States]()
+"""For an empty tensor, the states that it stands for, if they have no numbers, as in an export."""
 
 
 class Operands(NamedTuple):
@@ -253,7 +254,7 @@ def _typed(data: Any, blueprint: Blueprint) -> tuple[ops.Tensor, type[States]]:
 
 
 def _reader(tensor: ops.Tensor, kind: type[States], n: int) -> Reader:
-    if (carried := getattr(tensor, CARRIED, None)) is not None:
+    if (carried := CARRIED.get(tensor)) is not None:
         return lambda _: carried
     return functools.partial(_read, kind, n)
 

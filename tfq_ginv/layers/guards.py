@@ -3,14 +3,15 @@
 import functools
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
 import tensorflow as tf
 
+from tfq_ginv import ops
 from tfq_ginv.layers.feeds import REAL_DATA
-from tfq_ginv.layers.keras_glue import keras
+from tfq_ginv.layers.frameworks import NO_CIRCUITS, ON_TENSORFLOW, keras
 
 _KERAS = keras.layers.Layer.__module__.partition(".")[0]
 _OTHER_KERAS = "tf_keras" if _KERAS == "keras" else "keras"
@@ -29,6 +30,8 @@ def check_call(data: Any) -> None:
         _leave_xla()
     if is_symbolic(data):
         dtype = tf.as_dtype(data.dtype)
+        if len(data.shape) == 1 and not ON_TENSORFLOW:
+            raise TypeError(NO_CIRCUITS)
         is_quantum = dtype == tf.string if len(data.shape) == 1 else dtype.is_complex
         if not is_quantum and not _may_be_complex(data):
             raise TypeError(REAL_DATA.format(dtype=dtype.name))
@@ -69,13 +72,33 @@ def _check_uses(states: tf.Tensor, layer: str) -> None:
             continue
         result = operation.outputs[0]
         if operation.type == "Cast" and not result.dtype.is_complex:
-            raise TypeError(
-                f"The states of the layer {layer!r} are cast to {result.dtype.name}, which drops "
-                "their imaginary parts. Keras's losses, metrics and classical layers do that. Use "
-                "tfq_ginv.losses.Infidelity(), a readout, or tf.math.real and tf.math.imag."
-            )
+            raise _cast_to_real(f"The states of the layer {layer!r}", result.dtype.name)
         if result.dtype.is_complex:
             _check_uses(result, layer)
+
+
+def _cast_to_real(states: str, dtype: str) -> TypeError:
+    return TypeError(
+        f"{states} are cast to {dtype}, which drops their imaginary parts. Keras's losses, metrics "
+        "and classical layers do that. Use tfq_ginv.losses.Infidelity(), a readout, or their real "
+        "and imaginary parts."
+    )
+
+
+def _refusing_states(call: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(call)
+    def checked(loss: Any, y_true: Any, y_pred: Any, *args: Any, **kwargs: Any) -> Any:
+        tensors = filter(ops.is_tensor, tf.nest.flatten(y_pred))
+        if "complex" not in loss.dtype and any("complex" in str(one.dtype) for one in tensors):
+            raise _cast_to_real(f"The complex outputs for the loss {loss.name!r}", loss.dtype)
+        return call(loss, y_true, y_pred, *args, **kwargs)
+
+    return checked
+
+
+# JAX and PyTorch leave no graph in which to find the cast, and at most warn of it.
+if not ON_TENSORFLOW:
+    keras.losses.Loss.__call__ = _refusing_states(keras.losses.Loss.__call__)
 
 
 def _callers() -> Iterator[tuple[str, FrameType]]:

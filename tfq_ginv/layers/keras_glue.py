@@ -1,6 +1,7 @@
 """What Keras asks of a layer, in Keras 3 and in tf_keras: its configuration and output shapes."""
 
 import json
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 from tfq_ginv import serialization
 from tfq_ginv.layers.feeds import map_shapes
-from tfq_ginv.layers.frameworks import keras
+from tfq_ginv.layers.frameworks import ON_TENSORFLOW, as_inputs, keras
 from tfq_ginv.serialization.declared import check_arguments
 from tfq_ginv.values import argument_names, arguments_of, detached, is_ours, per_class
 
@@ -54,7 +55,12 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
         self.initializer = initializer and keras.initializers.get(initializer)
         self.regularizer = keras.regularizers.get(regularizer)
         self.constraint = keras.constraints.get(constraint)
-        self.supports_jit = False
+        self.supports_jit = not ON_TENSORFLOW  # Its XLA cannot call Python.
+
+    if not ON_TENSORFLOW:
+
+        def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+            return super().__call__(as_inputs(inputs, self), *args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _reachable_arguments(type(self)):
@@ -70,6 +76,11 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
             constraint=self.constraint,
         )
 
+    def _track_variables(self) -> None:
+        """Shows PyTorch the weights, under names that are unique and the same in every instance."""
+        named = {f"{k}_{weight.name}": weight.value for k, weight in enumerate(self.variables)}
+        self._torch_params = sys.modules["torch"].nn.ParameterDict(named)
+
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not self.built:
             self.build(input_shape)
@@ -79,13 +90,14 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
             return {key: tuple(one.shape) for key, one in outputs.items()}
         return tuple(outputs.shape)
 
-    def compute_output_spec(self, inputs: Any) -> Any:
+    def compute_output_spec(self, inputs: Any, **options: Any) -> Any:
         specs = tf.nest.map_structure(lambda one: tf.TensorSpec(one.shape, one.dtype), inputs)
-        return tf.nest.map_structure(
-            lambda one: keras.KerasTensor(tuple(one.shape), one.dtype.name), self._traced(specs)
-        )
+        return tf.nest.map_structure(_symbolic, self._traced(specs))
 
     def _traced(self, specs: Any) -> Any:
+        if not ON_TENSORFLOW:
+            inputs = tf.nest.map_structure(_symbolic, specs)
+            return keras.Operation.compute_output_spec(self, inputs)
         function = tf.function(lambda inputs: self.call(inputs), autograph=False)
         return function.get_concrete_function(specs).structured_outputs
 
@@ -135,6 +147,10 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
         built = _plain(self.get_build_config()) if self.built else None
         state = self._size, built, self.get_weights()
         return _rebuilt, (type(self), self._live_arguments(), self.ignores_names, *state)
+
+
+def _symbolic(spec: Any) -> Any:
+    return keras.KerasTensor(tuple(spec.shape), tf.as_dtype(spec.dtype).name)
 
 
 def _rebuilt(

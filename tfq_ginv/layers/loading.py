@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tfq_ginv import losses, serialization  # noqa: F401  Keras learns of the losses by this import.
+from tfq_ginv import serialization
 from tfq_ginv.layers.keras_glue import KerasLayer, keras
 from tfq_ginv.values import is_ours
 

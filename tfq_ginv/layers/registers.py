@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cirq
 import tensorflow as tf
 
+from tfq_ginv.layers.marks import Marks
+
 if TYPE_CHECKING:
     from tfq_ginv.layers.base import QuantumLayer
-
-_ATTRIBUTE = "_tfq_ginv_registers"
 
 
 class Register(NamedTuple):
@@ -22,13 +22,16 @@ class Register(NamedTuple):
     ignores_names: bool
 
 
+_MAKERS = Marks[tuple[Register, ...]]()
+
+
 def carry_names(layer: "QuantumLayer", inputs: Any, outputs: Any) -> Any:
     """Checks the layer against those that made its inputs, and marks the states that it outputs."""
-    earlier = [one for tensor in tf.nest.flatten(inputs) for one in getattr(tensor, _ATTRIBUTE, ())]
+    earlier = [one for tensor in tf.nest.flatten(inputs) for one in _MAKERS.get(tensor) or ()]
     later = follow(layer, tuple(earlier))
     if layer.blueprint.readout is None:
         for tensor in tf.nest.flatten(outputs):
-            setattr(tensor, _ATTRIBUTE, later)
+            _MAKERS[tensor] = later
     return outputs
 
 

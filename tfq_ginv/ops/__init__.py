@@ -19,13 +19,13 @@ Tensor: TypeAlias = Any  # Of any framework, or a NumPy array.
 
 # PyTorch gives some of NumPy's names another meaning, so a new one needs its test.
 FUNCTIONS = frozenset(
-    """abs all any arctan concatenate conj cos diagonal diagonal_matrices eigh einsum equal exp
+    """abs all any arctan concatenate conj cos diagonal diagonal_matrices einsum equal exp
     imag isfinite log max maximum mean min minimum not_equal ones_like pad real reshape sin softmax
-    split sqrt square stack stop_gradient sum svd swapaxes take tanh transpose where
+    split sqrt square stack stop_gradient sum swapaxes take tanh transpose where
     zeros_like""".split()  # noqa: SIM905
 )
 _NUMPY = Dialect(np)
-_DIALECTS = {"tensorflow": TensorFlow, "jax": Jax, "torch": Torch}
+FRAMEWORKS = {"tensorflow": TensorFlow, "jax": Jax, "torch": Torch}
 
 
 def __getattr__(name: str) -> Callable[..., Tensor]:
@@ -35,6 +35,7 @@ def __getattr__(name: str) -> Callable[..., Tensor]:
     def function(*args: Any, **kwargs: Any) -> Tensor:
         return getattr(dialect(*args), name)(*args, **kwargs)
 
+    function.__name__ = function.__qualname__ = name
     return function
 
 
@@ -44,22 +45,26 @@ def dialect(*values: Any) -> Dialect:
         if isinstance(value, list | tuple):
             if (found := dialect(*value)) is not _NUMPY:
                 return found
-        elif not isinstance(value, np.ndarray):
-            for name in _DIALECTS.keys() & sys.modules.keys():
-                if dialect_of(name).holds(value):
-                    return dialect_of(name)
+        elif (name := framework(value)) != "numpy":
+            return dialect_of(name)
     return _NUMPY
+
+
+def framework(value: Any) -> str:
+    """Which of the `FRAMEWORKS` this is a tensor of, or else "numpy"."""
+    imported = () if isinstance(value, np.ndarray) else filter(sys.modules.get, FRAMEWORKS)
+    return next((name for name in imported if dialect_of(name).holds(value)), "numpy")
 
 
 @functools.cache
 def dialect_of(framework: str) -> Dialect:
     """The functions of a framework that has been imported."""
-    return _DIALECTS[framework](sys.modules[framework])
+    return FRAMEWORKS[framework](sys.modules[framework])
 
 
 def is_tensor(value: Any) -> bool:
     """Whether this is one tensor of some framework, and not a NumPy array or a list."""
-    return not isinstance(value, list | tuple) and dialect(value) is not _NUMPY
+    return framework(value) != "numpy"
 
 
 def dtype(tensor: Tensor) -> np.dtype:
@@ -95,7 +100,7 @@ def divide_no_nan(numerator: Tensor, denominator: Tensor) -> Tensor:
 
 
 def value_and_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
-    """function(x), and the gradient of its sum for the real tensor x. Both are differentiable."""
+    """function(x), and the gradient of its sum for a real tensor or a list. Both have gradients."""
     return dialect(x).value_and_gradient(function, x)
 
 

@@ -30,7 +30,8 @@ class Dialect:
         return self._numpy.asarray(tensor, dtype=to)
 
     def like(self, value: Any, model: Tensor) -> Tensor:
-        return self._numpy.asarray(value, dtype=model.dtype)
+        # JAX would round a list of Python's numbers on the way.
+        return self.cast(value if self.holds(value) else np.asarray(value), model.dtype)
 
     def to_numpy(self, tensor: Tensor) -> np.ndarray:
         return np.asarray(tensor)
@@ -52,12 +53,6 @@ class Dialect:
         is_zero = denominator == 0
         return self.where(is_zero, 0, numerator / self.where(is_zero, 1, denominator))
 
-    def eigh(self, matrices: Tensor) -> Sequence[Tensor]:
-        return self._numpy.linalg.eigh(matrices)
-
-    def svd(self, matrices: Tensor) -> Sequence[Tensor]:
-        return self._numpy.linalg.svd(matrices)
-
     def require(self, holds: Tensor, message: str) -> None:
         if not np.all(self.to_numpy(holds)):
             raise ValueError(message)
@@ -72,7 +67,6 @@ class TensorFlow(Dialect):
             convert=tf.convert_to_tensor,
             diagonal_matrices=tf.linalg.diag,
             divide_no_nan=tf.math.divide_no_nan,
-            eigh=tf.linalg.eigh,
             holds=tf.is_tensor,
             softmax=tf.nn.softmax,
             stop_gradient=tf.stop_gradient,
@@ -97,10 +91,6 @@ class TensorFlow(Dialect):
 
     def split(self, tensor: Tensor, sections: int, axis: int = 0) -> Sequence[Tensor]:
         return self._tf.split(tensor, sections, axis)
-
-    def svd(self, matrices: Tensor) -> Sequence[Tensor]:
-        values, left, right = self._tf.linalg.svd(matrices, full_matrices=True)
-        return left, values, self._tf.linalg.adjoint(right)
 
     def value_and_gradient(self, function: Function, x: Tensor) -> tuple[Tensor, Tensor]:
         with self._tf.GradientTape(watch_accessed_variables=False) as tape:
@@ -193,12 +183,17 @@ class Torch(Dialect):
 
     def value_and_gradient(self, function: Function, x: Tensor) -> tuple[Tensor, Tensor]:
         # `predict` turns gradients off, but here one is the result.
-        is_training = self._numpy.is_grad_enabled()
-        with self._numpy.enable_grad():
-            x = x.clone() if x.requires_grad and is_training else x.detach().requires_grad_()
-            value = function(x)
-            (gradient,) = self._numpy.autograd.grad(value.sum(), x, create_graph=is_training)
-        return value if is_training else value.detach(), gradient
+        torch, is_training = self._numpy, self._numpy.is_grad_enabled()
+        with torch.enable_grad():
+            parts = [
+                one.clone() if one.requires_grad else one.detach().requires_grad_()
+                for one in ([x] if self.holds(x) else x)
+            ]
+            value = function(parts[0] if self.holds(x) else parts)
+            found = torch.autograd.grad(
+                value.sum(), parts, create_graph=is_training, materialize_grads=True
+            )
+        return value if is_training else value.detach(), found[0] if self.holds(x) else [*found]
 
     def require(self, holds: Tensor, message: str) -> None:
         if not holds.is_meta:

@@ -10,21 +10,19 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util, record
 
-from tfq_ginv.layers.calls import NO_TICKET, Call
+from tfq_ginv.layers.calls import NO_EXPORT, NO_TICKET, Call
 
 Tensors = Sequence[tf.Tensor]
 Gradient = Callable[[Tensors, Tensors, int, tf.Tensor], Sequence[tf.Tensor | None]]
 """From an op's inputs, its outputs, the place of one and its upstream gradient, the inputs'."""
 
-_NO_EXPORT = (
-    "A quantum layer runs Python code, which a SavedModel cannot hold: the export would fail in "
-    "any other process. Save with model.save('model.keras') and load with tfq_ginv.load_model."
-)
 _OUTPUTS = (
     "outputs"  # Among operands' names, it stands for the outputs and their upstream gradient.
 )
 _OP_TYPES = ("PyFunc", "PyFuncStateless", "Identity")
 _gradient_numbers = itertools.count()
+
+as_written = tf.autograph.experimental.do_not_convert
 
 
 def watched(operands: Mapping[str, tf.Tensor]) -> list[str]:
@@ -39,11 +37,11 @@ def watched(operands: Mapping[str, tf.Tensor]) -> list[str]:
 
 
 def run(
-    call: Call, operands: Mapping[str, tf.Tensor], shape: Sequence[int | None], dtype: tf.DType
+    call: Call, operands: Mapping[str, tf.Tensor], shape: Sequence[int | None], dtype: np.dtype
 ) -> tf.Tensor:
     """The call's outputs, of `shape` and `dtype`."""
     if tf.inside_function():
-        tf.compat.v1.get_default_graph().mark_as_unsaveable(_NO_EXPORT)
+        tf.compat.v1.get_default_graph().mark_as_unsaveable(NO_EXPORT)
     inputs = [_checked(one, call.hazards.get(name)) for name, one in operands.items()]
     expected = [*call.expected]
 
@@ -53,7 +51,7 @@ def run(
         point = _Point(call, outputs[1], upstream, dict(zip(call.names, inputs, strict=True)))
         return [*map(point.gradients(expected).get, call.names)]
 
-    results = [(dtype, shape)]
+    results = [(tf.as_dtype(dtype), shape)]
     # Forward mode would differentiate the slopes too, whether or not that is needed.
     if call.prefers_slopes and not any(map(_has_tangent, inputs)):
         results += [(operands[k].dtype, (shape[0], operands[k].shape[-1])) for k in expected]
