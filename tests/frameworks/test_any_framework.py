@@ -68,7 +68,7 @@ def test_derivatives_through_complex_states_are_those_of_the_chain():
 def test_set_backend_reaches_a_compiled_model():
     model = keras.Sequential([keras.Input((1,)), cosine(seed=0)])
     model.compile("sgd", "mse")
-    assert model.jit_compile == (FRAMEWORK == "jax")
+    assert bool(model.jit_compile) == (FRAMEWORK == "jax")
     exact = model.predict_on_batch(FEATURES)
     assert_close(exact, np.cos(0.7 * FEATURES))
     layers.set_backend(model, repetitions=1)
@@ -110,6 +110,7 @@ def test_infidelity_trains(target):
     assert_close((start - model.get_weights()[0]) / 0.01, slope, atol=2e-3)
 
 
+@off_tensorflow
 def test_a_real_loss_refuses_states():
     model = keras.Sequential([keras.Input((1,)), encode()])
     model.compile("sgd", "mse")

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import tfq_ginv as tg
-from tfq_ginv import ops
 from tfq_ginv.layers.frameworks import ON_TENSORFLOW
 
 pytestmark = pytest.mark.skipif(ON_TENSORFLOW, reason="for KERAS_BACKEND=jax or torch")
@@ -50,5 +49,5 @@ def test_same_weights(case, trained):
 def test_predicts_as_the_loaded_model_does(case, trained):
     _, own, theirs = trained[case]
     data = models.CASES[case][1]
-    expected = ops.to_numpy(theirs(data))
+    expected = theirs.predict_on_batch(data)
     np.testing.assert_allclose(own.predict(data, verbose=0), expected, atol=1e-5)

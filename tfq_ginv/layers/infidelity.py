@@ -19,9 +19,9 @@ class Infidelity(keras.losses.Loss):  # type: ignore[name-defined]
     """1 - F, with the fidelity F = (Tr sqrt(sqrt(rho) sigma sqrt(rho)))^2 of target and output.
 
     F is |<psi|phi>|^2 for pure states, so a global phase does not count. Each side is vectors
-    [batch, d] or density matrices [batch, d, d], or both are Dicke states. States are normalised
-    first. Two density matrices take time O(d^3) a sample, and have only a first derivative.
-    The arguments are those of `keras.losses.Loss`.
+    [batch, d] or density matrices [batch, d, d], or both are Dicke states or of one sector. States
+    are normalised first. Two density matrices take time O(d^3) a sample, and have only a first
+    derivative. The arguments are those of `keras.losses.Loss`.
 
     >>> zero, plus = np.array([[1, 0j]]), np.array([[1, 1j]]) / np.sqrt(2)
     >>> round(float(Infidelity()(zero, plus)), 6)

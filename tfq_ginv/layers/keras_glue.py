@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfq_ginv import serialization
 from tfq_ginv.layers.feeds import map_shapes
-from tfq_ginv.layers.frameworks import ON_TENSORFLOW, as_inputs, keras
+from tfq_ginv.layers.frameworks import FRAMEWORK, ON_TENSORFLOW, as_inputs, keras
 from tfq_ginv.serialization.declared import check_arguments
 from tfq_ginv.values import argument_names, arguments_of, detached, is_ours, per_class
 
@@ -76,10 +76,12 @@ class KerasLayer(keras.layers.Layer):  # type: ignore[name-defined]
             constraint=self.constraint,
         )
 
-    def _track_variables(self) -> None:
-        """Shows PyTorch the weights, under names that are unique and the same in every instance."""
-        named = {f"{k}_{weight.name}": weight.value for k, weight in enumerate(self.variables)}
-        self._torch_params = sys.modules["torch"].nn.ParameterDict(named)
+    if FRAMEWORK == "torch":
+
+        def _track_variables(self) -> None:
+            """Shows PyTorch the weights, under unique names that every instance shares."""
+            named = {f"{k}_{weight.name}": weight.value for k, weight in enumerate(self.variables)}
+            self._torch_params = sys.modules["torch"].nn.ParameterDict(named)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not self.built:

@@ -70,7 +70,7 @@ class Derivative:
             along, tangents = zip(*choice, strict=True)
             found = self.call.derivatives(along, names, upstream, ticket, *operands, *tangents)
             terms.append(found[1:] if given else found[:1])
-        return [sum(parts) for parts in zip(*terms, strict=True)]
+        return [np.sum(parts, axis=0) for parts in zip(*terms, strict=True)]
 
     def specs(self, arguments: Sequence[Any]) -> list[tuple[tuple[int, ...], Any]]:
         """The shape and dtype of each result. The outputs' is NumPy's, an operand's is its own."""
