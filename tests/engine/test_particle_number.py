@@ -9,6 +9,8 @@ import pytest
 import scipy.linalg
 import sympy
 from conserving_circuits import body, hopping_words, number_gates, start
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from random_circuits import FEATURES, WEIGHTS, random_readouts
 
 from tfq_ginv import engine, gates
@@ -178,3 +180,13 @@ def test_a_sector_that_is_too_large_is_refused_at_once():
     program = Program(cirq.Circuit(cirq.X.on_each(qubits[::2]), hops), weights=[W])
     with pytest.raises(TooLargeError, match="GiB"):
         program.run([0.3])
+
+
+@settings(max_examples=15)
+@given(seed=st.integers(0, 2**32), ones=st.integers(0, len(QUBITS)))
+def test_any_conserving_circuit_agrees_on_any_sector(seed, ones):
+    rng = np.random.default_rng(seed)
+    circuit, readouts = cirq.Circuit(body(rng, QUBITS, 8)), readouts_for(rng)
+    data = random_data(rng, ones)
+    methods = ParticleNumber, StateVector
+    assert_agree(*(results(method, circuit, readouts, seed, data) for method in methods))
