@@ -34,6 +34,7 @@ nav:
   - Start:
       - concepts.md
       - layers.md
+      - derivatives.md
       - from-tfq.md
       - development.md
   - Symmetry:

@@ -1,5 +1,7 @@
 """Higher derivatives of a program: against Cirq along a curve, closed forms, and each other."""
 
+import itertools
+
 import cirq
 import numpy as np
 import pytest
@@ -172,6 +174,21 @@ def damped(n):
     return circuit + cirq.phase_flip(0.1).on_each(circuit.all_qubits()), readout, 0.8 * value
 
 
+def uneven(n):
+    """Twisting with one qubit turned first, which leaves the symmetric subspace."""
+    circuit, _, value = twisting(n)
+    circuit.insert(1, cirq.rz(np.pi / 3).on(cirq.LineQubit(0)))
+    return circuit, sum(map(cirq.X, circuit.all_qubits())), (n - 0.5) * value
+
+
+def hopping(n):
+    """One particle hops twice, and stays on the middle site if the second hop fails."""
+    qubits = cirq.LineQubit.range(n)
+    hops = [cirq.ISWAP(a, b) ** (2 * W * X / np.pi) for a, b in itertools.pairwise(qubits)]
+    value = 1 - 2 * (sympy.sin(W * X) * sympy.cos(W * X)) ** 2
+    return cirq.Circuit(cirq.X(qubits[0]), hops), cirq.Z(qubits[1]), value
+
+
 @pytest.mark.parametrize(
     ("make", "n", "name"),
     [
@@ -180,11 +197,15 @@ def damped(n):
         (cluster, 40, "light cones"),
         (damped, 3, "density matrix"),
         (damped, 40, "light cones"),
+        (uneven, 26, "spin blocks"),
+        (cluster, 40, "Pauli words"),
+        (hopping, 40, "particle number"),
+        (hopping, 8, "parity"),
     ],
 )
 def test_closed_forms_on_each_method(make, n, name, monkeypatch):
-    built_in = [one for one in methods.METHODS if one.takes_tangent_qubits or one.name == name]
-    monkeypatch.setattr(methods, "METHODS", built_in)
+    names = {name, "state vector", "density matrix"} if n > 10 else {name}
+    monkeypatch.setattr(methods, "METHODS", [one for one in methods.METHODS if one.name in names])
     circuit, readout, value = make(n)
     program = Program(circuit, readout, weights=[W], features=[X])
     assert program.cost(2).method == name
@@ -201,20 +222,35 @@ def test_closed_forms_on_each_method(make, n, name, monkeypatch):
     np.testing.assert_allclose(found.weights, exact(X, X, W).sum(), rtol=1e-8)
 
 
-def test_dicke_states_against_their_amplitudes():
-    rng, (circuit, readout, _) = np.random.default_rng(0), twisting(4)
-    program = Program(circuit, readout, weights=[W], features=[X])
-    amplitudes = rng.normal(size=(2, 5)) + 1j * rng.normal(size=(2, 5))
-    case = Case(
-        rng, program, states.Dicke(amplitudes / np.linalg.norm(amplitudes, axis=1)[:, None])
-    )
-    assert program.cost(2, case.start).method in ("symmetric subspace", "state vector")
-    qubits = list(program.qubits)
-    case.check_against(
-        lambda values, state: reference(
-            circuit, qubits, values, states.Dicke(state[None]).expanded()[0], [readout]
-        )
-    )
+def symmetric_circuit(qubits):
+    turns = cirq.rx(WEIGHTS[1] * sympy.sin(X)).on_each(qubits)
+    return twisting(len(qubits))[0] + turns, cirq.Y(qubits[0]) * cirq.Z(qubits[1])
+
+
+def conserving_circuit(qubits):
+    hops = [cirq.FSimGate(W * X, WEIGHTS[1]).on(*pair) for pair in itertools.pairwise(qubits)]
+    return cirq.Circuit(hops), cirq.X(qubits[0]) * cirq.X(qubits[1]) + cirq.Z(qubits[2])
+
+
+@pytest.mark.parametrize("measure", [True, False])
+@pytest.mark.parametrize(
+    ("make", "kind", "size"),
+    [(symmetric_circuit, states.Dicke, 5), (conserving_circuit, states.Sector.of(4, 2), 6)],
+)
+def test_compact_states_against_cirq(make, kind, size, measure):
+    rng, qubits = np.random.default_rng(0), cirq.LineQubit.range(4)
+    circuit, readout = make(qubits)
+    readouts = [readout] if measure else None
+    program = Program(circuit, readouts, weights=WEIGHTS[:2], features=[X])
+    amplitudes = rng.normal(size=(2, size, 2)) @ [1, 1j]
+    case = Case(rng, program, kind(amplitudes / np.linalg.norm(amplitudes, axis=1)[:, None]))
+    basis = kind(np.eye(size, dtype=complex)).expanded()
+
+    def output(values, state):
+        found = reference(circuit, qubits, values, state @ basis, readouts)
+        return found if measure else basis @ found
+
+    case.check_against(output)
 
 
 def test_trajectories_are_unbiased():

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -38,3 +39,18 @@ def test_a_spin_qcnn_learns_the_alternating_chain(monkeypatch, tmp_path, capsys)
     symmetric, _, without_gates = map(float, re.findall(r"accuracy (\S+)", capsys.readouterr().out))
     assert symmetric >= 0.95
     assert symmetric > without_gates
+
+
+@pytest.mark.slow
+def test_the_oscillator_is_solved_from_its_equation(monkeypatch, tmp_path, capsys):
+    run(monkeypatch, "damped_oscillator.py", "--out", tmp_path / "u.png")
+    assert float(re.findall(r"times is (\S+)\.\n", capsys.readouterr().out)[0]) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "size", [["--qubits=8", "--depth=4"], pytest.param([], marks=pytest.mark.slow)]
+)
+def test_the_heisenberg_rings_energy_is_found(monkeypatch, tmp_path, capsys, size):
+    run(monkeypatch, "heisenberg_ring.py", *size, "--out", tmp_path / "e.png")
+    lbfgs, natural = map(float, re.findall(r"(\S+)% too high", capsys.readouterr().out))
+    assert max(lbfgs, natural) < 0.1

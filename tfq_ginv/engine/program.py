@@ -19,6 +19,7 @@ from tfq_ginv.compilation.channels import noisy_operations
 from tfq_ginv.compilation.expressions import Expressions
 from tfq_ginv.compilation.lowered import lower
 from tfq_ginv.engine import methods
+from tfq_ginv.engine.jets.kicks import Kicks
 from tfq_ginv.engine.jets.method import Jets
 from tfq_ginv.engine.jets.parts import NoDerivativeError, along
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
@@ -26,7 +27,7 @@ from tfq_ginv.engine.methods.cones import WIDEST_CONE, unrolled
 from tfq_ginv.engine.methods.noisy.trajectories import Trajectories
 from tfq_ginv.engine.reach import ConeFinder, letters
 from tfq_ginv.engine.readouts import Probabilities, Readouts, pauli_sums
-from tfq_ginv.limits import TooLargeError
+from tfq_ginv.limits import TooLargeError, chunks
 from tfq_ginv.states import Dense, Densities, Dicke, States, Vectors, Zero
 from tfq_ginv.states.base import PullBack, unchanged
 from tfq_ginv.values import Rebuilt
@@ -35,6 +36,9 @@ Numbers: TypeAlias = npt.ArrayLike | None
 Start: TypeAlias = npt.ArrayLike | States | None
 Directions: TypeAlias = Sequence[tuple[npt.ArrayLike, npt.ArrayLike]]
 Symbols: TypeAlias = Iterable[sympy.Symbol | str]
+
+_KICKS = 4  # So many cost as much as one pass with a tangent qubit.
+_SLOPES_AT_ONCE = 1 << 20  # amplitudes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,6 +156,7 @@ class Program(Rebuilt):
         )
         self._candidates: dict[type[States], methods.Candidates] = {}
         self._jets = functools.cache(Jets)
+        self._kicks: dict[type[States], Kicks] = {}
 
     def run(
         self,
@@ -297,6 +302,34 @@ class Program(Rebuilt):
             )
         return outputs, self._jet_gradients(weights, jet, totals, None)
 
+    def state_slopes(
+        self, weights: np.ndarray, features: np.ndarray, states: States
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The final states, and their derivatives in the weights up to a change of global phase.
+
+        Those are the product of the other two results: the derivatives in some angles, [batch,
+        angles, ...], and each angle's slopes, [batch, angles, weights].
+        """
+        values, start = self._bind(weights, features, states, complex)
+        batch, count, kind = len(values), len(weights), type(start)
+        if kind in (Zero, Vectors) and not self.is_noisy and kind not in self._kicks:
+            problem = dataclasses.replace(self._problem, kind=kind)
+            self._kicks[kind] = Kicks(problem, self._expressions.columns_of(self.weights))
+        if (kicks := self._kicks.get(kind)) and kicks.count and kicks.count <= _KICKS * count:
+            final, rows = kicks.states(values, start), values.repeat(kicks.count, axis=0)
+            chain = Gradients(self, *self._for_symbols(rows, kicks.slopes(rows)), None).weights
+            return final[:, 0], final[:, 1:], chain.reshape(batch, kicks.count, count)
+        given = [start, start.like(np.zeros_like(start.array))]
+        slopes = np.empty((batch, count, *self._output_shape(start)), complex)
+        for some in chunks(count, slopes[:, 0].size, budget=_SLOPES_AT_ONCE):
+            units = np.eye(count)[some]
+            rows, moves = np.arange(batch).repeat(len(units)), [(np.tile(units, (batch, 1)), 0)]
+            final, found = self.jets(weights, features[rows], moves, [one[rows] for one in given])[
+                0
+            ]
+            slopes[:, some] = found.reshape(slopes[:, some].shape)
+        return final[:: len(units)], slopes, np.eye(count)[None]
+
     def sample(
         self,
         weights: Numbers = None,
@@ -325,10 +358,14 @@ class Program(Rebuilt):
         found = self._candidates_for(kind).of_kind(methods.TotalSpin)
         return bool(self._problem.readouts.count) and any(one.applies() for one in found)
 
+    def keeps(self, kind: type[States]) -> bool:
+        """Whether some method runs the circuit on states of this kind as they are."""
+        return self._candidates_for(kind).cheapest(1) is not None
+
     @property
     def is_symmetric(self) -> bool:
         """Whether the circuit treats all qubits alike, and so can run on `Dicke` states."""
-        return self._candidates_for(Dicke).cheapest(1) is not None
+        return self.keeps(Dicke)
 
     def output_kind(self, kind: type[States]) -> type[States]:
         """What the final states are, for a start of this kind."""

@@ -132,13 +132,11 @@ class FeatureMap(Storable, abc.ABC):
                 "features. Give it `compute_jets`."
             )
         parts = np.zeros((1 + len(directions), len(x), self.size), complex)
-        parts[0] = self.compute_states(x)
+        parts[0] = self.states(x)
         for direction, place, unit in itertools.product(directions, range(self.size), (1, 1j)):
             upstream = np.zeros_like(parts[0])
             upstream[:, place] = unit
-            parts[1, :, place] += unit * (self.compute_gradient(x, upstream) * direction).sum(
-                axis=1
-            )
+            parts[1, :, place] += unit * (self.gradient(x, upstream) * direction).sum(axis=1)
         return parts
 
     @property

@@ -16,7 +16,7 @@ import tensorflow as tf
 from tfq_ginv import display, limits, ops
 from tfq_ginv.backends.base import Backend
 from tfq_ginv.backends.options import Options, noisy
-from tfq_ginv.backends.stages import Stage
+from tfq_ginv.backends.stages import Signal, Stage
 from tfq_ginv.checks import as_qubits
 from tfq_ginv.engine import Cost
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
@@ -213,7 +213,7 @@ class QuantumLayer(KerasLayer):
         matter = gives_states or len(self.blueprint.qubits) > EXACT_QUBITS
         has_channels = matter and noisy(self.blueprint, context).has_channels
         if not self._is_connected:
-            self._runner.blueprint = self.blueprint
+            self._runner.blueprint, self._runner.layer = self.blueprint, weakref.ref(self)
             self._is_connected, self._mixes = True, gives_states and has_channels
         self._runner.stage, self._runner.is_random = stage, has_channels or not options.is_default
 
@@ -295,15 +295,21 @@ class QuantumLayer(KerasLayer):
         readers = operands.readers(len(self.blueprint.data_qubits))
         return Call(runner, [*operands.tensors], readers, expected)
 
-    def cost(self, inputs: Any = None) -> Cost:
-        """Which method the engine picks for the exact values of this batch, and what that takes."""
+    def signal(self, inputs: Any = None) -> Signal:
+        """The batch as the layer's stage gets it."""
         inputs = _NO_DATA if inputs is None else inputs
+        shapes = tf.nest.map_structure(lambda one: tuple(np.shape(one)), inputs)
         if not self.built:
-            self.build(tf.nest.map_structure(lambda one: tuple(np.shape(one)), inputs))
+            self.build(shapes)
+        self._check_shapes(shapes)
         operands = self._operands(inputs)
-        signal = self._call(operands, (), training=False).signal(
+        return self._call(operands, (), training=False).signal(
             [*map(ops.to_numpy, operands.tensors.values())]
         )
+
+    def cost(self, inputs: Any = None) -> Cost:
+        """Which method the engine picks for the exact values of this batch, and what that takes."""
+        signal = self.signal(inputs)
         if not self._options.is_default or not (cost := self._runner.stage.cost(signal)):
             raise ValueError("Only exact runs of a circuit on the native backend have a cost.")
         return cost

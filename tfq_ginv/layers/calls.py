@@ -5,6 +5,7 @@ import copy
 import itertools
 import random
 import threading
+import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,9 @@ NO_EXPORT = (
     "any other process. Save with model.save('model.keras') and load with tfq_ginv.load_model."
 )
 
+OBSERVERS: weakref.WeakSet[Callable[[Any, Signal], None]] = weakref.WeakSet()
+"""Each is told a runner's `layer` and the batch whenever its weights get a gradient."""
+
 _WANTED = {
     "weights": Wanted.WEIGHTS,
     "features": Wanted.FEATURES,
@@ -38,12 +42,14 @@ class Runner:
 
     Attributes:
         is_random: Whether the stage draws from `rng`.
+        layer: A weak reference to the layer.
     """
 
     def __init__(self, seed: int | None, dtype: np.dtype) -> None:
         self.stage: Stage = Pipeline()
         self.blueprint, self.dtype = Blueprint(()), dtype
         self.is_random = False
+        self.layer: Callable[[], Any] = lambda: None
         self.rng = np.random.default_rng(seed)
         self._seeds = None if seed is None else self.rng.spawn(1)[0]
         self._lock = threading.Lock()
@@ -129,6 +135,7 @@ class Call:
         self, names: Collection[str], upstream: np.ndarray, ticket: np.ndarray, *arrays: np.ndarray
     ) -> list[np.ndarray]:
         """The gradient for each of the operands `names`."""
+        self._announce(names, arrays)
         number, seed = ticket.tolist()
         wanted, seed = _wanted(names), seed if seed >= 0 else self._runner.next_seed()
         with self._runner.seeded(seed, int(wanted)):
@@ -159,6 +166,7 @@ class Call:
             arrays: The operands, and then the tangents.
         """
         self._is_nested = True
+        self._announce(names, arrays)
         operands, tangents = dict(zip(self.names, arrays, strict=False)), arrays[len(self.names) :]
         if not all(tangent.any() for tangent in tangents):
             return [np.zeros_like(one) for one in (upstream, *map(operands.__getitem__, names))]
@@ -180,6 +188,7 @@ class Call:
 
     def slopes(self, *arrays: np.ndarray) -> list[np.ndarray]:
         """The one output, and each sample's gradient of it for each expected operand."""
+        self._announce(self.expected, arrays)
         with self._runner.seeded(self._runner.next_seed(), 0):
             values, weights, features = self._runner.stage.slopes(self.signal(arrays, self._wanted))
         return [values, *(weights if name == "weights" else features for name in self.expected)]
@@ -189,6 +198,10 @@ class Call:
         if self._runner.blueprint.feature_checks and signal.states:
             self._runner.blueprint.check_features(signal.features)
         return signal
+
+    def _announce(self, names: Collection[str], arrays: Sequence[np.ndarray]) -> None:
+        for observer in OBSERVERS if OBSERVERS and "weights" in names else ():
+            observer(self._runner.layer, self._signal(dict(zip(self.names, arrays, strict=False))))
 
     def _signal(self, arrays: Mapping[str, np.ndarray], wanted: Wanted = Wanted.NOTHING) -> Signal:
         blueprint = self._runner.blueprint

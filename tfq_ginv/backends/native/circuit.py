@@ -64,7 +64,7 @@ class Circuit(Stage):
         return self._output(signal, outputs), pull_back
 
     def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
-        first, (start,) = jet[0], jet[0].states
+        first, start = jet[0], jet[0].states[0]
         if self._is_idle and not isinstance(start, Zero):
             return part_by_part(self.forward, jet)
         states = None if isinstance(start, Zero) else [part.states[0] for part in jet]
@@ -82,7 +82,7 @@ class Circuit(Stage):
         return [self._output(first, part) for part in outputs], pull_back
 
     def last_part(self, jet: Jet, upstream: np.ndarray) -> tuple[Signal, Jet]:
-        first, (start,) = jet[0], jet[0].states
+        first, start = jet[0], jet[0].states[0]
         if self._gives_states or not isinstance(start, Zero):
             return super().last_part(jet, upstream)
         values, found = self.program.last_part(
