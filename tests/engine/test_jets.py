@@ -1,6 +1,7 @@
 """Higher derivatives of a program: against Cirq along a curve, closed forms, and each other."""
 
 import itertools
+import tracemalloc
 
 import cirq
 import numpy as np
@@ -273,3 +274,20 @@ def test_only_a_moving_angle_needs_a_derivative():
     assert outputs[3].item() == pytest.approx(-np.cos(0.4))
     with pytest.raises(ValueError, match=r"acos\(x0\) has no derivative in x0"):
         program.jets([0.4], [[1.0]], [(0, 1)])
+
+
+def test_memory_does_not_grow_with_depth():
+    qubits = cirq.LineQubit.range(14)
+    layer = cirq.Circuit(cirq.ry(W * X).on_each(qubits), map(cirq.CZ, qubits, qubits[1:]))
+
+    def peak(depth):
+        program = Program(layer * depth, weights=[W], features=[X])
+        for _ in range(2):  # The first run compiles.
+            tracemalloc.start()
+            outputs, gradient = program.jets([0.5], [[0.3]], [(0, 1), (1, 0)])
+            gradient(outputs, False)
+            most = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+        return most
+
+    assert peak(12) < 1.1 * peak(2)
