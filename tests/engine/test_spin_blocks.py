@@ -208,6 +208,13 @@ def test_blocks_widen_for_a_circuit_that_tells_qubits_apart():
         Program(circuit, qubits=q).run(states=given)
 
 
+def test_a_tiny_upstream_gradient_keeps_its_digits():
+    polar, upstream = np.ones((3, 12)), np.array([[1.0], [1e-20], [0.0]])
+    with only(*GENERAL, Eager):
+        found = twisting(12).gradient(upstream, [0.4, 0.03], polar, dtype=np.complex64).features
+    np.testing.assert_allclose(found, upstream * found[0], rtol=1e-4)
+
+
 def test_an_empty_batch():
     q = cirq.LineQubit.range(4)
     compare(cirq.Circuit(encoding(q), body(q)), q, readouts(q), batch=0)

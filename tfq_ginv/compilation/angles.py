@@ -1,30 +1,47 @@
 """The angles of a circuit's slots for a batch of values, and the gradient back."""
 
 import numpy as np
-import scipy.sparse
 
 from tfq_ginv.compilation.slots import Forms
+from tfq_ginv.jit import jit
+
+Array = np.ndarray
 
 
 class Angles:
-    """Evaluates forms, as sparse products."""
+    """Evaluates forms."""
 
     def __init__(self, forms: Forms) -> None:
-        self._left, self._right, count = forms.left, forms.right, len(forms.scales)
-        shape = len(forms.periodic), count
-        self._sums = scipy.sparse.csr_array((forms.scales, np.arange(count), forms.starts), shape)
-        self._shares = self._sums.T.tocsr()
-        self._columns, places = np.unique(np.r_[forms.left, forms.right], return_inverse=True)
-        self._to_columns = scipy.sparse.csr_array(
-            (np.ones(2 * count), (places, np.arange(2 * count))), (len(self._columns), 2 * count)
-        )
+        self._entries = forms.starts, forms.left, forms.right, forms.scales
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """[batch, slots]."""
-        return np.ascontiguousarray((self._sums @ (values.T[self._left] * values.T[self._right])).T)
+        return _evaluate(*self._entries, np.ascontiguousarray(values))
 
     def pull_back(self, values: np.ndarray, slopes: np.ndarray, totals: np.ndarray) -> None:
-        """Writes the gradient for `values` into `totals`, from that for the slots."""
-        shares = self._shares @ slopes.T
-        products = [shares * values.T[other] for other in (self._right, self._left)]
-        totals[:, self._columns] = (self._to_columns @ np.concatenate(products)).T
+        """Adds the gradient for `values` to `totals`, from that for the slots."""
+        totals += _pull_back(*self._entries, *map(np.ascontiguousarray, (values, slopes)))
+
+
+@jit
+def _evaluate(starts: Array, left: Array, right: Array, scales: Array, values: Array) -> Array:
+    angles = np.zeros((len(values), len(starts) - 1))
+    for row in range(len(values)):
+        for slot in range(len(starts) - 1):
+            for k in range(starts[slot], starts[slot + 1]):
+                angles[row, slot] += scales[k] * values[row, left[k]] * values[row, right[k]]
+    return angles
+
+
+@jit
+def _pull_back(
+    starts: Array, left: Array, right: Array, scales: Array, values: Array, slopes: Array
+) -> Array:
+    totals = np.zeros(values.shape)
+    for row in range(len(values)):
+        for slot in range(len(starts) - 1):
+            for k in range(starts[slot], starts[slot + 1]):
+                share = scales[k] * slopes[row, slot]
+                totals[row, left[k]] += share * values[row, right[k]]
+                totals[row, right[k]] += share * values[row, left[k]]
+    return totals

@@ -38,6 +38,7 @@ class Coupling:
         self._widths, self._before = widths, [0, *itertools.accumulate(widths)]
         self._corners = [0, *itertools.accumulate(map(blocks.entry_count, widths))]
         self._n = self._before[-1]
+        self._plans: dict[np.dtype, tuple[_Plan, np.ndarray]] = {}
 
     @functools.cached_property
     def terms(self) -> int:
@@ -67,8 +68,13 @@ class Coupling:
             slopes, upstream = np.zeros_like(lanes), _buffer(self._n, lanes.dtype)
             upstream.fill(0)
             kernel.pack_lower(gradient[rows], _triangle_places(self._n), upstream)
+            # The kernel takes entries to be of about the size 1, as those of a state are.
+            by_lane = upstream.reshape(-1, lanes.shape[2])
+            scales = np.abs(by_lane).max(axis=0)
+            by_lane /= np.where(scales > 0, scales, 1)
             self._rewind(lanes, slopes, _nothing(lanes.dtype), upstream, 0, len(self._widths))
-            result[rows] = 2 * (slopes[:, 0] + 1j * slopes[:, 1]).T[: rows.stop - rows.start]
+            slopes *= 2 * scales
+            result[rows] = (slopes[:, 0] + 1j * slopes[:, 1]).T[: rows.stop - rows.start]
 
         self._in_groups(work, clusters, stored=len(self._widths).bit_length())
         return result
@@ -87,13 +93,22 @@ class Coupling:
 
     def _advance(self, lanes: np.ndarray, state: np.ndarray, first: int, last: int) -> np.ndarray:
         """Adds the clusters from `first` up to `last`."""
+        plan, bounds = self._whole_plan(lanes.dtype)
         spares = [_buffer(self._before[last], lanes.dtype) for _ in range(min(2, last - first))]
-        unused = state[:0]
-        for step, target in zip(range(first, last), itertools.cycle(spares)):
-            plan = _plan(self._before[step], self._widths[step], lanes.dtype, is_back=False)
-            kernel.couple(*plan, state, self._own(lanes, step), target, unused, unused)
-            state = target
-        return state
+        kernel.couple_in_turn(
+            *plan, bounds[first : last + 1], state, lanes.ravel(), spares[0], spares[-1]
+        )
+        return spares[(last - first - 1) % 2]
+
+    def _whole_plan(self, real: np.dtype) -> tuple[_Plan, np.ndarray]:
+        """The plans of all steps end to end, and their bounds."""
+        if real not in self._plans:
+            steps = zip(self._before, self._widths, strict=False)
+            plans = [_plan(before, width, real, is_back=False) for before, width in steps]
+            starts = np.cumsum([(0, 0, 0), *([*map(len, plan)] for plan in plans)], axis=0)
+            whole = _Plan(*map(np.concatenate, zip(*plans, strict=True)))
+            self._plans[real] = whole, np.c_[starts, self._corners]
+        return self._plans[real]
 
     def _rewind(
         self,
@@ -131,13 +146,14 @@ class Coupling:
 
 
 def _in_lanes(rows: np.ndarray) -> np.ndarray:
-    """[entries, real or imaginary, lanes]. Spare lanes repeat a sample."""
+    """[entries, real or imaginary, lanes]."""
     lanes = np.empty((rows.shape[1], 2, 2 * VECTOR_BYTES // rows.itemsize), rows.real.dtype)
-    columns = rows.take(np.arange(lanes.shape[2]), axis=0, mode="clip").T
-    lanes[:, 0], lanes[:, 1] = columns.real, columns.imag
+    lanes[:, :, len(rows) :] = 0
+    lanes[:, 0, : len(rows)], lanes[:, 1, : len(rows)] = rows.real.T, rows.imag.T
     return lanes
 
 
+@functools.cache
 def _nothing(real: np.dtype) -> np.ndarray:
     """The blocks of no qubits: the number 1."""
     return np.repeat(np.array([1, 0], real), VECTOR_BYTES // real.itemsize)

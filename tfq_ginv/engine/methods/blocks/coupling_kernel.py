@@ -21,8 +21,6 @@ from tfq_ginv.jit import jit
 
 Array = np.ndarray
 
-_TINY = 1e-18  # Smaller entries would lead to subnormal numbers, which are slow.
-
 
 @jit(**BARE)
 def couple(
@@ -48,6 +46,8 @@ def couple(
     """
     is_back = len(earlier) > 0
     direction = 1 if is_back else -1
+    # Entries far below rounding are raised to this, as subnormal products would be slow.
+    tiny = 1e-14 if target.itemsize == 4 else 1e-30
     for block in range(len(blocks)):
         size = blocks[block, 1]
         for k in range(size):
@@ -85,8 +85,32 @@ def couple(
                         store(slopes, place, load(slopes, place) + left * total)
             for j in range(k + 1):
                 entry = load(target, row + j)
-                real, imag = away_from_zero(entry.real, _TINY), away_from_zero(entry.imag, _TINY)
+                real, imag = away_from_zero(entry.real, tiny), away_from_zero(entry.imag, tiny)
                 store(target, row + j, pack(real, imag))
+
+
+@jit(**BARE)
+def couple_in_turn(
+    blocks: Array,
+    links: Array,
+    tables: Array,
+    bounds: Array,
+    source: Array,
+    clusters: Array,
+    first: Array,
+    second: Array,
+) -> None:
+    """`couple` for each row of `bounds` but the last, into `first` and `second` by turns.
+
+    A row has where a step's blocks, links, tables and cluster start, and the next where they end.
+    """
+    unused = source[:0]
+    for step in range(len(bounds) - 1):
+        start, end = bounds[step], bounds[step + 1]
+        plan = blocks[start[0] : end[0]], links[start[1] : end[1]], tables[start[2] : end[2]]
+        cluster = clusters[2 * lane_count(source) * start[3] :]
+        couple(plan[0], plan[1], plan[2], source, cluster, first, unused, unused)
+        source, first, second = first, second, first
 
 
 @inlined
