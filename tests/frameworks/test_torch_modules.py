@@ -69,3 +69,10 @@ def test_functional_transformations(outer, inner):
         for function in (lambda x: layer(x.exp()), lambda x: torch.cos(0.7 * x.exp()))
     )
     np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_a_trace_is_refused():
+    """It would hold the outputs for its example as constants."""
+    for record in torch.jit.trace, torch.export.export:
+        with pytest.raises(ValueError, match="runs Python code"):
+            record(Net(), (torch.tensor(FEATURES),))
