@@ -56,9 +56,9 @@ class Stack:
         # The two workers already fill two cores.
         self.run(*PYTEST, *arguments, OMP_NUM_THREADS="1", TF_USE_LEGACY_KERAS=str(int(tf_keras)))
 
-    def pytest_on(self, framework: str) -> None:
+    def pytest_on(self, framework: str, *more: str) -> None:
         """The tests of Keras on another framework. A worker takes whole files."""
-        tests = "--dist", "loadfile", "tests/frameworks", "tests/test_ops.py"
+        tests = "--dist", "loadfile", "tests/frameworks", *more
         variables = {"KERAS_BACKEND": framework, "OMP_NUM_THREADS": "1", "TF_USE_LEGACY_KERAS": "0"}
         self.run(*PYTEST, *tests, **variables)
 
@@ -87,7 +87,7 @@ def release(*arguments: str) -> None:
     stack.pytest_on("jax")  # TensorFlow Quantum brings an older JAX.
     stack = Stack(False, "test", name="torch")
     stack.run("python", "-m", "pip", "install", "-q", "--disable-pip-version-check", TORCH)
-    stack.pytest_on("torch")
+    stack.pytest_on("torch", "tests/test_ops.py")
 
 
 def main() -> None:

@@ -129,6 +129,7 @@ CASES = {
         UNITARIES,
     ),
     "chain": (chain, FEATURES),
+    "natural": (chain, FEATURES),
     "noise": (noise, (DENSITIES, FEATURES)),
     "shots": (shots, FEATURES),
     "pooling": (pooling, FEATURES),
@@ -146,7 +147,10 @@ def build(case):
 
 def train(model, case):
     # Adam would turn the rounding errors of a gradient that is zero into whole steps.
-    model.compile(keras.optimizers.SGD(0.05, momentum=0.5), "mse")
+    optimizer = keras.optimizers.SGD(0.05, momentum=0.5)
+    if case == "natural":
+        optimizer = tg.optimizers.NaturalGradient(0.05, damping=0.1)
+    model.compile(optimizer, "mse")
     batches = tf.data.Dataset.from_tensors((CASES[case][1], TARGETS))
     model.fit(batches.repeat(4), shuffle=False, verbose=0)
     return model
@@ -154,5 +158,7 @@ def train(model, case):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    for name in CASES:
-        train(tg.load_model(folder / f"{name}.keras"), name).save(folder / f"trained_{name}.keras")
+    for name, (_, data) in CASES.items():
+        model = train(tg.load_model(folder / f"{name}.keras"), name)
+        model.save(folder / f"trained_{name}.keras")
+        np.save(folder / f"{name}.npy", model(data))

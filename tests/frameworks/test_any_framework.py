@@ -175,6 +175,19 @@ def test_a_network_on_a_space_is_invariant(space):
     assert np.ptp(model.predict_on_batch(data)) > 1e-4
 
 
+def test_a_natural_step_the_fisher_information_and_a_minimum():
+    model, x = keras.Sequential([keras.Input((1,)), cosine()]), FEATURES
+    fisher = tg.diagnostics.fisher_information(model.layers[0], as_tensor(x))
+    assert_close(np.mean(fisher), np.mean(x**2))
+    model.compile(tg.optimizers.NaturalGradient(0.1, damping=0.01), "mse")
+    model.train_on_batch(x, 0 * x)
+    gradient = np.mean(-x * np.sin(1.4 * x))
+    assert_close(model.get_weights()[0], [0.7 - 0.1 * gradient / (np.mean(x**2) / 4 + 0.01)])
+
+    layer = layers.PQC(cirq.Circuit(cirq.ry(W)(Q[0])), 3 * cirq.X(Q[0]) + 4 * cirq.Z(Q[0]))
+    assert tg.optimizers.minimize(layer).value == pytest.approx(-5, abs=1e-4)
+
+
 def test_a_learning_curve():
     def build(seed):
         model = keras.Sequential([keras.Input((1,)), cosine()])

@@ -15,9 +15,13 @@ pytestmark = pytest.mark.skipif(ON_TENSORFLOW, reason="for KERAS_BACKEND=jax or 
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture(scope="module")
+def trained(folder):
     """For each case its first weights, and the model as trained here and by TensorFlow."""
-    folder = tmp_path_factory.mktemp("models")
     models.keras.utils.set_random_seed(0)
     built = {case: models.build(case) for case in models.CASES}
     for case, model in built.items():
@@ -46,8 +50,6 @@ def test_same_weights(case, trained):
 
 
 @pytest.mark.parametrize("case", sorted(models.CASES.keys() - {"shots"}))
-def test_predicts_as_the_loaded_model_does(case, trained):
-    _, own, theirs = trained[case]
-    data = models.CASES[case][1]
-    expected = theirs.predict_on_batch(data)
-    np.testing.assert_allclose(own.predict(data, verbose=0), expected, atol=1e-5)
+def test_tensorflows_file_predicts_as_it_did_there(case, trained, folder):
+    predictions = trained[case][2].predict(models.CASES[case][1], verbose=0)
+    np.testing.assert_allclose(predictions, np.load(folder / f"{case}.npy"), atol=1e-5)

@@ -71,6 +71,12 @@ def test_functional_transformations(outer, inner):
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+def test_tensors_with_any_strides():
+    layer, states = pqc(), torch.tensor(STATES)
+    for view in states.T.contiguous().T, states.conj(), states[:1].expand(4, 4):
+        assert torch.equal(layer(view), layer(view.resolve_conj().contiguous()))
+
+
 def test_a_trace_is_refused():
     """It would hold the outputs for its example as constants."""
     for record in torch.jit.trace, torch.export.export:

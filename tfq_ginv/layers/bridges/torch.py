@@ -44,7 +44,7 @@ class _Step(torch.autograd.Function):
     def forward(derivative: Derivative, *arguments: torch.Tensor) -> tuple[torch.Tensor, ...]:
         if any(one.is_meta for one in arguments):  # Keras asks only for shapes.
             return _placeholders(derivative, arguments)
-        results = derivative(*(one.numpy(force=True) for one in arguments))
+        results = derivative(*(np.ascontiguousarray(one.numpy(force=True)) for one in arguments))
         # These are copies, as a stage may keep a result, and the user may change it in place.
         device = arguments[1].device
         return tuple(torch.from_numpy(np.array(one, order="C")).to(device) for one in results)
