@@ -49,6 +49,7 @@ nav:
       - spaces.md
       - graph-data.md
       - quantum-data.md
+      - shadows.md
       - feature-maps.md
       - ground-states.md
       - spectra.md

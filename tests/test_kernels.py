@@ -1,11 +1,13 @@
 import itertools
+import pickle
 
 import cirq
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.model_selection import cross_val_score
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC
 
 import tfq_ginv as tg
@@ -86,3 +88,66 @@ def test_a_support_vector_machine_learns_orbits_from_one_example_each():
 def test_bad_input_is_named(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+RING = tg.spaces.Features([np.roll(np.eye(3), 1, axis=0)])
+
+
+def test_a_search_finds_the_group_of_the_labels():
+    x = np.random.default_rng(0).uniform(0, 2 * np.pi, (60, 4))
+    labels = np.cos(x - np.roll(x, 1, axis=1)).sum(axis=1) > 0
+    kernel = FidelityKernel(feature_map=tg.feature_maps.Rotation(4, num_features=4))
+    grid = {"kernel__group": [None, tg.groups.Dihedral(4)], "kernel__repetitions": [None, 1]}
+    search = GridSearchCV(SVC(kernel=kernel, C=100), grid, cv=3, error_score="raise").fit(x, labels)
+    best = {"kernel__group": tg.groups.Dihedral(4), "kernel__repetitions": None}
+    assert search.best_params_ == best
+    assert search.best_estimator_.kernel.group == tg.groups.Dihedral(4)
+    assert kernel.group is None
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *({"group": group} for group in GROUPS),
+        {"group": RING},
+        {"group": RING, "feature_map": tg.feature_maps.Rotation(3, num_features=3)},
+        {"feature_map": tg.feature_maps.Adiabatic(tg.hamiltonians.ising(3), time=1, steps=2)},
+    ],
+)
+def test_a_used_kernel_is_cloned_and_pickled(arguments):
+    kernel = FidelityKernel(**arguments, repetitions=100, seed=1)
+    x = vectors(4, 0)
+    if kernel.feature_map or kernel.group == RING:
+        x = np.random.default_rng(0).uniform(size=(4, 3 if kernel.group else 1))
+    gram = kernel(x)
+    for twin in clone(kernel), pickle.loads(pickle.dumps(kernel)):
+        assert twin is not kernel
+        np.testing.assert_array_equal(twin(x), gram)
+
+
+def test_refused_parameters_change_nothing():
+    kernel = FidelityKernel()
+    assert kernel.set_params(copies=2) is kernel
+    for params, cause in [({"group": tg.groups.SU2(2)}, "continuous"), ({"gamma": 1}, "'gamma'")]:
+        with pytest.raises(ValueError, match=cause):
+            kernel.set_params(copies=3, **params)
+    assert kernel == FidelityKernel(copies=2)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_shots_have_the_mean_and_the_variance_of_their_test(mixed):
+    x = projectors(vectors(3, 0)) if mixed else vectors(3, 0)
+    exact = FidelityKernel(GROUPS[1], copies=2)(x)
+    kernels = [FidelityKernel(GROUPS[1], copies=2, repetitions=50, seed=k) for k in range(400)]
+    draws = np.array([kernel(x) for kernel in kernels])
+    np.testing.assert_array_equal(draws, draws.swapaxes(1, 2))
+    variance = (1 - exact**2 if mixed else exact * (1 - exact)) / 50
+    assert (abs(draws.mean(axis=0) - exact) < 4 * np.sqrt(variance / 400)).all()
+    np.testing.assert_allclose(draws.var(axis=0), variance, rtol=0.35)
+
+
+def test_other_data_get_other_shots():
+    kernel, x = FidelityKernel(repetitions=100, seed=0), vectors(5, 0)
+    assert not np.array_equal(kernel(x), kernel(-x))
+    with pytest.raises(ValueError, match="Raise `repetitions`"):
+        FidelityKernel(repetitions=1, normalize=True, seed=0)(np.array([np.eye(4) / 4] * 20))

@@ -2,13 +2,15 @@
 
 import dataclasses
 import itertools
+import zlib
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tfq_ginv import states
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import optional_positive_integer, positive_integer
 from tfq_ginv.feature_maps.base import FeatureMap
 from tfq_ginv.groups.base import Group, check_group
 from tfq_ginv.groups.elements import Element
@@ -20,7 +22,7 @@ from tfq_ginv.states import Dense, Vectors
 __all__ = ["FidelityKernel"]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(unsafe_hash=True)
 class FidelityKernel:
     """k(rho, sigma) = the mean over V in the group of Tr[rho V sigma V†]^copies.
 
@@ -37,6 +39,11 @@ class FidelityKernel:
             averaged over the space's transforms on both sides, which costs `order` times more.
         copies: More copies tell more orbits apart, at no further cost.
         normalize: Whether to divide by sqrt(k(rho, rho) k(sigma, sigma)), for a diagonal of 1.
+        repetitions: The shots for each entry, or None for exact values. Each shot takes a random
+            element of the group. It tests whether undoing one state's preparation gives |0...0>
+            or, if both are density matrices, is a swap test. The matrix is then unbiased, but
+            need not be positive.
+        seed: With it, the same data give the same shots, and other data give independent ones.
 
     >>> FidelityKernel(tg.groups.Symmetric(2))(np.eye(4)[1:]).tolist()  # |01>, |10> and |11>
     [[0.5, 0.5, 0.0], [0.5, 0.5, 0.0], [0.0, 0.0, 1.0]]
@@ -47,11 +54,29 @@ class FidelityKernel:
     copies: int = 1
     normalize: bool = False
     progress: bool = True
+    repetitions: int | None = None
+    seed: int | None = None
 
     def __post_init__(self) -> None:
         positive_integer(self.copies, "copies")
+        optional_positive_integer(self.repetitions, "repetitions")
+        if self.seed is not None:
+            positive_integer(self.seed, "seed", or_zero=True)
         if self.group is not None:
             (self._on_qubits or self.group).elements()
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments by name, for scikit-learn's `clone` and searches. None has its own."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def set_params(self, **params: Any) -> "FidelityKernel":
+        """Changes these arguments in place. If one is refused, nothing changes."""
+        if unknown := params.keys() - self.get_params():
+            raise ValueError(
+                f"FidelityKernel has no parameter {min(unknown)!r}, only {[*self.get_params()]}."
+            )
+        vars(self).update(vars(dataclasses.replace(self, **params)))
+        return self
 
     @property
     def _on_qubits(self) -> Group | None:
@@ -73,13 +98,34 @@ class FidelityKernel:
         height, width = len(left[0]), len(right[0])
         require_memory(40 * height * width, f"A {height} by {width} Gram matrix")
         gram = self._mean(_overlaps, left, right)
+        gram = self._measured(gram, left[0], right[0])
         if right is left:
-            gram = (gram + gram.T) / 2
+            gram = np.triu(gram) + np.triu(gram, 1).T
         if self.normalize:
-            rows = gram.diagonal() if right is left else self._mean(_paired, left, left)
-            columns = rows if right is left else self._mean(_paired, right, right)
+            rows = gram.diagonal() if right is left else self._diagonal(left)
+            columns = rows if right is left else self._diagonal(right)
+            if (rows <= 0).any() or (columns <= 0).any():
+                raise ValueError(
+                    "The shots gave a state no overlap with itself, so it cannot be normalized. "
+                    "Raise `repetitions`."
+                )
             gram /= np.sqrt(np.outer(rows, columns))
         return gram
+
+    def _diagonal(self, views: list[Dense]) -> np.ndarray:
+        return self._measured(self._mean(_paired, views, views), views[0], views[0])
+
+    def _measured(self, exact: np.ndarray, left: Dense, right: Dense) -> np.ndarray:
+        """What the shots give for each of the `exact` entries."""
+        if self.repetitions is None:
+            return exact
+        # Estimators call a kernel again and again, so the draws follow the data, not the call.
+        data = [zlib.crc32(np.ascontiguousarray(one.array).data) for one in (left, right)]
+        rng = np.random.default_rng(None if self.seed is None else [self.seed, *data])
+        is_swap_test = left.is_mixed and right.is_mixed
+        odds = (1 + exact) / 2 if is_swap_test else exact
+        shares = rng.binomial(self.repetitions, odds.clip(0, 1)) / self.repetitions
+        return 2 * shares - 1 if is_swap_test else shares
 
     def _views(self, data: Data) -> list[Dense]:
         """The states of the data, or of each of its transforms if no group acts on them."""

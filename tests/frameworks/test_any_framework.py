@@ -254,3 +254,16 @@ def test_a_gradient_that_does_not_exist_is_an_error():
     layer = layers.PQC(cirq.Circuit(cirq.rx(W * sympy.sqrt(X))(Q[0])), READOUT[1:], [X])
     with pytest.raises(ValueError, match="sqrt"):
         derivative(layer)(as_tensor(np.zeros((1, 1), "f")))
+
+
+def test_a_circuit_trains_on_shadows():
+    shadow = tg.backends.Shadow.measure([1, 0], settings=50, seed=0)
+    data = tg.datasets.from_shadows([shadow], labels=[0.0]).batch(1)
+    layer = layers.PQC(cirq.Circuit(cirq.ry(W)(Q[0])), cirq.Z(Q[0]), initializer="zeros")
+    inputs = {"shadow": keras.Input((None, None, 1), dtype="int8", name="shadow")}
+    model = keras.Model(inputs, layer(inputs))
+    model.compile(keras.optimizers.SGD(0.5), "mse")
+    model.fit(data, shuffle=False, verbose=0)
+    z, x = shadow.expectation([cirq.Z(Q[0]), cirq.X(Q[0])], Q[:1]).value
+    assert x != 0
+    assert layer.symbol_values()[W] == pytest.approx(z * x, abs=1e-5)

@@ -82,3 +82,45 @@ def test_bad_input_is_refused():
         Shadow.measure(PURE, 2, sampler=cirq.Simulator())
     with pytest.raises(ValueError, match="normalised"):
         Shadow.measure(2 * PURE, 2)
+
+
+def test_expectations_are_unbiased_and_their_errors_are_their_spread():
+    a, b, c = qubits = cirq.GridQubit.rect(1, 3)
+    readout = [cirq.Y(a), 2 * cirq.X(a) * cirq.Z(c) - cirq.Y(b) + 3, cirq.X(b) * cirq.Y(c)]
+    exact = [np.trace(MIXED @ cirq.PauliSum.wrap(one).matrix(qubits)).real for one in readout]
+    whole = Shadow.measure(MIXED, 200 * 150, 3, seed=0)
+    parts = map(Shadow, whole.bases.reshape(200, -1, 3), whole.bits.reshape(200, -1, 3, 3))
+    values, errors = np.transpose([one.expectation(readout, qubits) for one in parts], (1, 0, 2))
+    assert (abs(values.mean(axis=0) - exact) < 4 * values.std(axis=0) / 200**0.5).all()
+    np.testing.assert_allclose(errors.mean(axis=0), values.std(axis=0), rtol=0.15)
+    np.testing.assert_allclose(whole.density_matrix(), MIXED, atol=0.02)
+    reduced = cirq.partial_trace(MIXED.reshape([2] * 6), [0, 2]).reshape(4, 4)
+    np.testing.assert_allclose(whole.density_matrix([0, 2]), reduced, atol=0.02)
+
+
+def test_shots_from_a_device_of_many_qubits():
+    rng, qubits = np.random.default_rng(0), cirq.LineQubit.range(100)
+    bases = rng.choice(list("XYZ"), (3000, 100))
+    bits = np.where(bases == "Z", 1, rng.integers(2, size=bases.shape))  # |1...1>
+    shadow = Shadow.from_shots([*map("".join, bases)], bits)
+    np.testing.assert_array_equal(shadow.bases, Shadow.from_shots(bases, bits).bases)
+    value, error = shadow.expectation(sum(map(cirq.Z, qubits)))
+    assert abs(value + 100) < 4 * error < 1.2
+    # No setting fits this word, so the shadow knows nothing of it.
+    assert shadow.expectation(2 * cirq.PauliString(map(cirq.Z, qubits))) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("bases", "bits", "cause"),
+    [
+        (["XQ"], [[0, 0]], "only X, Y and Z"),
+        ([[1, 3]], [[0, 0]], "only X, Y and Z"),
+        (["XZ"], [[1, -1]], "only 0 and 1"),
+        (["XZ"], [[0, 0, 0]], r"\[settings, n\]"),
+        (["ZZ"] * 100, np.zeros((100, 2)), "uniformly"),
+        (["XX", "YY", "ZZ"] * 100, np.zeros((300, 2)), "uniformly"),
+    ],
+)
+def test_bad_shots_are_refused(bases, bits, cause):
+    with pytest.raises(ValueError, match=cause):
+        Shadow.from_shots(bases, bits)

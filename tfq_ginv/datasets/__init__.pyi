@@ -6,7 +6,7 @@ from .graph_files import from_graph6, from_tu
 from .graphs import atlas, from_networkx
 from .isomorphism import graph_isomorphism
 from .molecules import from_atoms
-from .own_data import from_arrays, from_circuits
+from .own_data import from_arrays, from_circuits, from_shadows
 from .phase_states import ground_states, phases
 from .random_states import purity, time_reversal_dynamics, time_reversal_states
 from .symmetric import coherent_state, dicke_state, ghz_state, squeezed_state, symmetric_states
@@ -23,6 +23,7 @@ __all__ = [
     "from_circuits",
     "from_graph6",
     "from_networkx",
+    "from_shadows",
     "from_tu",
     "ghz_state",
     "graph_isomorphism",

@@ -1,5 +1,6 @@
-"""Datasets from your own arrays and circuits, checked once when they are made."""
+"""Datasets from your own arrays, circuits and shots, checked once when they are made."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import cirq
@@ -11,7 +12,9 @@ from tfq_ginv import states
 from tfq_ginv.checks import one_of
 from tfq_ginv.datasets import streams
 from tfq_ginv.datasets.circuits import to_tensor
+from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement import quantum_data
+from tfq_ginv.measurement.shadows import Shadow
 from tfq_ginv.progress import task
 
 
@@ -79,6 +82,29 @@ def from_circuits(
     if form == "states" and isinstance(data, states.Densities):
         raise ValueError('Ancillas or channels make a state mixed: use form="density".')
     return from_arrays(data.array, labels, form=form, dtype=dtype)
+
+
+def from_shadows(shadows: Iterable[Shadow], labels: ArrayLike) -> tf.data.Dataset:
+    """Pairs each shadow, as {"shadow": int8 [settings, repetitions, n]}, with its label.
+
+    Layers give unbiased estimates from these. A shadow with fewer settings is padded with zeros.
+
+    >>> shadow = tg.backends.Shadow.measure([1, 0, 0, 0], settings=50)
+    >>> from_shadows([shadow], labels=[0]).element_spec[0]["shadow"].shape
+    TensorShape([50, 1, 2])
+    """
+    listed = list(shadows)
+    if not listed or not all(isinstance(one, Shadow) for one in listed):
+        raise TypeError("`shadows` must be a list of one or more tfq_ginv.backends.Shadow.")
+    samples = [one.encoded() for one in listed]
+    if len(sizes := {shots.shape[1:] for shots in samples}) > 1:
+        raise ValueError(f"All shadows need the same (repetitions, qubits), but have {sizes}.")
+    shape = len(samples), *max(shots.shape for shots in samples)
+    require_memory(2 * math.prod(shape), f"A dataset of {len(samples)} shadows")
+    padded = np.zeros(shape, np.int8)
+    for row, shots in zip(padded, samples, strict=True):
+        row[: len(shots)] = shots
+    return _paired(padded, labels).map(lambda shots, label: ({states.Shadows.key: shots}, label))
 
 
 def _paired(data: np.ndarray | tf.Tensor, labels: ArrayLike) -> tf.data.Dataset:

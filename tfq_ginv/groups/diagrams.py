@@ -88,6 +88,12 @@ def as_permutation(diagram: Diagram) -> tuple[int, ...] | None:
     return images if max(images) < len(images) else None
 
 
+def of_permutation(images: Sequence[int]) -> Diagram:
+    """The inverse of `as_permutation`."""
+    last = 2 * len(images) - 1
+    return (*(last - images.index(copy) for copy in range(len(images))), *reversed(images))
+
+
 def _pairings(legs: list[int], lowest_partner: int) -> Iterator[dict[int, int]]:
     if not legs:
         yield {}

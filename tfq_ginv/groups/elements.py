@@ -135,7 +135,7 @@ class Element:
 
         Args:
             data: An array or tensor; a graph dictionary with "adjacency", "nodes" and "mask"; a
-                dictionary with "dicke", "blocks" or a sector; or a list or tuple of such inputs.
+                dictionary with "dicke", "blocks", "shadow" or a sector; or a list or tuple.
             kind: What an array is. By default it is read from the shape, in this order:
                 "states" [batch, 2^n], to V psi;
                 "density" [batch, 2^n, 2^n], to V rho V†;
@@ -207,15 +207,26 @@ class Element:
             return self.act(value if _is_input(value) else np.asarray(value), _GRAPH_KEYS[key])
         if sector := states.Sector.named(key):
             return self._on_sector(sector, value if _is_input(value) else np.asarray(value))
+        if key == states.Shadows.key:
+            return self._on_shadows(value if _is_input(value) else np.asarray(value))
         sizes = {"dicke": self.n + 1, "blocks": math.comb(self.n + 3, 3)}
         if key not in sizes:
-            raise ValueError(f"Expected one of the keys {[*_GRAPH_KEYS, *sizes]}, got {key!r}.")
+            known = [*_GRAPH_KEYS, *states.KEYED]
+            raise ValueError(f"Expected one of the keys {known}, got {key!r}.")
         if self.permutation is None or tuple(np.shape(value))[1:] != (sizes[key],):
             raise ValueError(
                 f"Only permutations act on {key!r} states, of shape [batch, {sizes[key]}]. "
                 f"Got {self.name} and shape {np.shape(value)}."
             )
         return value
+
+    def _on_shadows(self, shots: Any) -> Any:
+        if self.permutation is None or states.Shadows.qubit_count(tuple(shots.shape)) != self.n:
+            raise ValueError(
+                f"Only permutations of their qubits act on shadows. Got {self.name}, on {self.n} "
+                f"qubits, and shape {list(shots.shape)}."
+            )
+        return ops.take(shots, self.sources, axis=3)
 
     def _on_sector(self, sector: type[states.Sector], amplitudes: Any) -> Any:
         if sector.qubit_count(tuple(amplitudes.shape)) != self.n:

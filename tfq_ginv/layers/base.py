@@ -22,7 +22,7 @@ from tfq_ginv.engine import Cost
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.layers import guards, registers
 from tfq_ginv.layers.calls import Call, Runner
-from tfq_ginv.layers.feeds import CARRIED, Feed, Operands
+from tfq_ginv.layers.feeds import CARRIED, Feed, Operands, is_shadows
 from tfq_ginv.layers.frameworks import (
     FRAMEWORK,
     as_tensor,
@@ -260,7 +260,7 @@ class QuantumLayer(KerasLayer):
         """Without `inputs` the circuit runs once, from |0...0>."""
         inputs = as_tensor(_NO_DATA) if inputs is None else inputs
         self._size_from_qubits()
-        guards.check_call(self.feed.split(inputs)[0])
+        guards.check_call(None if is_shadows(inputs) else self.feed.split(inputs)[0])
         self._is_in_model |= guards.is_symbolic(tf.nest.flatten(inputs)[0])
         outputs = super().__call__(inputs, *args, **kwargs)
         guards.refuse_cast_to_real(outputs, self.name)

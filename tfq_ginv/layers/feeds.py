@@ -19,6 +19,7 @@ from tfq_ginv.states import (
     Circuits,
     Dense,
     Densities,
+    Shadows,
     States,
     Unitaries,
     Vectors,
@@ -68,6 +69,11 @@ def is_list(structure: Any) -> bool:
 def is_keyed(inputs: Any) -> bool:
     """Whether the quantum data are of a compact kind, such as {"dicke": amplitudes}."""
     return isinstance(inputs[0] if is_list(inputs) else inputs, Mapping)
+
+
+def is_shadows(inputs: Any) -> bool:
+    """Whether the quantum data are shadows, the one kind that is not complex numbers."""
+    return is_keyed(inputs) and Shadows.key in (inputs[0] if is_list(inputs) else inputs)
 
 
 def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
@@ -213,7 +219,7 @@ def _compact(data: Mapping[str, Any]) -> tuple[Any, Any]:
 
 
 def _wrong_keys(data: Mapping[str, Any]) -> ValueError:
-    forms = " or ".join(f"{{{key!r}: amplitudes}}" for key in (*KEYED, "sector_<n>_<ones>"))
+    forms = " or ".join(f"{{{key!r}: ...}}" for key in (*KEYED, "sector_<n>_<ones>"))
     return ValueError(
         f"The only dict that this layer takes is {forms}, as its quantum data, but got the keys "
         f"{sorted(data)}."
@@ -250,6 +256,8 @@ def _typed(data: Any, blueprint: Blueprint) -> tuple[ops.Tensor, type[States]]:
         raise ValueError(
             f"Dynamics must be unitaries, [batch, 2^n, 2^n], got {list(tensor.shape)}."
         )
+    if kind is Shadows:  # A model's `Input` is float32 by default. Integers have no gradient.
+        tensor = ops.cast(real_tensor(tensor, "Shadows"), np.int32)
     return tensor, Unitaries if blueprint.unitaries else kind
 
 
@@ -260,6 +268,6 @@ def _reader(tensor: ops.Tensor, kind: type[States], n: int) -> Reader:
 
 
 def _read(kind: type[States], n: int, array: np.ndarray) -> States:
-    if array.dtype.kind not in ("OS" if kind is Circuits else "c"):
+    if kind is not Shadows and array.dtype.kind not in ("OS" if kind is Circuits else "c"):
         raise TypeError(REAL_DATA.format(dtype=array.dtype))
     return Circuits(array, n) if kind is Circuits else kind(array)

@@ -1,21 +1,23 @@
-"""Classical shadows and randomized measurements: purities from one copy at a time."""
+"""Classical shadows and randomized measurements: estimates from one copy at a time."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cirq
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tfq_ginv import engine, states
-from tfq_ginv.checks import positive_integer
+from tfq_ginv.checks import as_qubits, positive_integer
 from tfq_ginv.compilation.synthesis import TO_Z_BASIS
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.experiments import KEY, bits_of
 from tfq_ginv.measurement.quantum_data import require_pure_circuit
+from tfq_ginv.measurement.snapshots import snapshots
 from tfq_ginv.observables import Entanglement, SwapTest, subsystems
 from tfq_ginv.observables.base import to_z_basis
-from tfq_ginv.paulis.dense import apply_to_each_axis
+from tfq_ginv.paulis import sums
+from tfq_ginv.paulis.dense import apply_to_each_axis, pauli_combination
 from tfq_ginv.progress import mapped
 
 _TURNS = np.array([cirq.unitary(TO_Z_BASIS.get(letter, cirq.I)) for letter in "XYZ"])
@@ -24,6 +26,13 @@ _SIGNS = np.array([[1.0, 1.0], [1.0, -1.0]])
 _PURITY, _MEAN_PURITY, _TANGLE = (0.5, 0.5), (0.75, 0.25), (0.5, -0.5)
 _SURE = 5  # standard errors
 _TESTED_ENTRIES = 2**23
+
+
+class Estimate(NamedTuple):
+    """Unbiased values and their standard errors: numbers, or arrays for a list of readouts."""
+
+    value: float | np.ndarray
+    error: float | np.ndarray
 
 
 class Shadow(NamedTuple):
@@ -100,6 +109,87 @@ class Shadow(NamedTuple):
             return cls(bases, bits, is_pure=False)
         return cls(bases, bits, is_pure=None if sampler else True)  # A sampler may add noise.
 
+    @classmethod
+    def from_shots(cls, bases: ArrayLike, bits: ArrayLike) -> "Shadow":
+        """Checks and holds what a device measured.
+
+        Args:
+            bases: For each setting a word such as "XZY", or a row of 0, 1 and 2 for those letters.
+                Each letter must have been drawn uniformly and on its own.
+            bits: [settings, n] or [settings, repetitions, n], with 0 for the eigenvalue 1.
+
+        >>> Shadow.from_shots(["XZ", "ZZ", "YX"], [[0, 1], [1, 1], [0, 0]]).copies
+        3
+        """
+        bases, bits = np.asarray(bases), np.asarray(bits)
+        if bases.dtype.kind == "U":
+            bases = np.array([["XYZ".find(letter) for letter in "".join(row)] for row in bases])
+        shadow = cls(bases, bits[:, None] if bits.ndim == 2 else bits)
+        return cls.decoded(shadow.encoded())
+
+    def encoded(self) -> np.ndarray:
+        """The shots as layers take them, int8 [settings, repetitions, n]: see `states.Shadows`."""
+        bases, bits = np.asarray(self.bases), np.asarray(self.bits)
+        if bits.ndim != 3 or not bits.size or bases.shape != bits.shape[::2]:
+            raise ValueError(
+                "`bases` must be [settings, n] and `bits` [settings, repetitions, n], but they are "
+                f"{list(bases.shape)} and {list(bits.shape)}."
+            )
+        if not np.isin(bases, (0, 1, 2)).all():
+            raise ValueError("`bases` must hold only X, Y and Z, or 0, 1 and 2 for them.")
+        if not np.isin(bits, (0, 1)).all():
+            raise ValueError("`bits` must hold only 0 and 1, for the eigenvalues 1 and -1.")
+        shots = (bases[:, None].astype(np.int8) + 1) * (1 - 2 * bits.astype(np.int8))
+        states.Shadows(shots[None]).check()
+        return shots
+
+    @classmethod
+    def decoded(cls, shots: np.ndarray) -> "Shadow":
+        """The inverse of `encoded`."""
+        return cls(abs(shots[:, 0]) - 1, (shots < 0).astype(np.int8))
+
+    def expectation(
+        self,
+        readout: cirq.PauliSumLike | Sequence[cirq.PauliSumLike],
+        qubits: Iterable[cirq.Qid] | None = None,
+    ) -> Estimate:
+        """Estimates one Pauli sum, or each of a list, on any number of qubits.
+
+        A word on w qubits has an error of about sqrt(3^w / settings). If no setting fits a word,
+        it adds its whole coefficient to the error.
+
+        Args:
+            qubits: Those of the shadow's columns. By default `cirq.LineQubit.range(n)`.
+
+        >>> shadow = Shadow.measure([1, 0], settings=3000, seed=0)
+        >>> np.round(shadow.expectation(cirq.Z(cirq.LineQubit(0))), 1).tolist()
+        [1.0, 0.0]
+        """
+        shots = self.encoded()
+        settings, _, n = shots.shape
+        register = as_qubits(n if qubits is None else qubits)
+        if len(register) != n:
+            raise ValueError(f"The shadow is of {n} qubits, but `qubits` names {len(register)}.")
+        is_list = isinstance(readout, list | tuple)
+        listed: Any = readout if is_list else [readout]
+        operators = [sums.Terms.from_pauli_sum(one, register) for one in listed]
+        words, rows = sums.stack([one.hermitian("A readout") for one in operators])
+        require_memory(16 * len(operators) * settings, f"Estimating {len(operators)} readouts")
+        single = snapshots(shots, words)
+        by_setting = (rows @ single).toarray()
+        variance = by_setting.var(axis=1, ddof=1) / settings if settings > 1 else np.inf
+        unseen = rows**2 @ (np.diff(single.indptr) == 0)
+        values, errors = by_setting.mean(axis=1), np.sqrt(variance + unseen)
+        return Estimate(values, errors) if is_list else Estimate(values.item(), errors.item())
+
+    def density_matrix(self, subset: Iterable[int] | None = None) -> np.ndarray:
+        """An unbiased estimate of the state of `subset`, or of all. It need not be positive."""
+        chosen = subsystems.resolve(subsystems.as_subset(subset), self.bases.shape[1])
+        m = len(chosen)
+        signs, words, supports = self._signs(chosen, 64 << 2 * m)
+        totals = np.bincount(words.ravel(), (signs * 3.0 ** supports.sum(axis=1)).ravel(), 4**m)
+        return pauli_combination(totals / len(signs) / 2**m)
+
     @property
     def copies(self) -> int:
         """How many copies of the state were consumed."""
@@ -165,20 +255,27 @@ class Shadow(NamedTuple):
             raise ValueError(
                 f"{method!r} needs two or more {'settings' if is_shadow else 'repetitions'}."
             )
-        require_memory((40 * settings << m) + is_shadow * (16 << 2 * m), f"A shadow of {m} qubits")
-        outcomes = self.bits[:, :, subset] @ (1 << np.arange(m)[::-1])
-        counts = np.array([np.bincount(row, minlength=1 << m) for row in outcomes], float)
-        # For each setting and each subset of the qubits, the mean sign of their product.
-        signs = apply_to_each_axis(_SIGNS, counts / shots, m)
-        supports = bits_of(np.arange(1 << m), m)
+        signs, words, supports = self._signs(subset, is_shadow * (16 << 2 * m))
         weights, odds = np.take(factors, supports).prod(axis=1), 3.0 ** supports.sum(axis=1)
         if not is_shadow:
             squares = (shots * signs**2 - 1) / (shots - 1)
             return squares @ (weights * odds)
-        words = (self.bases[:, subset] + 1) * 4 ** np.arange(m) @ supports.T
         totals = np.bincount(words.ravel(), signs.ravel())
         pairs = signs * (totals[words] - signs)
         return pairs @ (weights * odds**2) / (settings - 1)
+
+    def _signs(self, subset: Sequence[int], more_bytes: int) -> tuple[np.ndarray, ...]:
+        """For each setting and each part of `subset`, the mean sign and the rank of its word.
+
+        The parts come third, as rows of bits.
+        """
+        (settings, shots, _), m = self.bits.shape, len(subset)
+        require_memory((40 * settings << m) + more_bytes, f"A shadow of {m} qubits")
+        outcomes = self.bits[:, :, subset] @ (1 << np.arange(m)[::-1])
+        counts = np.array([np.bincount(row, minlength=1 << m) for row in outcomes], float)
+        supports = bits_of(np.arange(1 << m), m)
+        words = (self.bases[:, subset] + 1) * 4 ** np.arange(m)[::-1] @ supports.T
+        return apply_to_each_axis(_SIGNS, counts / shots, m), words, supports
 
 
 def _measured(

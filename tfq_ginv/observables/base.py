@@ -10,6 +10,7 @@ import numpy as np
 
 from tfq_ginv.circuits.measurements import bell_basis
 from tfq_ginv.compilation.synthesis import TO_Z_BASIS
+from tfq_ginv.paulis.sums import Terms
 from tfq_ginv.states import of
 from tfq_ginv.values import Storable, state_with_closures
 
@@ -93,6 +94,10 @@ class Observable(Storable, abc.ABC):
 
     def spelled_out(self, qubits: Sequence[cirq.Qid]) -> list[cirq.PauliSum] | None:
         """The outputs as Pauli sums, if they are such sums, and of few enough words."""
+        return None
+
+    def pauli_terms(self, n: int) -> list[Terms] | None:
+        """Each output's operator on all the copies, if it can say. Shadows estimate those."""
         return None
 
     def local_parts(self, n: int) -> list[LocalPart] | None:

@@ -20,6 +20,7 @@ from tfq_ginv.observables.network import CopyNetwork
 from tfq_ginv.observables.pauli_products import PauliProducts
 from tfq_ginv.observables.permutations import LocalPermutations
 from tfq_ginv.observables.time_reversal import BellProjector
+from tfq_ginv.paulis.sums import Terms
 from tfq_ginv.states import Dense, Vectors
 
 _MAX_TERMS_IN_PLAN = 2048
@@ -95,10 +96,12 @@ class Brauer(ChunkedObservable):
         factor = self._phase * upstream[:, 0].astype(states.array.dtype)
         return _network(self.diagram, states.n, type(states)).gradient(states.array, factor)
 
+    def pauli_terms(self, n: int) -> list[Terms]:
+        return [expand([self.diagram] * n, self.imaginary)]
+
     def measurement(self, n: int) -> list[Setting]:
         if self.diagram != (1, 0, 3, 2) or self.imaginary:
-            terms = expand([self.diagram] * n, self.imaginary)
-            return PauliProducts([terms], self.copies).measurement(n)
+            return PauliProducts(self.pauli_terms(n), self.copies).measurement(n)
         (bell,) = BellProjector().measurement(n)
         return [dataclasses.replace(bell, outcomes=lambda bits: 2**n * bell.outcomes(bits))]
 

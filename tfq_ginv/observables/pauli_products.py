@@ -21,7 +21,7 @@ class PauliProducts(ChunkedObservable):
     _chunk_elements = 2**19
 
     def __init__(self, operators: Sequence[Terms], copies: int) -> None:
-        self.copies = copies
+        self.copies, self._operators = copies, list(operators)
         self._words, self._rows = sums.stack(operators)
         self._n = n = self._words.shape[1] // copies
         parts, places = sums.distinct(self._words.reshape(-1, n))
@@ -59,6 +59,9 @@ class PauliProducts(ChunkedObservable):
 
     def _footprint(self, states: Dense) -> int:
         return max(len(self._words), 4**states.n * isinstance(self._parts, _AllWords))
+
+    def pauli_terms(self, n: int) -> list[Terms]:
+        return self._operators
 
     def measurement(self, n: int) -> list[Setting]:
         """One setting for each set of words that agree wherever both are not the identity."""

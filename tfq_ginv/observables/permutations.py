@@ -13,6 +13,7 @@ import numpy as np
 
 from tfq_ginv import limits
 from tfq_ginv.circuits.measurements import hadamard_test
+from tfq_ginv.groups.diagrams import expand, of_permutation
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import (
     ANCILLA,
@@ -27,6 +28,7 @@ from tfq_ginv.observables.base import (
 from tfq_ginv.observables.batches import ChunkedObservable
 from tfq_ginv.observables.network import CopyNetwork
 from tfq_ginv.observables.subsystem_purities import SubsystemPurities
+from tfq_ginv.paulis.sums import Terms
 from tfq_ginv.states import Dense, Vectors, of
 from tfq_ginv.states.base import PullBack
 
@@ -98,6 +100,15 @@ class LocalPermutations(ChunkedObservable):
         if self._cheaper_from_all_purities(states.n):
             return SubsystemPurities()._footprint(states)
         return max(states.array[0].size, *(one.network.largest for _, one in self._terms(states)))
+
+    def pauli_terms(self, n: int) -> list[Terms]:
+        operators, count = [], 0
+        for term, imaginary in zip(self.permutations, self.imaginary, strict=True):
+            operators.append(expand([*map(of_permutation, term)], imaginary))
+            count += len(operators[-1].words)
+            advice = "Permute fewer qubits, as with locality=."
+            limits.require_at_most(count, limits.INVARIANT_TERMS, "Pauli terms", advice)
+        return operators
 
     def local_parts(self, n: int) -> list[LocalPart] | None:
         """A part for each set of qubits that terms move, unless one moves them all."""

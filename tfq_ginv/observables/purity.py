@@ -17,6 +17,8 @@ from tfq_ginv.observables.base import (
     register,
 )
 from tfq_ginv.observables.batches import SubsetObservable
+from tfq_ginv.observables.permutations import LocalPermutations
+from tfq_ginv.paulis.sums import Terms
 from tfq_ginv.states import Dense, Vectors, arrays, of
 
 SWAP_TESTS = ("bell", "hadamard", "toffoli")
@@ -50,6 +52,11 @@ class Moment(SubsetObservable):
         registers = [register(n, copy, self._qubits(n)) for copy in range(self.copies)]
         swaps = [s for pair in itertools.pairwise(registers) for s in zip(*pair, strict=True)]
         return [ancilla_setting(hadamard_test(ANCILLA, swaps))]
+
+    def pauli_terms(self, n: int) -> list[Terms]:
+        order, subset = [*range(self.copies)], self._qubits(n)
+        moves = [order[1:] + order[:1] if j in subset else order for j in range(n)]
+        return LocalPermutations([moves]).pauli_terms(n)
 
     def _cheaper_side(self, states: Dense) -> subsystems.Subset:
         subset = self._qubits(states.n)

@@ -5,8 +5,10 @@ import dataclasses
 import numpy as np
 
 from tfq_ginv.circuits.measurements import bell_basis
+from tfq_ginv.groups.diagrams import expand
 from tfq_ginv.observables.base import Observable, Setting, register
 from tfq_ginv.observables.batches import ChunkedObservable
+from tfq_ginv.paulis.sums import Terms
 from tfq_ginv.states import Dense, Unitaries, Vectors, arrays
 
 
@@ -27,6 +29,9 @@ class BellProjector(ChunkedObservable):
     def _gradient(self, states: Dense, upstream: np.ndarray) -> np.ndarray:
         factor = 4 * _sum_of_squares(states) if isinstance(states, Vectors) else 2
         return arrays.scale(upstream * factor / 2**states.n, states.array.conj())
+
+    def pauli_terms(self, n: int) -> list[Terms]:
+        return [expand([(1, 0, 3, 2)] * n, imaginary=False).scaled(0.5**n)]
 
     def measurement(self, n: int) -> list[Setting]:
         first, second = register(n, 0), register(n, 1)

@@ -6,13 +6,18 @@ from tfq_ginv.states.circuits import Circuits
 from tfq_ginv.states.dense import Dense, Densities, Vectors, of, qubit_count
 from tfq_ginv.states.dicke import Dicke
 from tfq_ginv.states.sector import Sector
+from tfq_ginv.states.shadows import Shadows
 from tfq_ginv.states.unitaries import Unitaries
 
-KEYED: dict[str, type[Dicke | SpinBlocks]] = {Dicke.key: Dicke, SpinBlocks.key: SpinBlocks}
+KEYED: dict[str, type[Dicke | SpinBlocks | Shadows]] = {
+    Dicke.key: Dicke,
+    SpinBlocks.key: SpinBlocks,
+    Shadows.key: Shadows,
+}
 """The compact kinds, which layers take and give as a dict with one key. See `keyed` too."""
 
 
-def keyed(key: str) -> type[Dicke | SpinBlocks | Sector] | None:
+def keyed(key: str) -> type[Dicke | SpinBlocks | Shadows | Sector] | None:
     """The compact kind that has this key, if any. Each sector has its own."""
     return KEYED.get(key) or Sector.named(key)
 
@@ -24,6 +29,7 @@ __all__ = [
     "Densities",
     "Dicke",
     "Sector",
+    "Shadows",
     "SpinBlocks",
     "States",
     "Unitaries",

@@ -8,11 +8,12 @@ from tfq_ginv.backends.base import Context
 from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.local import local_stage
 from tfq_ginv.backends.native.readouts import readout_stage
+from tfq_ginv.backends.native.shadows import shadow_stage
 from tfq_ginv.backends.native.sources import Copies, Source
 from tfq_ginv.backends.stages import Jet, JetPullBack, Pipeline, PullBack, Signal, Stage
 from tfq_ginv.engine import Cost
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.states import Circuits, Dense, States, Unitaries, Zero
+from tfq_ginv.states import Circuits, Dense, Shadows, States, Unitaries, Zero
 
 
 def up_to_circuit(blueprint: Blueprint, context: Context, circuit: Circuit, widens: bool) -> Stage:
@@ -63,8 +64,14 @@ class Exact(Stage):
     def cost(self, signal: Signal) -> Cost | None:
         return self._route(signal).cost(signal)
 
+    @functools.cached_property
+    def _on_shadows(self) -> Stage:
+        return shadow_stage(self._blueprint, self._context, self._circuit)
+
     def _route(self, signal: Signal) -> Stage:
         start = signal.states[0]
+        if isinstance(start, Shadows):
+            return self._on_shadows
         if not self._reads_states or isinstance(start, Dense | Unitaries | Circuits):
             return self._whole
         if (key := (type(start), len(start).bit_length())) not in self._routes:

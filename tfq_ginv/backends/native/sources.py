@@ -13,7 +13,17 @@ from tfq_ginv.measurement import quantum_data
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.observables.base import Observable, needs_pure_states
 from tfq_ginv.observables.subsystems import require_pure
-from tfq_ginv.states import Circuits, Dense, Densities, States, Unitaries, Vectors, Zero, base
+from tfq_ginv.states import (
+    Circuits,
+    Dense,
+    Densities,
+    Shadows,
+    States,
+    Unitaries,
+    Vectors,
+    Zero,
+    base,
+)
 
 _FEWEST_AVERAGED_QUBITS = 12  # Fewer are as quick to hold whole.
 _FEWEST_SECTOR_QUBITS = 18
@@ -58,6 +68,8 @@ class Source(Stage):
     def _ready(self, given: States) -> tuple[States, base.PullBack]:
         if isinstance(given, Zero):
             return given, base.unchanged
+        if isinstance(given, Shadows):
+            raise ValueError(Shadows.REFUSAL)
         if isinstance(given, Circuits):
             states = self._prepared(given)
         else:
