@@ -18,7 +18,7 @@ def mark():
     print("|", end="", flush=True)
 
 on_keras = ["layers", "datasets", "diagnostics", "distribute", "hardware", "testing", "load_model"]
-on_keras.append("losses")
+on_keras += ["losses", "optimizers"]
 load(set(tg.__all__) - {*on_keras, "backends"})
 assert "tensorflow" not in sys.modules
 mark()
