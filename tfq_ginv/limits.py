@@ -98,6 +98,10 @@ STORED_ORDER = 10_000  # of a power, factorial or polynomial in an expression
 # joblib counts the cores that a container's quota and the process's affinity leave.
 THREADS = int(os.environ.get("NUMBA_NUM_THREADS") or joblib.cpu_count())
 
+# A core's second-level cache. Linux states it in KiB, as "1024K".
+_CACHE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
+CACHE_BYTES = 1024 * (int(_CACHE_SIZE.read_text().strip("K\n")) if _CACHE_SIZE.exists() else 1024)
+
 _ALWAYS_FITS = 1 << 26  # bytes
 _ROOT = Path("/")
 # For each version of Linux's control groups: the folder, the files with the limit and the use,

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from tfq_ginv.compilation.lowered import Lowered
 from tfq_ginv.compilation.primitives import (
     Fused,
@@ -59,7 +61,18 @@ def optimise_with_tangents(
 def _cost(primitive: Primitive) -> int:
     if isinstance(primitive, Rotation):
         return 4 if primitive.x else 1
-    return _DENSE_COST[moved(primitive).bit_count()]
+    alone = _with_control_apart(primitive)
+    return _DENSE_COST[moved(alone).bit_count()] // (2 if alone is not primitive else 1)
+
+
+def _with_control_apart(primitive: Primitive) -> Primitive:
+    """A two-qubit matrix such as CNOT's as a controlled one, which takes a quarter of the work."""
+    if not isinstance(primitive, Matrix) or len(primitive.targets) != 2:
+        return primitive
+    (control, target), matrix, controls, values = primitive
+    if not np.array_equal(matrix[:2], np.eye(2, 4)) or matrix[2:, :2].any():
+        return primitive
+    return Matrix((target,), matrix[2:, 2:], controls | control, values | control)
 
 
 def _fused(primitives: Iterable[Primitive], width: int) -> Iterator[Primitive]:
@@ -101,7 +114,7 @@ def _fused(primitives: Iterable[Primitive], width: int) -> Iterator[Primitive]:
 def _as_fused(primitive: Primitive) -> Primitive:
     """Small matrices run fastest through the fused kernel."""
     if isinstance(primitive, Matrix) and len(primitive.targets) <= 2:
-        targets, matrix, *control = primitive
+        targets, matrix, *control = _with_control_apart(primitive)
         return Fused(targets, (Matrix(targets, matrix),), *control)
     if isinstance(primitive, Repeat):
         return primitive._replace(body=tuple(_layered(primitive.body)))

@@ -28,9 +28,11 @@ from tfq_ginv.engine.cpu.simd import (
     zero,
 )
 
-PHASE_SCRATCH = WIDE_BLOCK // 4  # vectors, of at least four lanes each
+_SHARED_SCRATCH = WIDE_BLOCK // 4  # vectors, of at least four lanes each
+PHASE_SCRATCH = _SHARED_SCRATCH + WIDE_BLOCK
 
 _MANY_TERMS = 10
+_PHASOR_COST = 22  # in additions of one term
 
 
 @inlined
@@ -97,14 +99,37 @@ def collect(block: Array, rows: int, terms: Array, sums: Array, vector: int) -> 
 def _is_same_in_all_lanes(terms: Array, angles: Array) -> bool:
     lanes = lane_count(angles)
     for k in range(len(terms)):
-        if terms[k, Z] & LANE_MASK:
-            return False
         first = terms[k, SLOT] * lanes
         if k == 0 or terms[k, SLOT] != terms[k - 1, SLOT]:
             for lane in range(1, lanes):
                 if angles[np.uint64(first + lane)] != angles[np.uint64(first)]:
                     return False
     return True
+
+
+@inlined
+def _across_lanes(terms: Array) -> tuple[int, int]:
+    """Where the terms with a lane qubit start, which come last, and their bits within a block."""
+    first, rows = len(terms), 0
+    while first and terms[first - 1, Z] & LANE_MASK:
+        first -= 1
+        rows |= (terms[first, Z] >> LANE_FIELD) & (WIDE_BLOCK - 1)
+    return first, rows
+
+
+@kernel
+def _tabulate(table: Array, rows: int, terms: Array, angles: Array, vector: int) -> None:
+    """The terms' phase factor for each row that has only bits of the mask `rows`."""
+    row = 0
+    while True:
+        total = zero(table).real
+        for k in range(len(terms)):
+            signed = sign(table, terms[k, Z], terms[k, NEGATE], vector | row)
+            total += signed * load_real(angles, terms[k, SLOT])
+        store(table, row, phasor(total))
+        if row == rows:
+            return
+        row = (row - rows) & rows
 
 
 @inlined
@@ -136,21 +161,29 @@ def apply_phase(
     """exp(-i sum angle_k Z-word_k) in place; backwards, with gradients, given a `cotangent`.
 
     Where the samples share the angles, one vector of sines serves as many vectors as it has lanes.
+    The few terms that differ from lane to lane then come from a small table.
     """
-    lanes = lane_count(state)
-    shared = span >= WIDE_BLOCK and _is_same_in_all_lanes(terms, angles)
+    lanes, (split, touched) = lane_count(state), _across_lanes(terms)
+    even, uneven, table = terms[:split], terms[split:], scratch[2 * lanes * _SHARED_SCRATCH :]
+    table_cost = (len(uneven) + _PHASOR_COST) << popcount(touched)
+    is_cheap = span >= WIDE_BLOCK and 2 * table_cost < _PHASOR_COST * WIDE_BLOCK
+    shared = is_cheap and _is_same_in_all_lanes(even, angles)
     rows = WIDE_BLOCK if shared else block_rows(len(terms), 0, span)
     for start in range(0, span, rows):
         if shared:
             for part in range(0, rows // lanes, BLOCK):
                 vector = base | start + part * lanes
-                spread(block, BLOCK, terms, angles, vector, popcount(lanes - 1))
+                spread(block, BLOCK, even, angles, vector, popcount(lanes - 1))
                 for row in range(BLOCK):
                     store(scratch, part + row, phasor(load_real(block, row)))
+            if len(uneven):
+                _tabulate(table, touched, uneven, angles, base | start)
             for row in range(rows):
                 real = np.uint64(row + (row & -lanes))
                 imag = real + np.uint64(lanes)
                 factor = pack(splat(state, scratch[real]), splat(state, scratch[imag]))
+                if len(uneven):
+                    factor *= load(table, row & touched)
                 _shift_phase(state, cotangent, start + row, factor, block, row)
         else:
             spread(block, rows, terms, angles, base | start, 0)

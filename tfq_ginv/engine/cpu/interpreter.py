@@ -12,7 +12,7 @@ from tfq_ginv.engine.cpu.diagonals import apply_phase
 from tfq_ginv.engine.cpu.evolution import evolve
 from tfq_ginv.engine.cpu.matrices import apply_fused, apply_matrix, swap_with_lane
 from tfq_ginv.engine.cpu.pauli_sums import add_overlaps, multiply
-from tfq_ginv.engine.cpu.rotations import rotate, turn_lanes, turn_vectors
+from tfq_ginv.engine.cpu.rotations import rotate
 from tfq_ginv.engine.cpu.simd import (
     BARE,
     Array,
@@ -25,6 +25,7 @@ from tfq_ginv.engine.cpu.simd import (
     zero,
 )
 from tfq_ginv.engine.cpu.transfers import clear, contract, copy_vectors, expand, move_tile, transfer
+from tfq_ginv.engine.cpu.turns import turn_lanes, turn_vectors
 from tfq_ginv.jit import jit
 from tfq_ginv.limits import EVOLUTION_NORM
 
@@ -88,7 +89,7 @@ def _apply(
     kind, span = operation[p.KIND], operation[p.SPAN]
     terms = plan.terms[operation[p.FIRST] : operation[p.LAST]]
     if kind == p.TURN:
-        turn_vectors(state, cotangent, span, terms, angles, sums)
+        turn_vectors(state, cotangent, span, terms, angles, sums, block)
     elif kind == p.TURN_LANES_X:
         turn_lanes(state, cotangent, span, terms, angles, sums, None)
     elif kind == p.TURN_LANES_Y:

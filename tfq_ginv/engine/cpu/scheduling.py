@@ -19,9 +19,13 @@ from tfq_ginv.compilation.primitives import (
     support,
 )
 from tfq_ginv.engine.cpu import plan as p
+from tfq_ginv.engine.cpu.simd import VECTOR_BYTES
+from tfq_ginv.engine.cpu.turns import NEAR_VECTORS, QUBITS_A_PASS
+from tfq_ginv.limits import CACHE_BYTES
 from tfq_ginv.paulis import bits
 
-TILE_BITS = 11  # Tiles stay in the second-level cache while others are gathered through it.
+# A tile and its cotangent take half of the cache, so they stay while others pass through it.
+TILE_BITS = min(max((CACHE_BYTES // (8 * VECTOR_BYTES)).bit_length() - 1, 10), 12)
 _UNTILED_BITS = 1  # A state with this many more bits fits there whole.
 _CONTIGUOUS = 0b11 << p.LANE_FIELD  # In every tile, so that gathering reads whole runs of memory.
 _LOOKAHEAD = 512
@@ -184,11 +188,14 @@ class Scheduler:
     def _operation(self, primitive: Primitive, companions: list[Rotation]) -> list[int]:
         first = len(self._terms)
         if isinstance(primitive, Rotation):
-            self._terms += map(self._term, sorted([primitive, *companions], key=lambda r: not r.z))
+            self._terms += sorted(map(self._term, [primitive, *companions]), key=_turn_order)
             kind = self._turn_kind(primitive) if companions else None
             return self._row(kind or p.ROTATE, first, len(self._terms))
         if isinstance(primitive, Phase | Evolution):
-            self._terms += _as_sum(map(self._term, primitive.terms))
+            terms = _as_sum(map(self._term, primitive.terms))
+            if isinstance(primitive, Phase):
+                terms.sort(key=lambda term: term[p.Z] & p.LANE_MASK != 0)
+            self._terms += terms
             row = self._row(p.PHASE, first, len(self._terms))
             if isinstance(primitive, Evolution):
                 row[p.KIND], row[p.VARIES] = p.EVOLVE, primitive.ratios_vary
@@ -246,6 +253,8 @@ class Scheduler:
         places = self._places(primitive.x)
         if places > p.LANE_MASK:
             return None if places & p.LANE_MASK else p.TURN
+        if places.bit_count() > 1:
+            return None
         return p.TURN_LANES_Y if primitive.z else p.TURN_LANES_X
 
     def _companions(self, first: Primitive, pending: deque[Primitive]) -> list[Rotation]:
@@ -253,20 +262,21 @@ class Scheduler:
         kind, blocked = self._turn_kind(first), support(first)
         if kind is None:
             return []
-        room = 2 if kind == p.TURN else self._lane_bits - 1
-        taken, skipped = list[Rotation](), list[Primitive]()
-        while pending and len(taken) < room and len(skipped) < _COMPANION_LOOKAHEAD:
+        # Waking a qubit doubles the work, so few are woken at once, and none before its turn.
+        run, skipped, has_woken = [first], list[Primitive](), self._wakes(first)
+        while pending and len(skipped) < _COMPANION_LOOKAHEAD:
             one = pending.popleft()
             fits = not support(one) & blocked and self._turn_kind(one) == kind
-            # Waking a qubit early would double the work of the gates that it passes.
-            wakes = fits and skipped and self._places(moved(one)) & self._vectors & ~self._active
-            if isinstance(one, Rotation) and fits and not wakes:
-                taken.append(one)
-            else:
-                skipped.append(one)
+            if fits and (has_woken or self._wakes(one)):
+                fits = len(run) < QUBITS_A_PASS and not (skipped and self._wakes(one))
+                has_woken |= fits
+            (run if fits else skipped).append(one)
             blocked |= support(one)
         pending.extendleft(reversed(skipped))
-        return taken
+        return [one for one in run[1:] if isinstance(one, Rotation)]
+
+    def _wakes(self, primitive: Primitive) -> bool:
+        return bool(self._places(moved(primitive)) & self._vectors & ~self._active)
 
 
 def _term(x: int, z: int, rotation: Rotation) -> TermRow:
@@ -285,6 +295,11 @@ def _as_sum(terms: Iterable[TermRow]) -> list[TermRow]:
         for _, group in ordered
         for term in group
     ]
+
+
+def _turn_order(term: TermRow) -> tuple[bool, bool]:
+    """As `turn_vectors` takes them: far before near, and those about one axis together."""
+    return term[p.X] >> p.LANE_FIELD < NEAR_VECTORS, term[p.Z] == 0
 
 
 def _row_order(term: TermRow) -> tuple[int, ...]:

@@ -36,6 +36,7 @@ _Emit = Callable[..., ir.Value]
 
 _FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
+REGISTERS = 32 if VECTOR_BYTES == 64 else 16  # of that size
 
 _INT32 = ir.IntType(32)
 # Enough to form fused multiply-adds. NaN and infinity keep their meaning.
