@@ -41,7 +41,7 @@ READOUTS = {
 
 
 @pytest.mark.parametrize("name", READOUTS)
-def test_cones_give_what_the_whole_state_gives(name):
+def test_cones_give_what_the_whole_state_gives(name, general_methods):
     options = {"dtype": "float64", "seed": 0}
     local = tg.layers.PQC(line(18), READOUTS[name], [x], **options)
     state = tg.layers.State(line(18), [x], **options)

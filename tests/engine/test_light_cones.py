@@ -1,6 +1,7 @@
 import tracemalloc
 
 import cirq
+import networkx as nx
 import numpy as np
 import pytest
 import sympy
@@ -10,6 +11,8 @@ from random_circuits import FEATURES, WEIGHTS, random_gate, reference
 
 from tfq_ginv import gates
 from tfq_ginv.engine import NoisyProgram, Program
+
+pytestmark = pytest.mark.usefixtures("general_methods")
 
 
 @settings(max_examples=25)
@@ -142,6 +145,43 @@ def test_cones_do_not_depend_on_the_order_of_commuting_gates():
 def test_equal_cones_run_once():
     short, long = (Program(*yy_line(n), weights=["w"]).cost(1000) for n in (20, 200))
     assert long.operations == short.operations
+
+
+def lattice_model(graph, depth, tied):
+    qubits = dict(zip(graph, cirq.LineQubit.range(len(graph)), strict=True))
+    circuit = cirq.Circuit(cirq.ry(FEATURES[0]).on_each(qubits.values()))
+    for layer in range(depth):
+        for k, edge in enumerate(graph.edges):
+            circuit.append(cirq.ZZ(*map(qubits.get, edge)) ** WEIGHTS[0 if tied else k % 2])
+        circuit.append(cirq.rx(WEIGHTS[2] + layer).on_each(qubits.values()))
+    return circuit, [*map(cirq.Z, qubits.values())]
+
+
+@pytest.mark.parametrize(
+    ("graph", "depth"), [(nx.cycle_graph(100), 3), (nx.grid_2d_graph(7, 7, periodic=True), 2)]
+)
+def test_a_uniform_ring_or_torus_costs_one_cone(graph, depth):
+    circuit, readouts = lattice_model(graph, depth, tied=True)
+    every, one = (
+        Program(circuit, r, weights=WEIGHTS, features=FEATURES) for r in (readouts, readouts[0])
+    )
+    assert every.cost(32) == one.cost(32)
+    inputs = [0.3, 0.0, 0.5], [[0.7, 0.0]]
+    np.testing.assert_allclose(every.run(*inputs), one.run(*inputs).item(), atol=1e-12)
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_cones_that_are_alike_in_another_order_keep_their_own_values(tied):
+    graph = nx.relabel_nodes(nx.random_regular_graph(3, 18, seed=1), str)
+    circuit, readouts = lattice_model(graph, 1, tied)
+    pairs = [cirq.X(cirq.q(k)) * cirq.Y(cirq.q(k + 1)) for k in range(17)]
+    program = Program(circuit, readouts + pairs, weights=WEIGHTS, features=FEATURES)
+    inputs, zero = ([0.3, 0.9, 0.5], [[0.7, 0.0]]), np.eye(1, 2**18)
+    assert program.cost().method == "light cones"
+    np.testing.assert_allclose(program.run(*inputs), program.run(*inputs, zero), atol=1e-10)
+    upstream = np.arange(35.0)[None]
+    cones, full = (program.gradient(upstream, *inputs, states) for states in (None, zero))
+    np.testing.assert_allclose(cones.weights, full.weights, atol=1e-8)
 
 
 def test_noisy_cones_take_memory_in_proportion_to_their_own_angles():

@@ -177,7 +177,7 @@ def test_trajectories_are_unbiased(seed, kind):
     ("noise", "shrink", "shift"),
     [(cirq.depolarize(0.06), 0.92, 0), (cirq.amplitude_damp(0.1), 0.9, 0.1)],
 )
-def test_large_registers_take_seeded_trajectories(noise, shrink, shift):
+def test_large_registers_take_seeded_trajectories(noise, shrink, shift, general_methods):
     qubits = cirq.LineQubit.range(13)
 
     def program(seed, **options):

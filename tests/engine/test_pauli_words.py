@@ -143,7 +143,7 @@ def test_a_gate_that_breaks_the_structure_slightly_still_counts(spoiler, monkeyp
     np.testing.assert_allclose(program.run(**inputs), wanted, rtol=0, atol=1e-13)
 
 
-def test_a_general_circuit_keeps_its_state_vector():
+def test_a_circuit_with_many_words_keeps_its_amplitudes():
     qubits = cirq.LineQubit.range(18)
     circuit = ising_chain(qubits, 12) + ising_chain(qubits[::2] + qubits[1::2], 6)
-    assert Program(circuit, cirq.Z(qubits[9]), **NAMES).cost().method == "state vector"
+    assert Program(circuit, cirq.Z(qubits[9]), **NAMES).cost().method == "parity"

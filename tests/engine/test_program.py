@@ -200,11 +200,11 @@ def test_a_gradient_holds_at_most_three_states(depth, batch, monkeypatch):
     state_bytes = 8 << len(qubits)
     monkeypatch.setattr(execution, "KEPT_BYTES", state_bytes)
     layer = [cirq.rx(W * X).on_each(qubits), map(cirq.CZ, qubits, qubits[1:])]
-    circuit = cirq.Circuit(layer) * depth
+    circuit = cirq.Circuit(layer) * (depth + 2)
     everywhere = cirq.PauliString(dict.fromkeys(qubits, cirq.Z))
     program = Program(circuit, everywhere, weights=W, features=X)
     inputs = [0.3], np.ones((batch, 1)), None, np.complex64
-    Program(cirq.Circuit(cirq.X(A))).run(dtype=np.complex64)
+    Program(circuit, everywhere, weights=W, features=X).run(*inputs)  # Loads the kernels.
 
     def step():
         values, kept = program.forward(*inputs)

@@ -1,6 +1,7 @@
 """What is built can be saved, copied and loaded as it is, or fails before any file is touched."""
 
 import copy
+import functools
 import json
 import pickle
 import sys
@@ -164,7 +165,10 @@ def test_every_layer_can_be_pickled_and_copied():
         inputs = arrays if len(arrays) > 1 else arrays[0]
         assert type(copy.deepcopy(layer)) is type(layer)
         expected = layer(inputs)
-        np.testing.assert_allclose(pickle.loads(pickle.dumps(layer))(inputs), expected, atol=1e-6)
+        found = pickle.loads(pickle.dumps(layer))(inputs)
+        tf.nest.map_structure(
+            functools.partial(np.testing.assert_allclose, atol=1e-6), found, expected
+        )
 
 
 def test_copies_keep_sharing():

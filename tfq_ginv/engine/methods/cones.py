@@ -1,5 +1,6 @@
 """Light cones: each local readout is simulated on the qubits and gates that can reach it."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Hashable, Iterator, Sequence
@@ -10,6 +11,7 @@ import scipy.sparse
 
 from tfq_ginv.compilation.lowered import Lowered
 from tfq_ginv.compilation.primitives import Channel, Primitive, Repeat, mapped
+from tfq_ginv.engine.canonical import in_canonical_order
 from tfq_ginv.engine.methods.base import Cost, Method
 from tfq_ginv.engine.reach import Cone, ConeFinder
 from tfq_ginv.engine.readouts import Readouts
@@ -143,7 +145,7 @@ class LightCones(Method):
             signature = circuit.signature, tuple(readouts.columns)
             shape = shapes.setdefault(signature, _Shape(circuit, readouts, {}))
             shape.members.setdefault(tuple(columns), []).append(cone.words)
-        return list(shapes.values())
+        return _merged(list(shapes.values()))
 
     @functools.cached_property
     def _methods(self) -> list[Method]:
@@ -180,6 +182,26 @@ class LightCones(Method):
             (self.problem.circuit.width, len(sources)),
         )
         return scipy.sparse.csr_array((np.ones(len(sources)), places), shape)
+
+
+def _merged(shapes: list[_Shape]) -> list[_Shape]:
+    """Joins the shapes that differ only in the order of their qubits and of commuting gates."""
+    kin = collections.defaultdict(list)
+    for shape in shapes:
+        kin[shape.circuit.n, len(shape.circuit.primitives), shape.readouts.count].append(shape)
+    merged = []
+    for group in kin.values():
+        found: dict[Hashable, _Shape] = {}
+        for circuit, readouts, members in group if len(group) > 1 else ():
+            ordered, columns, words = in_canonical_order(circuit, readouts.span)
+            order = sorted(range(len(words)), key=words.__getitem__)
+            own = Readouts.of_words(sorted(words), (1 << circuit.n) - 1)
+            shape = found.setdefault((ordered.signature, *own.span), _Shape(ordered, own, {}))
+            for read, cones in members.items():
+                equals = shape.members.setdefault(tuple(read[k] for k in columns), [])
+                equals += ([cone[k] for k in order] for cone in cones)
+        merged += found.values() if 0 < len(found) < len(group) else group
+    return merged
 
 
 def unrolled(circuit: Lowered) -> list[Primitive | Channel]:

@@ -1,6 +1,7 @@
 """A run of rotations and noise, as it acts on the expectations of a closed set of words."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,11 +38,18 @@ class Flow:
         updates: How many pairs of expectations one pass turns or damps.
     """
 
-    def __init__(self, run: Run, readouts: Sequence[Word], n: int, most_work: float) -> None:
+    def __init__(
+        self,
+        run: Run,
+        readouts: Sequence[Word],
+        n: int,
+        most_rows: float = math.inf,
+        most_work: float = math.inf,
+    ) -> None:
         order, slots, scales = run.columns()
         generators = packed([*run.generators], n)
         self.words, pairs, lengths = kernels.close(
-            packed(readouts, n), generators, order, limits.CARRIED_WORDS, most_work
+            packed(readouts, n), generators, order, limits.CARRIED_WORDS, most_rows, most_work
         )
         self._n = n
         self.updates = int(lengths.sum()) + len(run.noise) * len(self.words) // 4

@@ -47,7 +47,12 @@ def _with_room(words: Array, count: int, needed: int) -> tuple[Array, Array]:
 
 @jit
 def close(
-    readouts: Array, generators: Array, order: Array, most_words: int, most_work: float
+    readouts: Array,
+    generators: Array,
+    order: Array,
+    most_words: int,
+    most_rows: float,
+    most_work: float,
 ) -> tuple[Array, Array, Array]:
     """Carries the readouts' words back through the rotations about `generators[order]`.
 
@@ -83,7 +88,7 @@ def close(
             if table[place] < 0:
                 table[place], count = count, count + 1
             work += _INSERTION_WORK
-            if count > most_words or work > most_work:
+            if count > most_words or count + used > most_rows or work > most_work:
                 return words[:0], pairs[:0], lengths
             if table[place] > index:  # An earlier word has found this pair already.
                 if used == len(pairs):

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -29,6 +28,8 @@ _PAIR_COST = 10
 _SEARCH_COST = 20  # of testing whether two words commute
 _LEAST_TO_BEAT = 8 * CALL_OVERHEAD  # A cheaper circuit is not worth a search.
 _SEARCH_PASSES = 5  # The search may take as long as this many passes of the best other method.
+_AMPLITUDES_A_ROW = 16  # The memory of a word or a pair, with room to grow.
+_ALWAYS_SEARCHED_ROWS = 2.0**15
 _UPDATES_FOR_A_THREAD = 100_000
 
 
@@ -64,11 +65,14 @@ class PauliWords(Method):
         if not isinstance(readouts, Readouts) or not readouts.columns:
             return False
         circuit = self.problem.circuit
-        whole = len(circuit.primitives) << min(circuit.n << self.problem.is_noisy, 64)
-        to_beat = min(self.to_beat, whole)
+        amplitudes = 1 << min(circuit.n << self.problem.is_noisy, 64)
+        to_beat = min(self.to_beat, len(circuit.primitives) * amplitudes)
         if self._body is None and to_beat > _LEAST_TO_BEAT and self._reading is not None:
             words = [self._reading[2].image(word)[0] for word in readouts.columns]
-            flow = Flow(self._reading[1], words, circuit.n, _SEARCH_PASSES * to_beat / _SEARCH_COST)
+            # The search takes no more memory than the state would.
+            most_rows = max(_ALWAYS_SEARCHED_ROWS, amplitudes / _AMPLITUDES_A_ROW)
+            most_work = _SEARCH_PASSES * to_beat / _SEARCH_COST
+            flow = Flow(self._reading[1], words, circuit.n, most_rows, most_work)
             self._body = flow if len(flow.words) else None
             self._has_too_many = self._body is None
         return self._body is not None
@@ -200,7 +204,7 @@ class PauliWords(Method):
         assert self._reading is not None
         n = self.problem.circuit.n
         words = [(x << k, z << k) for k in range(n) for x, z in ((1, 0), (0, 1), (1, 1))]
-        return Flow(self._reading[0], words, n, math.inf)
+        return Flow(self._reading[0], words, n)
 
     @functools.cached_property
     def _letters(self) -> tuple[np.ndarray, np.ndarray]:
