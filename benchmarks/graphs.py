@@ -75,16 +75,16 @@ def untrained_features(graphs):
     """For each depth and each view of the molecules, the summed readouts of random circuits."""
     bonds = {key: graphs[key] for key in ("adjacency", "mask")}
     shape = bonds | {"adjacency": bonds["adjacency"].max(axis=3)}
-    views = {"shape": (shape, {}), "bonds": (bonds, {}), "atoms and bonds": (graphs, EMBEDDINGS)}
-    rng, found = np.random.default_rng(0), {}
-    for (name, (view, embeddings)), depth in itertools.product(views.items(), (1, 2)):
+    views = [(shape, {}), (bonds, {}), (graphs, EMBEDDINGS)]
+    rng, found = np.random.default_rng(0), []
+    for (view, embeddings), depth in itertools.product(views, (1, 2)):
         layer = tg.layers.QGCNN(depth, pooling="sum", seed=0, **embeddings)
-        columns = [graphs["nodes"].sum(axis=1), layer(view)]
+        columns = [layer(view)]
         for _ in range(RANDOM_CIRCUITS - 1):
             names = layer.blueprint.weights
             layer.set_symbol_values({one: rng.uniform(*layer.initial_range(one)) for one in names})
             columns.append(layer(view))
-        found[f"{name}, depth {depth}"] = np.hstack(columns).astype(float)
+        found.append(np.hstack(columns).astype(float))
     return found
 
 
@@ -98,7 +98,7 @@ def validated(candidates, labels, train):
         return cross_val_score(model, *rows, cv=inner, scoring="neg_log_loss").mean()
 
     models = [LogisticRegression(C=c, solver="newton-cholesky") for c in (0.1, 1, 10)]
-    return max(itertools.product(candidates.values(), models), key=score)
+    return max(itertools.product(candidates, models), key=score)
 
 
 def molecules(path):
@@ -126,7 +126,10 @@ def molecules(path):
     print(f"majority class: {np.bincount(labels).max() / len(labels):.3f}")
     report("counts of atoms and degrees", lambda train: (counts, plain))
     report("counts of atoms", lambda train: (atoms, plain))
-    report("untrained QGCNN", partial(validated, untrained_features(graphs), labels))
+    readouts = untrained_features(graphs)
+    for name, given in {"atoms": atoms, "atoms and degrees": counts}.items():
+        candidates = [np.hstack([given, one]) for one in readouts]
+        report(f"counts of {name}, untrained QGCNN", partial(validated, candidates, labels))
     report("trained QGCNN", lambda train: (learned_features(graphs, labels, train), plain))
 
 
