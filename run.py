@@ -3,7 +3,7 @@
 python run.py demo [ARGS]    train a graph-invariant model
 python run.py test           lint, type-check and test on every stack that this machine can run
 python run.py release [ARGS] run the notebooks in full, and the packaging, stress and PyTorch tests
-python run.py docs           build the manual and the API reference in site/
+python run.py docs           build the manual, the notebooks and the API reference in site/
 python run.py bench [ARGS]   time the engine beside TensorFlow Quantum
 """
 

@@ -4,6 +4,7 @@ import operator
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfq_ginv
@@ -49,3 +50,38 @@ def test_the_site_lists_every_page_and_every_sub_package():
     assert set(re.findall(r"^::: tfq_ginv\.(\w+)$", reference, re.M)) == set(tfq_ginv.__all__) - {
         "load_model"
     }
+
+
+def test_the_site_and_the_tutorial_list_every_notebook():
+    notebooks = sorted(path.name for path in ROOT.glob("colab/*.ipynb"))
+    for text in (ROOT / "mkdocs.yml").read_text("utf-8"), PAGES["index.md"]:
+        assert sorted(re.findall(r"\d\w+\.ipynb", text)) == notebooks
+
+
+def test_every_sub_package_names_what_the_reference_shows():
+    for name in set(tfq_ginv.__all__) - {"load_model"}:
+        package = getattr(tfq_ginv, name)
+        assert all(hasattr(package, member) for member in package.__all__)
+
+
+RECIPES = PAGES["index.md"].partition("## From your data")[2].partition("\n## ")[0]
+
+
+@pytest.mark.parametrize("row", re.findall(r"^\| \[.*", RECIPES, re.M), ids=lambda row: row[3:15])
+def test_three_lines_give_an_invariant_model(row):
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", RECIPES, re.DOTALL)[1], names)
+    lines = re.findall(r"`(.*?)`", row)
+    assert len(lines) == 3
+    exec("\n".join(lines), names)
+    shape, rng = (3, *names["model"].input_shape[1:]), np.random.default_rng(0)
+    inputs = rng.normal(size=shape).astype("float32")
+    if "adjacency" in names:
+        inputs = (inputs + inputs.mT) * (1 - np.eye(shape[1], dtype="float32"))
+    elif "group" in names:
+        kets = (rng.normal(size=(*shape, 2)) @ [1, 1j]).astype("complex64").reshape(3, shape[1], -1)
+        kets /= np.linalg.norm(kets, axis=(1, 2), keepdims=True)
+        inputs = kets[..., 0] if len(shape) == 2 else kets @ kets.conj().mT
+    symmetry = names.get("space") or names.get("group") or tfq_ginv.groups.Symmetric(shape[1])
+    tfq_ginv.testing.assert_invariant(names["model"], symmetry, inputs, samples=1)
+    assert np.ptp(names["model"](inputs)) > 1e-4

@@ -27,6 +27,8 @@ _WAITING = 64  # The most batches that wait for a step, should an optimiser be l
 _MOST_HALVINGS = 30
 _NO_DERIVATIVE = "A step of the natural gradient has no derivative."
 
+__all__ = ["Minimum", "NaturalGradient", "minimize"]
+
 
 class _Metric:
     """Notes each batch on which a layer's weights get a gradient, until a step uses them up."""
