@@ -140,6 +140,8 @@ def _labels(op: cirq.Operation, args: cirq.CircuitDiagramInfoArgs) -> cirq.Circu
 def readout_lines(readout: Sequence[object] | None) -> list[str]:
     if readout is None:
         return ["outputs the state"]
+    if not readout:
+        return ["reads each sample's own operators"]
     lines = []
     for item in readout[:_MAX_READOUTS]:
         if isinstance(item, cirq.PauliSum):

@@ -23,6 +23,7 @@ CLUSTER_QUBITS = 12  # that leading gates may entangle, for a start in spin bloc
 CARRIED_WORDS = 2**21  # whose expectations stand for the state
 TROTTER_STEPS = 2**14
 ANSATZ_TERMS = 5000
+CONDITION_BITS = 10  # measured bits on which one classically controlled gate depends
 
 # Groups
 PAULI_WORDS = 300_000
@@ -40,6 +41,7 @@ NUMERICAL_COMMUTANT_QUBITS = 10  # over all copies
 
 # Observables
 SUBSYSTEM_QUBITS = 30  # of the state plus those of the subset
+PROBABILITY_QUBITS = 30
 TRAINED_INVARIANTS = 20_000
 INVARIANT_TERMS = 4**10
 PURITY_CHECK_QUBITS = 20  # of a circuit given as data, with ancillas; channels count each twice

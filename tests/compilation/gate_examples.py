@@ -175,10 +175,8 @@ for name in ("LZSResetViaResonator", "MultilevelResetViaResonator"):
     if hasattr(cirq_google, name):
         CHANNELS[name] = getattr(cirq_google, name)()
 
-# These measure, or are pulses and labels without a stated action.
+# These are pulses and labels without a stated action.
 REFUSED = {
-    "MeasurementGate": cirq.MeasurementGate(1, key="k"),
-    "PauliMeasurementGate": cirq.PauliMeasurementGate([cirq.X], key="k"),
     "MappingDisplayGate": acquaintance.permutation.MappingDisplayGate([0, 1]),
     "AcquaintanceOpportunityGate": acquaintance.AcquaintanceOpportunityGate(2),
     "ShiftSwapNetworkGate": acquaintance.ShiftSwapNetworkGate([1], [2]),

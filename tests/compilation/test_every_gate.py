@@ -143,7 +143,8 @@ def test_every_class_has_an_example():
         if not inspect.isabstract(kind) and not kind.__name__.startswith("_")
     }
     assert len(names) > 70
-    assert names - {*EXAMPLES, *REFUSED} == set()
+    # test_deferral.py has the two that measure.
+    assert names - {*EXAMPLES, *REFUSED} == {"MeasurementGate", "PauliMeasurementGate"}
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -198,5 +199,5 @@ def test_every_channel_on_every_route(name, route, tmp_path):
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_is_no_gate_or_channel_is_refused(name, route):
     circuit = circuit_around(lambda t: REFUSED[name], w, x, controlled=False)
-    with pytest.raises(ValueError, match=r"measurement|neither a matrix"):
+    with pytest.raises(ValueError, match="neither a matrix"):
         tg.layers.PQC(circuit, READOUT, [x], **ROUTES[route][0]())(tf.constant([[X]]))

@@ -174,7 +174,7 @@ BAD_INPUT = {
     r"acos\(x\) .* at x = 2": lambda: pqc(cirq.rx(sympy.acos(X))(Q[0]), features=X)(
         np.array([[2]])
     ),
-    r"cirq.MeasurementGate|measurement": lambda: pqc(cirq.measure(Q[0])),
+    "ends in a measurement": lambda: pqc(cirq.measure(Q[1])),
     "readout is not Hermitian": lambda: pqc(readout=cirq.X(Q[0]) * cirq.Y(Q[0])),
     "must be a Pauli": lambda: pqc(readout=cirq.H(Q[0])),
     "`readout` is empty": lambda: pqc(readout=[]),

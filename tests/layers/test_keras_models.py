@@ -41,6 +41,9 @@ MOLECULES = {
     "nodes": tf.constant(RNG.random((8, 4, 3)), tf.float32),
     "mask": tf.sequence_mask([4, 3, 2, 1] * 2),
 }
+OPERATORS = tg.datasets.to_tensor([READOUT, READOUT[::-1]] * 4)
+MEASURE = cirq.Circuit(cirq.measure(Q[0], key="m"), cirq.rx(V)(Q[1]).with_classical_controls("m"))
+MATRICES = [tg.observables.Probabilities(Q[::-1]), np.ones((4, 4)), cirq.ProjectorString({Q[0]: 1})]
 TARGETS = RNG.random((8, 1)).astype("float32")
 
 
@@ -58,6 +61,12 @@ CASES = {
     "circuits": (lambda: [pqc()], CIRCUITS),
     "both": (lambda: [tg.layers.PQC(ENCODE + ANSATZ, READOUT, [X])], [STATES, FEATURES]),
     "stacked": (lambda: [tg.layers.State(ENCODE, [X]), pqc()], FEATURES),
+    "operators": (lambda: [tg.layers.Expectation(ANSATZ)], [CIRCUITS, OPERATORS]),
+    "unitary": (
+        lambda: [tg.layers.Unitary(ENCODE + ANSATZ, [X]), tg.layers.BellDynamics()],
+        FEATURES,
+    ),
+    "measuring": (lambda: [tg.layers.PQC(ANSATZ + MEASURE + ANSATZ, MATRICES)], STATES),
     "chain": (twice, FEATURES),
     "copies": (
         lambda: [tg.layers.Equivariant(tg.groups.SU2(2), 1, copies=2), pqc(qubits=4)],
@@ -100,7 +109,9 @@ def functional(case):
 
 def train(model, case):
     data = CASES[case][1]
-    pairs = tf.data.Dataset.from_tensor_slices((tuple(data) if case == "both" else data, TARGETS))
+    pairs = tf.data.Dataset.from_tensor_slices(
+        (tuple(data) if isinstance(data, list) else data, TARGETS)
+    )
     model.fit(pairs.batch(5), shuffle=False, verbose=0)
 
 

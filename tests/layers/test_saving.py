@@ -162,7 +162,7 @@ def test_an_earlier_file_that_lacks_its_sampler_opens():
 
 def test_every_layer_can_be_pickled_and_copied():
     for layer, *arrays in write_fixtures.cases():
-        inputs = arrays if len(arrays) > 1 else arrays[0]
+        inputs = [*map(tf.constant, arrays)] if len(arrays) > 1 else arrays[0]
         assert type(copy.deepcopy(layer)) is type(layer)
         expected = layer(inputs)
         found = pickle.loads(pickle.dumps(layer))(inputs)

@@ -40,4 +40,4 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def stage(self, blueprint: Blueprint, context: Context) -> Stage:
-        """The whole run. The noise model's channels are already in `blueprint`."""
+        """The whole run. `blueprint` holds the noise model's channels, and no measurement."""

@@ -25,6 +25,8 @@ _EMPTY_LEVEL = 1e-11  # Smaller eigenvalues of a density matrix cannot be told f
 def fisher_stage(blueprint: Blueprint, context: Context) -> Stage:
     """Its values are the matrices [batch, weights, weights]. It has no gradient."""
     unread = noisy(dataclasses.replace(blueprint, readout=None), context)
+    if blueprint.measures:
+        blueprint = unread
     kept = [*map(blueprint.qubits.index, blueprint.kept or ())]
     stage = _Fisher(Circuit.of(unread, context, None).program, kept)
     whole = up_to_circuit(blueprint, context, stage, widens=bool(kept))
@@ -59,6 +61,8 @@ class _Fisher(Circuit):
     def _start(self, given: States) -> States:
         """Pure states stay as compact as they can: their coordinates are orthonormal."""
         program = self.program
+        if isinstance(given, Zero):  # The register may also hold the records of measurements.
+            given = Zero(len(given), len(program.qubits), given.array.dtype)
         if given.is_mixed or (program.is_noisy and not isinstance(given, Zero)):
             return given.to(Dense)[0]
         is_large = given.n >= _SMALLEST_SYMMETRIC and not self._kept and not program.is_noisy

@@ -10,6 +10,8 @@ from tfq_ginv import serialization
 from tfq_ginv.backends.base import Backend, Context, Estimator
 from tfq_ginv.backends.gradients import EstimatingBackend
 from tfq_ginv.backends.native import Native
+from tfq_ginv.backends.native.operators import with_states
+from tfq_ginv.backends.operators import ByOperators
 from tfq_ginv.backends.samplers import SamplerEstimator, noise_of
 from tfq_ginv.backends.stages import Signal, Stage
 from tfq_ginv.backends.tfq import loading as tfq
@@ -124,6 +126,9 @@ class Options:
             return backend
         if isinstance(self.noise, Missing):
             return self.noise
+        if blueprint.operator_qubits:
+            return self._with_operators(blueprint, context)
+        _check_outputs(blueprint, context)
         sees_state = backend == "native" and self.noise is None
         if not sees_state and needs_pure_states(blueprint.readout) and blueprint.has_channels:
             raise not_pure("the layer's circuit holds channels")
@@ -133,7 +138,26 @@ class Options:
             backend = _Sampled(backend)
         return backend.stage(noisy(blueprint, context), context)
 
+    def _with_operators(self, blueprint: Blueprint, context: Context) -> Stage:
+        stage = ByOperators(blueprint, lambda one: self.stage(one, context))
+        if blueprint.encoder or not dataclasses.replace(self, noise=None).is_default:
+            return stage
+        return with_states(noisy(blueprint, context), context, stage)
+
 
 def noisy(blueprint: Blueprint, context: Context) -> Blueprint:
-    """The blueprint with the noise model's channels in it."""
-    return with_noise(blueprint, context.noise, context.trajectories, context.rng)
+    """The blueprint with the noise model's channels in it, and then its measurements deferred."""
+    return with_noise(blueprint, context.noise, context.trajectories, context.rng).deferred()
+
+
+def _check_outputs(blueprint: Blueprint, context: Context) -> None:
+    if blueprint.draws and context.repetitions not in (None, blueprint.draws):
+        raise ValueError(
+            f"Sample's output has the shape of {blueprint.draws} shots, so it cannot run with "
+            f"repetitions={context.repetitions}."
+        )
+    if blueprint.draws and context.trajectories:
+        raise ValueError("Each of Sample's shots has noise of its own: leave out `trajectories`.")
+    gives_unitary = blueprint.unitaries and blueprint.readout is None
+    if gives_unitary and (context.noise is not None or blueprint.has_channels):
+        raise ValueError("A circuit with noise or channels has no unitary. Use State.")

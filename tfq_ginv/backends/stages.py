@@ -35,6 +35,7 @@ class Signal(NamedTuple):
         states: The quantum data, `Zero` if there is none. Only an overlap has two.
         values: The readouts' values, [batch, outputs].
         adjacency: With `nodes` and `mask`, a batch of graphs; see `graphs/batches.py`.
+        operators: Each sample's own readouts, as the elements [batch, outputs] of their tensor.
         wanted: What a stage has to keep for.
         replays: If the pass is made again only for its pull-back, what the first one `wanted`. A
             last stage then need not pay for its values.
@@ -49,6 +50,12 @@ class Signal(NamedTuple):
     mask: np.ndarray | None = None
     wanted: Wanted = Wanted.NOTHING
     replays: Wanted | None = None
+    operators: np.ndarray = NOTHING
+
+    def rows(self, rows: slice | np.ndarray) -> "Signal":
+        """Some samples of a layer's input that is no graph."""
+        states = tuple(one[rows] for one in self.states)
+        return self._replace(features=self.features[rows], states=states)
 
 
 PullBack = Callable[[Signal], Signal]
@@ -131,13 +138,12 @@ class Stage(abc.ABC):
 
         The gradients are for the weights and for the features, and count only if they are wanted.
         """
-        batch, (start,) = len(signal.features), signal.states
+        batch = len(signal.features)
         values = np.empty((batch, 1))
         for_weights = np.zeros((batch, len(signal.weights)))
         for_features = np.zeros(signal.features.shape)
         for row in (slice(k, k + 1) for k in range(batch)):
-            sample = signal._replace(features=signal.features[row], states=(start[row],))
-            output, pull_back = self.forward(sample)
+            output, pull_back = self.forward(signal.rows(row))
             values[row], gradient = output.values, pull_back(Signal(values=np.ones((1, 1))))
             if Wanted.WEIGHTS in signal.wanted:
                 for_weights[row] = gradient.weights

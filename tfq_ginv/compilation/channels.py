@@ -89,7 +89,7 @@ def gates_and_channels(
         elif (
             cirq.is_parameterized(operation)
             or cirq.has_unitary(operation)
-            or isinstance(operation, cirq.PauliString)
+            or isinstance(operation, cirq.PauliString | cirq.ClassicallyControlledOperation)
             or isinstance(gate, cirq.MeasurementGate | cirq.PauliMeasurementGate)
         ):
             yield operation, False

@@ -83,6 +83,10 @@ def _corrected_operation(operation: cirq.Operation) -> cirq.Operation:
     if isinstance(operation, cirq.CircuitOperation):
         circuit = corrected(operation.circuit)
         return operation if circuit is operation.circuit else operation.replace(circuit=circuit)
+    if isinstance(operation, cirq.ClassicallyControlledOperation):
+        plain = operation.without_classical_controls()
+        inner, conditions = _corrected_operation(plain), operation.classical_controls
+        return operation if inner is plain else inner.with_classical_controls(*conditions)
     if (controlled := as_controlled(operation)) is not None:
         inner = _corrected_operation(controlled.sub_operation)
         values = _as_integers(controlled.control_values)
@@ -194,7 +198,7 @@ def unitary(operation: cirq.Operation) -> np.ndarray:
                 raise ValueError("Its matrix is not unitary.")
             return matrix.astype(complex)
     if cirq.is_measurement(operation) or cirq.control_keys(operation):
-        raise ValueError("It makes or reads a measurement: remove it, and pass a readout instead.")
+        raise ValueError("It makes or reads a measurement, which only a layer can run.")
     if cirq.is_parameterized(operation):
         raise ValueError("It has symbols but no `_decompose_` into gates that take them.")
     if len(operation.qubits) > limits.WIDEST_MATRIX:

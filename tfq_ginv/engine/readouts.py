@@ -29,7 +29,8 @@ def _hermitian(observable: object) -> cirq.PauliSum:
         observable = cirq.PauliString(observable)
     if not isinstance(observable, cirq.PauliSum | cirq.PauliString):
         raise TypeError(
-            f"A readout must be a Pauli string or sum, such as cirq.Z(q), but got {observable!r}."
+            f"A readout must be a Pauli string or sum, such as cirq.Z(q), but got {observable!r}. "
+            "Layers also take projectors, a Hermitian NumPy array and tg.observables."
         )
     total = cirq.PauliSum.wrap(observable)
     for term in total:

@@ -3,7 +3,7 @@
 from tfq_ginv.layers import action, infidelity  # noqa: F401  Saved models may hold these.
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.chain import Chain
-from tfq_ginv.layers.circuit_layers import PQC, State
+from tfq_ginv.layers.circuit_layers import PQC, Expectation, Sample, State, Unitary
 from tfq_ginv.layers.encode import Encode
 from tfq_ginv.layers.equivariant import Equivariant
 from tfq_ginv.layers.feature_map import FeatureMap
@@ -39,6 +39,7 @@ __all__ = [
     "Encode",
     "Entanglement",
     "Equivariant",
+    "Expectation",
     "FeatureMap",
     "Forces",
     "GroupAverage",
@@ -50,10 +51,12 @@ __all__ = [
     "Overlap",
     "Pool",
     "QuantumLayer",
+    "Sample",
     "State",
     "SubsystemPurities",
     "SwapTest",
     "TimeReversal",
+    "Unitary",
     "load_model",
     "set_backend",
 ]

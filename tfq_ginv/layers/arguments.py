@@ -4,27 +4,65 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import cirq
+import numpy as np
 
+from tfq_ginv.compilation.deferral import coherences, measures
 from tfq_ginv.engine.readouts import pauli_sums
 from tfq_ginv.observables.base import Observable
+from tfq_ginv.observables.linear import Hermitian, of_projectors
+from tfq_ginv.paulis.sums import PauliOperator
 from tfq_ginv.values import detached
 
 Backend: TypeAlias = Literal["native", "tfq"] | cirq.Sampler
-_OneReadout: TypeAlias = cirq.PauliSum | cirq.PauliString | cirq.Operation | Observable
+_Projectors: TypeAlias = cirq.ProjectorSum | cirq.ProjectorString
+_OneReadout: TypeAlias = PauliOperator | cirq.Operation | _Projectors | np.ndarray | Observable
 Readout: TypeAlias = _OneReadout | Sequence[_OneReadout]
 
 
 def as_readout(readout: Readout) -> tuple[cirq.PauliSum | Observable, ...]:
-    """One Pauli sum or observable, or a list of them, as copies that nobody can change."""
+    """One readout or a list, as Pauli sums and observables that nobody can change."""
     items = readout if isinstance(readout, list | tuple) and readout else [readout]
-    return detached([one if isinstance(one, Observable) else pauli_sums(one)[0] for one in items])
+    return detached([*map(_one_readout, items)])
+
+
+def _one_readout(item: object) -> cirq.PauliSum | Observable:
+    if isinstance(item, _Projectors):
+        return of_projectors(item)
+    if isinstance(item, np.ndarray):
+        return Hermitian(item)
+    if isinstance(item, Hermitian) and (sums := item.as_pauli_sum(item.named_qubits)):
+        return sums[0]
+    return item if isinstance(item, Observable) else pauli_sums(item)[0]
+
+
+def named_qubits(readout: Sequence[object] | None) -> set[cirq.Qid]:
+    """The qubits that the readouts know by name."""
+    sums = (one.qubits for one in readout or () if isinstance(one, cirq.PauliSum))
+    others = (one.named_qubits for one in readout or () if isinstance(one, Observable))
+    return set().union(*sums, *others)
 
 
 def used_qubits(
     circuit: cirq.AbstractCircuit, readout: Sequence[cirq.PauliSum | Observable] | None
 ) -> list[cirq.Qid]:
-    """The sorted qubits of a user's circuit and of the Pauli sums among the readouts."""
+    """The sorted qubits of a user's circuit and of its readouts."""
     if not isinstance(circuit, cirq.AbstractCircuit):
         raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
-    read = [item.qubits for item in readout or () if isinstance(item, cirq.PauliSum)]
-    return sorted(circuit.all_qubits().union(*read))
+    if measures(circuit):
+        _refuse_erased_terms(circuit, readout or ())
+    return sorted(circuit.all_qubits() | named_qubits(readout))
+
+
+def _refuse_erased_terms(
+    circuit: cirq.AbstractCircuit, readout: Sequence[cirq.PauliSum | Observable]
+) -> None:
+    """A measurement left at the end by habit would silently make X and Y read 0."""
+    if any(map(cirq.control_keys, circuit.all_operations())):
+        return
+    last = {qubit: one for one in circuit.all_operations() for qubit in one.qubits}
+    for qubit in coherences([one for one in readout if isinstance(one, cirq.PauliSum)]):
+        if qubit in last and isinstance(last[qubit].gate, cirq.MeasurementGate):
+            raise ValueError(
+                f"The circuit ends in a measurement of {qubit}, after which X and Y there are 0. "
+                "Remove it: the readout says what to measure."
+            )

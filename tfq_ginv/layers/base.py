@@ -210,12 +210,15 @@ class QuantumLayer(KerasLayer):
         stage = self.feed.stage(sized, self._size, context)
         # Channels make output states mixed, and on a large register they are sampled.
         gives_states = self.blueprint.readout is None
-        matter = gives_states or len(self.blueprint.qubits) > EXACT_QUBITS
+        matter = (
+            gives_states or self.blueprint.measures or len(self.blueprint.qubits) > EXACT_QUBITS
+        )
         has_channels = matter and noisy(self.blueprint, context).has_channels
         if not self._is_connected:
             self._runner.blueprint, self._runner.layer = self.blueprint, weakref.ref(self)
             self._is_connected, self._mixes = True, gives_states and has_channels
-        self._runner.stage, self._runner.is_random = stage, has_channels or not options.is_default
+        is_random = has_channels or bool(self.blueprint.draws) or not options.is_default
+        self._runner.stage, self._runner.is_random = stage, is_random
 
     def _configure(self, options: Options) -> None:
         if self._is_connected:
@@ -273,6 +276,11 @@ class QuantumLayer(KerasLayer):
         operands = self._operands(inputs)
         shape, key = self.feed.output(operands, blueprint, self.mixed, self._mixes)
         dtype = np.dtype(self._complex if blueprint.readout is None else self.dtype)
+        if blueprint.draws:
+            fixed = {name: ops.stop_gradient(one) for name, one in operands.tensors.items()}
+            bits = _BRIDGE.run(self._call(operands, (), training), fixed, shape, dtype)
+            shots = ops.reshape(bits, (-1, blueprint.draws, len(blueprint.measured)))
+            return ops.cast(shots, np.int8)
         call = self._call(operands, _BRIDGE.watched(operands.tensors), training)
         outputs = _BRIDGE.run(call, operands.tensors, shape, dtype)
         outputs = self.finish(outputs, {**operands.tensors, **operands.extras})

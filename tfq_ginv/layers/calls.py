@@ -207,13 +207,12 @@ class Call:
         blueprint = self._runner.blueprint
         fields: dict[str, Any] = dict(arrays)
         states = tuple(read(fields.pop(name)) for name, read in self._readers.items())
-        if states:
-            sizes = {len(one) for one in (*states, fields.get("features", states[0]))}
-            if len(sizes) > 1:
-                raise ValueError(f"The inputs have different batch sizes: {sorted(sizes)}.")
-            fields.setdefault("features", np.empty((sizes.pop(), 0)))
-        elif "features" in fields:
-            states = (Zero(len(fields["features"]), len(blueprint.qubits), self._runner.dtype),)
+        given = [*states, *(fields[name] for name in ("features", "operators") if name in fields)]
+        if len(sizes := {len(one) for one in given}) > 1:
+            raise ValueError(f"The inputs have different batch sizes: {sorted(sizes)}.")
+        for batch in sizes:  # Graphs have none of these.
+            fields.setdefault("features", np.empty((batch, 0)))
+            states = states or (Zero(batch, len(blueprint.qubits), self._runner.dtype),)
         return Signal(states=states, wanted=wanted, **fields)
 
     def _array(self, output: Signal) -> np.ndarray:

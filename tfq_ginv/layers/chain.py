@@ -10,10 +10,11 @@ import numpy as np
 
 from tfq_ginv import ops
 from tfq_ginv.checks import as_qubits
+from tfq_ginv.compilation.deferral import scoped
 from tfq_ginv.layers import registers
 from tfq_ginv.layers.arguments import Backend
 from tfq_ginv.layers.base import QuantumLayer
-from tfq_ginv.layers.feeds import Feed, PairFeed
+from tfq_ginv.layers.feeds import Feed, OperatorFeed, PairFeed
 from tfq_ginv.layers.keras_glue import WEIGHT_OPTIONS, keras
 from tfq_ginv.measurement.blueprint import Blueprint
 
@@ -62,6 +63,8 @@ class Chain(QuantumLayer):
                 raise ValueError(f"The layer {layer.name!r} takes two inputs, and a Chain one.")
         if given := [name for name in WEIGHT_OPTIONS if kwargs.get(name) is not None]:
             raise ValueError(f"A Chain has no weights of its own: give `{given[0]}` to its layers.")
+        if backend != "native" and repetitions is None and layers[-1]._layout:
+            repetitions = layers[-1].blueprint.draws
         kwargs |= {"backend": backend, "repetitions": repetitions, "noise": noise}
         precision = max(layer.dtype for layer in layers)
         super().__init__(**{"dtype": precision, "mixed": layers[0].mixed, **kwargs})
@@ -70,10 +73,11 @@ class Chain(QuantumLayer):
         sized = [layer.blueprint for layer in layers if layer._size is not None]
         features = {name for blueprint in sized for name in blueprint.features}
         graph = layers[0].feed.prepares_state
-        self.feed = layers[0].feed if graph else Feed(len(features))
-        if graph and any(layer.feed.features for layer in layers[1:]):
+        kind = OperatorFeed if isinstance(layers[-1].feed, OperatorFeed) else Feed
+        self.feed = layers[0].feed if graph else kind(len(features))
+        if graph and (kind is OperatorFeed or any(layer.feed.features for layer in layers[1:])):
             raise ValueError(
-                "After a graph layer or Encode, a Chain's layers can take no features."
+                "After a graph layer or Encode, a Chain's layers can take no features or operators."
             )
         if sized and not graph:
             self.set_size(len(self.qubits or sized[0].source or sized[0].qubits))
@@ -94,8 +98,8 @@ class Chain(QuantumLayer):
                 )
             if part.unitaries:
                 raise ValueError(
-                    f"The layer {layer.name!r} takes unitaries, so it cannot continue a circuit "
-                    "on one state."
+                    f"The layer {layer.name!r} takes unitaries or gives them, so it cannot "
+                    "continue a circuit on one state."
                 )
             parts.append(part)
             n = len(part.output_qubits)
@@ -106,13 +110,13 @@ class Chain(QuantumLayer):
         registers.follow(self, ())
         qubits = tuple(self.qubits or parts[0].source or parts[0].qubits)
         joined = Blueprint(qubits)
-        for part, names in zip(parts, self._names(), strict=True):
+        for place, (part, names) in enumerate(zip(parts, self._names(), strict=True)):
             if part.source:
                 joined = _copied(joined, part)
             part = part.renamed(joined.output_qubits, names).within(joined.qubits)
             joined = dataclasses.replace(
                 part,
-                circuit=cirq.Circuit.from_moments(*joined.circuit, *part.circuit),
+                circuit=cirq.Circuit.from_moments(*joined.circuit, *scoped(part.circuit, place)),
                 features=tuple(dict.fromkeys(joined.features + part.features)),
                 source=joined.source,
                 uses=joined.uses,
@@ -145,8 +149,10 @@ class Chain(QuantumLayer):
         super().build(input_shape)
         for layer in self.layers:
             features = layer.feed.features
-            circuits_or_features = (None, features) if features else (None,)
-            layer.build(input_shape if layer.feed is self.feed else circuits_or_features)
+            shapes: Any = (None, features) if features else (None,)
+            if isinstance(layer.feed, OperatorFeed):
+                shapes = [shapes, (None, None)]
+            layer.build(input_shape if layer.feed is self.feed else shapes)
 
     def _weight_vector(self) -> ops.Tensor:
         parts = [
@@ -204,6 +210,8 @@ def _copied(one: Blueprint, joint: Blueprint) -> Blueprint:
     qubits = as_qubits(ancillas + joint.uses * len(one.qubits)) if one.kept else joint.qubits
     laid = dataclasses.replace(one, qubits=qubits, source=one.qubits, uses=joint.uses)
     copies = [one.renamed(register, {}) for register in copy_registers(laid)]
-    circuit = cirq.Circuit().zip(*(copy.circuit for copy in copies))
+    circuit = cirq.Circuit().zip(
+        *(scoped(copy.circuit, f"copy {k}") for k, copy in enumerate(copies))
+    )
     kept = (*qubits[:ancillas], *(qubit for copy in copies for qubit in copy.output_qubits))
     return dataclasses.replace(laid, circuit=circuit, kept=one.kept and kept)

@@ -1,17 +1,20 @@
 """Layers that run a circuit of the user's."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import cirq
 import sympy
 
+from tfq_ginv.checks import positive_integer
 from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.engine.program import symbol_names
 from tfq_ginv.layers.arguments import Backend, Readout, as_readout, used_qubits
 from tfq_ginv.layers.base import QuantumLayer
-from tfq_ginv.layers.feeds import Feed
+from tfq_ginv.layers.feeds import Feed, OperatorFeed
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.observables import Probabilities
 from tfq_ginv.values import detached
 
 Features: TypeAlias = Sequence[sympy.Symbol | str] | sympy.Symbol | str
@@ -47,8 +50,10 @@ class PQC(CircuitLayer):
     """Expectations after a parameterised circuit: Tr[U rho U^dagger O_k], [batch, readouts].
 
     Args:
-        circuit: U, any circuit, with or without channels. Its angles may be sympy expressions.
-        readout: The O_k: one Pauli sum or observable, or a list.
+        circuit: U, any circuit, with or without channels, measurements and classical controls.
+            Its angles may be sympy expressions.
+        readout: The O_k: a Pauli sum, Cirq's projectors, a Hermitian matrix or an observable, or a
+            list of them.
         features: The symbols that are read from the input's columns, with rho = |0...0>. Without
             them the input is quantum data; for both, pass [quantum_data, features]. Every other
             symbol is a trainable weight, at first uniform in [0, 2 pi).
@@ -79,11 +84,92 @@ class PQC(CircuitLayer):
 class State(CircuitLayer):
     """The state after a circuit, differentiable, for a next quantum layer.
 
-    The output is complex [batch, 2^n], or [batch, 2^n, 2^n] for density matrices and under noise.
-    The arguments are those of `PQC`.
+    The output is complex [batch, 2^n], or [batch, 2^n, 2^n] for density matrices, under noise and
+    after a measurement. The arguments are those of `PQC`.
     """
 
     def __init__(
         self, circuit: cirq.AbstractCircuit, features: Features = (), **kwargs: Any
     ) -> None:
         super().__init__(circuit, None, features, **kwargs)
+
+
+class Expectation(CircuitLayer):
+    """`PQC` with readouts that differ from sample to sample, [batch, readouts].
+
+    The input is [quantum_data, features, operators], without those of the first two that the layer
+    does not need. The operators are a string tensor [batch, readouts] of Pauli sums, from
+    `tg.datasets.to_tensor` or TensorFlow Quantum. The arguments are those of `PQC`.
+
+    >>> q = cirq.LineQubit(0)
+    >>> operators = tg.datasets.to_tensor([[cirq.X(q)], [cirq.Z(q) + 2]])
+    >>> Expectation(cirq.Circuit(cirq.H(q)))(operators).numpy().round(4).tolist()
+    [[1.0], [2.0]]
+    """
+
+    def __init__(
+        self, circuit: cirq.AbstractCircuit, features: Features = (), **kwargs: Any
+    ) -> None:
+        super().__init__(circuit, None, features, **kwargs)
+        self.feed = OperatorFeed(len(self.features))
+
+    def blueprint_for(self, n: int) -> Blueprint:
+        plain = super().blueprint_for(n)
+        names = {qubit: qubit for qubit in plain.qubits}
+        return dataclasses.replace(plain, readout=(), operator_qubits=names)
+
+
+class Sample(CircuitLayer):
+    """The bits of every qubit after a circuit, int8 [batch, repetitions, n].
+
+    Shots are independent, also under noise, and have the noise model's readout errors. Bits have
+    no gradient, so the weights are not trainable: see `set_symbol_values`, and for training
+    `tg.observables.Probabilities`. The other arguments are those of `PQC`.
+
+    >>> a, b = cirq.LineQubit.range(2)
+    >>> Sample(cirq.Circuit(cirq.X(a), cirq.I(b)), repetitions=3)().numpy().tolist()
+    [[[1, 0], [1, 0], [1, 0]]]
+    """
+
+    def __init__(
+        self,
+        circuit: cirq.AbstractCircuit,
+        repetitions: int,
+        features: Features = (),
+        **kwargs: Any,
+    ) -> None:
+        self._draws = positive_integer(repetitions, "`repetitions`")
+        # On the engine the shots are only a shape, so that the layer can join a chain.
+        if kwargs.get("backend", "native") != "native":
+            kwargs["repetitions"] = repetitions
+        super().__init__(circuit, Probabilities(), features, **{"trainable": False, **kwargs})
+
+    @property
+    def repetitions(self) -> int:  # type: ignore[override]
+        return self._draws
+
+    def blueprint_for(self, n: int) -> Blueprint:
+        return dataclasses.replace(super().blueprint_for(n), draws=self._draws)
+
+    def _stored_arguments(self) -> dict[str, Any]:
+        return super()._stored_arguments() | {"repetitions": self._draws}
+
+
+class Unitary(CircuitLayer):
+    """The matrix U of a circuit, global phase included, complex [batch, 2^n, 2^n].
+
+    It is differentiable, and takes the time and memory of a state of 2 n qubits. Given circuits or
+    unitaries W as data, it gives U W. The arguments are those of `PQC`.
+
+    >>> q = cirq.LineQubit(0)
+    >>> np.allclose(Unitary(cirq.Circuit(cirq.S(q)))()[0], np.diag([1, 1j]), atol=1e-6)
+    True
+    """
+
+    def __init__(
+        self, circuit: cirq.AbstractCircuit, features: Features = (), **kwargs: Any
+    ) -> None:
+        super().__init__(circuit, None, features, **kwargs)
+
+    def blueprint_for(self, n: int) -> Blueprint:
+        return dataclasses.replace(super().blueprint_for(n), unitaries=True)

@@ -13,7 +13,7 @@ from tfq_ginv.groups import Group
 from tfq_ginv.groups.base import check_group
 from tfq_ginv.groups.commutants import are_central
 from tfq_ginv.groups.twirling import keeps_span, operator_qubits
-from tfq_ginv.layers.arguments import as_readout
+from tfq_ginv.layers.arguments import as_readout, named_qubits
 from tfq_ginv.layers.invariant import GroupLayer
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -61,8 +61,7 @@ class Equivariant(GroupLayer):
         **kwargs: Any,
     ) -> None:
         readout = None if readout is None else as_readout(readout)
-        sums = [item for item in readout or () if isinstance(item, cirq.PauliSum)]
-        measured = cirq.PauliSum.from_pauli_strings([cirq.Z(q) for s in sums for q in s.qubits])
+        measured = cirq.PauliSum.from_pauli_strings([*map(cirq.Z, named_qubits(readout))])
         joint = check_group(group).on_copies(positive_integer(copies, "copies"))
         qubits = operator_qubits(measured, group) if copies == 1 else None
         super().__init__(group, **{"qubits": qubits, **kwargs})
@@ -125,8 +124,11 @@ class Equivariant(GroupLayer):
             )
 
     def _check_observables(self, *, mixed: bool) -> None:
-        observables = [item for item in self.readout or () if isinstance(item, Observable)]
         joint = self.group.on_copies(self.copies)
+        qubits = self.register_for(joint.n) if self.copies == 1 else joint.qubits
+        observables = [
+            item.placed(qubits) for item in self.readout or () if isinstance(item, Observable)
+        ]
         if observables and not keeps_values(observables, joint, mixed=mixed):
             raise self._broken_symmetry()
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfq_ginv import ops
 from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.operators import NO_OPERATORS
 from tfq_ginv.backends.stages import Stage
 from tfq_ginv.layers.calls import Reader
 from tfq_ginv.layers.frameworks import as_tensor
@@ -148,7 +149,7 @@ class Feed:
         operands = Operands({}, {})
         if data is not None:
             operands.tensors["states"], operands.kinds["states"] = _typed(data, blueprint)
-        elif blueprint.unitaries:
+        elif blueprint.unitaries and blueprint.readout is not None:
             raise ValueError("This layer takes unitaries, so it cannot run without data.")
         if features is not None:
             operands.tensors["features"] = real_tensor(features, "Features")
@@ -165,8 +166,8 @@ class Feed:
         first = next(iter(operands.tensors.values()))
         if blueprint.readout is not None:
             return Output((first.shape[0], sum(blueprint.widths)))
-        if blueprint.kept:
-            return Output((first.shape[0], *Densities.shape(len(blueprint.kept))))
+        if blueprint.kept or blueprint.unitaries or blueprint.measures:
+            return Output((first.shape[0], *Densities.shape(len(blueprint.output_qubits))))
         kind, shape = operands.kinds.get("states", Zero), tuple(first.shape)
         if sector := blueprint.encoder and blueprint.encoder.sector:
             kind, shape = sector, (first.shape[0], sector.size)
@@ -196,6 +197,27 @@ class PairFeed(Feed):
         for name, data in zip(("states", "others"), self._parts(inputs), strict=True):
             operands.tensors[name], operands.kinds[name] = _typed(data, blueprint)
         return operands
+
+
+class OperatorFeed(Feed):
+    """What `Feed` takes, or nothing, and last of all each sample's operators, [batch, readouts]."""
+
+    def _parts(self, inputs: Any) -> tuple[Any, Any]:
+        *rest, operators = inputs if is_list(inputs) else [inputs]
+        shape = () if isinstance(operators, Mapping) else getattr(operators, "shape", operators)
+        if len(shape) != 2 or tuple(shape)[1] == 0:
+            raise ValueError(NO_OPERATORS)
+        if self.features and not rest:
+            raise ValueError("This layer takes [features, operators], but got one input.")
+        return super()._parts(rest) if rest else (None, None)
+
+    def operands(self, inputs: Any, blueprint: Blueprint) -> Operands:
+        operands = super().operands(inputs, blueprint)
+        operands.tensors["operators"] = as_tensor(inputs[-1] if is_list(inputs) else inputs)
+        return operands
+
+    def output(self, operands: Operands, blueprint: Blueprint, mixed: bool, noisy: bool) -> Output:
+        return Output(ops.shape(operands.tensors["operators"]))
 
 
 def _has_columns(part: Any) -> bool:

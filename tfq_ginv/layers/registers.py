@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cirq
 import tensorflow as tf
 
+from tfq_ginv.layers.arguments import named_qubits
 from tfq_ginv.layers.marks import Marks
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def _named_input(layer: "QuantumLayer") -> tuple[cirq.Qid, ...] | None:
     if layer.qubits is not None:
         return tuple(layer.qubits)
     readout = getattr(layer, "readout", None) or ()
-    reads_by_name = any(isinstance(item, cirq.PauliSum) for item in readout)
+    reads_by_name = bool(named_qubits(readout))
     return layer.blueprint.qubits if reads_by_name and layer.blueprint.source is None else None
 
 

@@ -22,7 +22,10 @@ _SHOTS_AN_OUTCOME = 6  # Past this, a binomial draw for each outcome beats a dra
 
 
 class Tally:
-    """An experiment's mean scores [batch, columns] over `repetitions` shots; None is exact."""
+    """An experiment's mean scores [batch, columns] over `repetitions` shots; None is exact.
+
+    An experiment with `draws` gives the bits themselves.
+    """
 
     def __init__(
         self, experiment: Experiment, repetitions: int | None, rng: np.random.Generator
@@ -32,13 +35,9 @@ class Tally:
         self._rows = max(1, _TABLE_ELEMENTS // (len(experiment.columns) + self._width))
 
     def from_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
-        shares = np.maximum(probabilities, 0, dtype=float)
-        shares /= shares.sum(axis=1, keepdims=True)
-        if self.repetitions and self.repetitions <= _SHOTS_AN_OUTCOME * shares.shape[1]:
-            gaps = self.rng.standard_exponential((len(shares), self.repetitions + 1))
-            shares = _frequencies(np.ascontiguousarray(shares), gaps)
-        elif self.repetitions:
-            shares = self.rng.multinomial(self.repetitions, shares) / self.repetitions
+        if self.experiment.draws:
+            return drawn_bits(probabilities, self.experiment.draws, self.rng)
+        shares = frequencies(probabilities, self.repetitions, self.rng)
         if shares.shape[1] <= self._rows:
             return shares @ self._table
         seen = np.flatnonzero(shares.any(axis=0))
@@ -48,12 +47,50 @@ class Tally:
 
     def from_bits(self, bits: np.ndarray) -> np.ndarray:
         """For one sample's [shots, measured]."""
+        if self.experiment.draws:
+            return bits.ravel()
         parts = np.array_split(bits, 1 + len(bits) // self._rows)
         return np.sum([self.experiment.scores(part).sum(0) for part in parts], axis=0) / len(bits)
 
     @functools.cached_property
     def _table(self) -> np.ndarray:
         return self.experiment.scores(bits_of(np.arange(1 << self._width), self._width))
+
+
+def frequencies(
+    probabilities: np.ndarray, repetitions: int | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Each outcome's share of so many shots, [batch, outcomes]. None is exact."""
+    shares = np.maximum(probabilities, 0, dtype=float)
+    shares /= shares.sum(axis=1, keepdims=True)
+    if not repetitions:
+        return shares
+    if repetitions > _SHOTS_AN_OUTCOME * shares.shape[1]:
+        return rng.multinomial(repetitions, shares) / repetitions
+    gaps = rng.standard_exponential((len(shares), repetitions + 1))
+    return _frequencies(np.ascontiguousarray(shares), gaps)
+
+
+def drawn_bits(probabilities: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """From [batch, 2^k], the bits of `count` independent shots in a row, [batch, count * k]."""
+    batch, width = len(probabilities), probabilities.shape[1].bit_length() - 1
+    bits = np.empty((batch, count, width), np.uint8)
+    totals = np.cumsum(np.maximum(probabilities, 0), axis=1, dtype=float)
+    _bisect(totals, totals[:, -1:] * rng.random((batch, count)), bits)
+    return bits.reshape(batch, count * width)
+
+
+@jit
+def _bisect(totals: np.ndarray, points: np.ndarray, bits: np.ndarray) -> None:
+    """Each step of a search for a point among the running `totals` decides one bit."""
+    width = bits.shape[2]
+    for row, shot in np.ndindex(points.shape):
+        low = 0
+        for place in range(width):
+            half = 1 << width - 1 - place
+            is_one = points[row, shot] >= totals[row, low + half - 1]
+            bits[row, shot, place] = is_one
+            low += half * is_one
 
 
 @jit

@@ -26,11 +26,13 @@ class Experiment:
         setting: The gates after the copies are ready, and the qubits to measure.
         copies: How many copies of the register it takes.
         scorers: For each readout that shares the circuit, its setting and its output columns.
+        draws: If the outputs are the bits themselves, of how many shots.
     """
 
     setting: Setting
     copies: int
     scorers: list[tuple[Setting, np.ndarray]]
+    draws: int | None = None
 
     @property
     def columns(self) -> np.ndarray:
@@ -65,7 +67,7 @@ class Experiments(Sequence[Experiment]):
     def __init__(self, blueprint: Blueprint) -> None:
         if blueprint.readout is None:
             raise ValueError(
-                "Shots cannot give a state. Join this layer to a measuring one with "
+                "Shots cannot give a state or a unitary. Join this layer to a measuring one with "
                 "tfq_ginv.layers.Chain, and give the backend to the Chain."
             )
         self.blueprint = blueprint
@@ -172,7 +174,9 @@ class Experiments(Sequence[Experiment]):
             ):
                 known.scorers.append((setting, columns))
                 return
-        self._experiments.append(Experiment(setting, copies, [(setting, columns)]))
+        self._experiments.append(
+            Experiment(setting, copies, [(setting, columns)], self.blueprint.draws)
+        )
 
     def _add_pauli_sums(self, sums: dict[int, cirq.PauliSum]) -> None:
         index = {qubit: j for j, qubit in enumerate(self.blueprint.qubits)}

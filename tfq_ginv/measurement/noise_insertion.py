@@ -74,9 +74,9 @@ def with_noise(
     kind = NoisyDynamics if blueprint.unitaries and blueprint.source is None else NoisyObservable
     readout = blueprint.readout and [
         _Measured(item, kind, len(blueprint.qubits), noise, trajectories=trajectories, seed=seed)
-        if isinstance(item, Observable)
+        if isinstance(item, Observable) and not (item.is_read_without_noise or blueprint.measured)
         else item
         for item in blueprint.readout
     ]
-    circuit = cirq.Circuit(noisy_operations(blueprint.circuit, noise, blueprint.qubits))
-    return dataclasses.replace(blueprint, circuit=circuit, readout=readout)
+    operations = noisy_operations(blueprint.circuit, noise, blueprint.qubits, blueprint.measured)
+    return dataclasses.replace(blueprint, circuit=cirq.Circuit(operations), readout=readout)

@@ -64,10 +64,22 @@ class Observable(Storable, abc.ABC):
         copies: k, the number of copies that a measurement consumes. Simulation needs only one.
         needs_pure_states: Whether the values mean nothing on a mixed state, so that every backend
             refuses one.
+        is_read_without_noise: Whether a layer's noise model spares its measurement, as it does
+            that of a Pauli sum.
     """
 
     copies: int = 1
     needs_pure_states: bool = False
+    is_read_without_noise: bool = False
+
+    @property
+    def named_qubits(self) -> tuple[cirq.Qid, ...]:
+        """Any qubits that it knows by name. A layer has those in its register."""
+        return ()
+
+    def placed(self, qubits: Sequence[cirq.Qid]) -> "Observable":
+        """The same with indices into the register `qubits` in the place of `named_qubits`."""
+        return self
 
     def outputs(self, n: int) -> int:
         """The number of values for a state of `n` qubits. Raises if `n` does not fit."""

@@ -189,6 +189,8 @@ def build(name: str, arguments: dict[str, Any]) -> Any:
         return cls(**arguments | _TOLERANCES[cls])
     if cls is cirq.devices.OpIdentifier:
         return cls(arguments["gate_type"], *arguments["qubits"])
+    if cls is cirq.KeyCondition:  # Cirq's reader drops the index.
+        return cls(**arguments)
     if cls.__name__ in _WITHOUT_JSON:
         return (
             cls(arguments["value"], arguments["unit"])

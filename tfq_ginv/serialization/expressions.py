@@ -31,6 +31,7 @@ _OPERATOR_NAMES = """
 """
 _OPERATORS = {name: getattr(sympy, name) for name in _OPERATOR_NAMES.split()}
 _OPERATORS["ExprCondPair"] = ExprCondPair
+_OPERATORS |= {"Indexed": sympy.Indexed, "IndexedBase": sympy.IndexedBase}  # Bits of a measurement
 # Sympy works these out exactly for a rational argument, in a time that grows with it.
 _EXPANDING = """
     factorial binomial gamma loggamma polygamma lowergamma uppergamma beta zeta polylog expint
@@ -83,6 +84,8 @@ def join(name: str, literals: list, arguments: list) -> sympy.Basic:
             return sympy.Rational(numerator, denominator)
         case ["ExprCondPair"]:
             return ExprCondPair(*arguments)
+        case ["Indexed" | "IndexedBase"]:
+            return _OPERATORS[name](*arguments)
         case [_] if name in _OPERATORS:
             _check_cost(name, arguments)
             return _OPERATORS[name](*arguments, evaluate=False)

@@ -21,7 +21,8 @@ _EXPORTED = {
     "hamiltonians": "Family",
     "spaces": "Features Image Points Set",
     "observables": """
-        BellDynamics BellProjector Entanglement LocalPermutations Moment SubsystemPurities SwapTest
+        BellDynamics BellProjector Entanglement Hermitian LocalPermutations Moment Probabilities
+        SubsystemPurities SwapTest
     """,
 }
 
@@ -34,6 +35,7 @@ _ELSEWHERE = {
     ),
     "observables.collective.CollectiveMoments": "tfq_ginv.observables.collective:CollectiveMoments",
     "observables.invariants.Brauer": "tfq_ginv.observables.invariants:Brauer",
+    "observables.Projectors": "tfq_ginv.observables.linear:Projectors",
 }
 
 PLACES = {

@@ -4,7 +4,9 @@ import dataclasses
 
 from tfq_ginv.backends.base import Context, Estimator
 from tfq_ginv.backends.gradients import Estimated, EstimatingBackend, not_a_circuit
+from tfq_ginv.backends.native.bits import bits_stage
 from tfq_ginv.backends.native.exact import Exact
+from tfq_ginv.backends.native.matrices import matrix_stage
 from tfq_ginv.backends.native.shots import with_shots
 from tfq_ginv.backends.native.sources import Encoding
 from tfq_ginv.backends.stages import Pipeline, Stage
@@ -30,4 +32,8 @@ class Native(EstimatingBackend):
 
 
 def _with_adjoint(blueprint: Blueprint, context: Context) -> Stage:
+    if blueprint.unitaries and blueprint.readout is None and not context.repetitions:
+        return matrix_stage(blueprint, context)
+    if blueprint.draws or (blueprint.measured and context.repetitions):
+        return bits_stage(blueprint, context)
     return with_shots(blueprint, context) if context.repetitions else Exact(blueprint, context)

@@ -31,20 +31,26 @@ class Circuit(Stage):
 
     @classmethod
     def of(
-        cls, blueprint: Blueprint, context: Context, sums: Sequence[cirq.PauliSum] | None
+        cls,
+        blueprint: Blueprint,
+        context: Context,
+        sums: Sequence[cirq.PauliSum] | None,
+        measured: Sequence[cirq.Qid] = (),
     ) -> "Circuit":
-        """The blueprint's circuit, with `sums` for its readouts."""
+        """The blueprint's circuit, with `sums` or the `measured` qubits for its readouts."""
         program = Program(
             blueprint.circuit,
             sums,
             qubits=blueprint.qubits,
             weights=blueprint.weights,
             features=blueprint.features,
+            measured=measured,
             trajectories=context.trajectories,
             seed=context.rng,
         )
-        is_idle = sums is None and not blueprint.circuit and not blueprint.weights
-        return cls(program, gives_states=sums is None, is_idle=is_idle)
+        gives_states = sums is None and not measured
+        is_idle = gives_states and not blueprint.circuit and not blueprint.weights
+        return cls(program, gives_states=gives_states, is_idle=is_idle)
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         start, wanted = signal.states[0], signal.wanted

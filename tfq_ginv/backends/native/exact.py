@@ -35,8 +35,10 @@ class Exact(Stage):
     def __init__(self, blueprint: Blueprint, context: Context) -> None:
         self._blueprint, self._context = blueprint, context
         self._reads_states = blueprint.readout is not None and blueprint.pauli_sums is None
-        self._circuit = Circuit.of(blueprint, context, blueprint.pauli_sums)
-        needs_amplitudes = self._reads_states or blueprint.kept is not None
+        # The engine reads bits itself, so that trajectories and sectors can give them too.
+        measured = blueprint.measured
+        self._circuit = Circuit.of(blueprint, context, blueprint.pauli_sums, measured)
+        needs_amplitudes = (self._reads_states and not measured) or bool(blueprint.kept)
         self._whole = up_to_circuit(blueprint, context, self._circuit, widens=needs_amplitudes)
         if needs_amplitudes:
             self._whole = Pipeline(self._whole, readout_stage(blueprint))

@@ -1,0 +1,145 @@
+"""Each sample's own Pauli sums, read from its final state. New ones need no compiling."""
+
+import functools
+import itertools
+
+import numpy as np
+
+from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.native.circuit import Circuit
+from tfq_ginv.backends.native.exact import up_to_circuit
+from tfq_ginv.backends.native.readouts import Readout
+from tfq_ginv.backends.operators import terms_of
+from tfq_ginv.backends.stages import Jet, JetPullBack, Pipeline, PullBack, Signal, Stage
+from tfq_ginv.engine import Cost
+from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
+from tfq_ginv.jit import jit
+from tfq_ginv.measurement.blueprint import Blueprint
+
+_KEPT_OPERATORS = 1 << 16
+_MOST_QUBITS = 20
+_SMALLEST_COMPILED = 12  # qubits from which a batch with one list of operators is worth compiling
+
+
+def with_states(blueprint: Blueprint, context: Context, compiled: Stage) -> Stage:
+    """A faster stage than `compiled`, for exact values where the register is small."""
+    if len(blueprint.qubits) > (EXACT_QUBITS if blueprint.has_channels else _MOST_QUBITS):
+        return compiled
+    return _FromStates(blueprint, context, compiled)
+
+
+class _FromStates(Stage):
+    has_jets = True
+
+    def __init__(self, blueprint: Blueprint, context: Context, compiled: Stage) -> None:
+        circuit = Circuit.of(blueprint, context, None)
+        self._states = up_to_circuit(blueprint, context, circuit, widens=True)
+        self._compiled, self.hazards = compiled, circuit.hazards
+        self._is_large = len(blueprint.qubits) >= _SMALLEST_COMPILED
+        masks = {qubit: 1 << bit for bit, qubit in enumerate(reversed(blueprint.qubits))}
+
+        def masked(element: bytes) -> list[tuple[int, int, complex]]:
+            found = []
+            for word, coefficient in terms_of(element, blueprint):
+                x = z = 0
+                for qubit, letter in word:
+                    x |= masks[qubit] * (letter != "Z")
+                    z |= masks[qubit] * (letter != "X")
+                found.append((x, z, coefficient * 1j ** (x & z).bit_count()))
+            return found
+
+        self._masked = functools.lru_cache(_KEPT_OPERATORS)(masked)
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        return self._route(signal).forward(signal)
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        return self._route(jet[0]).jets(jet)
+
+    def cost(self, signal: Signal) -> Cost | None:
+        return self._route(signal).cost(signal)
+
+    def _route(self, signal: Signal) -> Stage:
+        operators = signal.operators
+        if self._is_large and len(operators) > 1 and (operators == operators[0]).all():
+            return self._compiled
+        reader = _OwnSums([*map(self._masked, operators.ravel().tolist())], operators.shape)
+        return Pipeline(self._states, Readout([(reader, np.arange(operators.shape[1]))]))
+
+
+class _OwnSums:
+    """Sums [batch, columns] of terms (x, z, c), each of which is c X^x Z^z."""
+
+    def __init__(self, sums: list[list[tuple[int, int, complex]]], shape: tuple[int, ...]) -> None:
+        terms, self._shape = [*itertools.chain(*sums)], shape
+        self._x, self._z = (np.array([term[k] for term in terms], np.int64) for k in (0, 1))
+        self._factors = np.array([term[2] for term in terms], complex)
+        self._owners = np.repeat(np.arange(len(sums)), [*map(len, sums)])
+        self._rows = self._owners // max(1, shape[1])
+
+    def value(self, states: np.ndarray) -> np.ndarray:
+        traces = np.zeros(len(self._x), complex)
+        _add_traces(_flat(states), states.shape[1], self._rows, self._x, self._z, traces)
+        terms = (self._factors * traces).real
+        return np.bincount(self._owners, terms, np.prod(self._shape)).reshape(self._shape)
+
+    def gradient(self, states: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        slopes, weights = np.zeros(states.shape, states.dtype), upstream.ravel()[self._owners]
+        terms = self._rows, self._x, self._z, weights * self._factors
+        _add_slopes(_flat(states), states.shape[1], *terms, _flat(slopes))
+        return slopes
+
+
+def _flat(states: np.ndarray) -> np.ndarray:
+    return np.require(states.reshape(len(states), -1), requirements=["C", "W"])
+
+
+@jit
+def _sign(mask: int) -> int:
+    """-1 to the number of its ones, of which it has at most 32 places."""
+    mask ^= mask >> 16
+    mask ^= mask >> 8
+    mask ^= mask >> 4
+    return 1 - 2 * (0x6996 >> (mask & 15) & 1)
+
+
+@jit(fastmath=True)
+def _add_traces(
+    states: np.ndarray,
+    side: int,
+    rows: np.ndarray,
+    xs: np.ndarray,
+    zs: np.ndarray,
+    traces: np.ndarray,
+) -> None:
+    """Tr[X^x Z^z rho] for each term. Rows of `states` that are longer than `side` are matrices."""
+    for term in range(len(rows)):
+        state, x, z, total = states[rows[term]], xs[term], zs[term], 0j
+        if len(state) > side:
+            for i in range(side):
+                total += _sign(i & z) * state[i * side + (i ^ x)]
+        else:
+            for i in range(side):
+                total += _sign(i & z) * (state[np.uint64(i)] * state[np.uint64(i ^ x)].conjugate())
+        traces[term] += total
+
+
+@jit(fastmath=True)
+def _add_slopes(
+    states: np.ndarray,
+    side: int,
+    rows: np.ndarray,
+    xs: np.ndarray,
+    zs: np.ndarray,
+    factors: np.ndarray,
+    slopes: np.ndarray,
+) -> None:
+    """For each term O, adds O to a matrix's slope, and 2 O psi to a vector's."""
+    for term in range(len(rows)):
+        state, slope, x, z = states[rows[term]], slopes[rows[term]], xs[term], zs[term]
+        for i in range(side):
+            entry = _sign(i & z) * factors[term]
+            if len(state) > side:
+                slope[(i ^ x) * side + i] += entry
+            else:
+                slope[np.uint64(i ^ x)] += 2 * entry * state[np.uint64(i)]
