@@ -10,7 +10,8 @@ import numpy as np
 from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage, Wanted
 from tfq_ginv.engine import Cost
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.serialization.operators import Term, operator_from_bytes
+from tfq_ginv.paulis import bits
+from tfq_ginv.serialization.operators import OperatorReader, Term
 
 NO_OPERATORS = (
     "The last input must be each sample's operators, as strings [batch, readouts]. Make them with "
@@ -18,24 +19,23 @@ NO_OPERATORS = (
 )
 
 _KEPT_STAGES = 256
-_GATES = {"X": cirq.X, "Y": cirq.Y, "Z": cirq.Z}
+_KEPT_OPERATORS = 1 << 16
+_GATES = {(True, False): cirq.X, (True, True): cirq.Y, (False, True): cirq.Z}
 
 
-def terms_of(element: bytes, blueprint: Blueprint) -> list[Term]:
-    """One element of the operators' tensor, on the blueprint's qubits."""
-    if not isinstance(element, bytes):
-        raise TypeError(NO_OPERATORS)
+def reader_for(blueprint: Blueprint) -> Callable[[bytes], list[Term]]:
+    """Reads the elements of the operators' tensor onto the blueprint's register."""
+    masks = {qubit: 1 << bit for bit, qubit in enumerate(reversed(blueprint.qubits))}
     names = blueprint.operator_qubits or {}
-    try:
-        return [
-            ([(names[qubit], letter) for qubit, letter in word], coefficient)
-            for word, coefficient in operator_from_bytes(element)
-        ]
-    except KeyError as error:
-        raise ValueError(
-            f"An operator acts on {error.args[0]!r}, which the layer's qubits {[*names]} do not "
-            "include. Pass them all as `qubits=`."
-        ) from None
+    reader = OperatorReader({name: masks[qubit] for name, qubit in names.items()})
+
+    @functools.lru_cache(_KEPT_OPERATORS)
+    def read(element: bytes) -> list[Term]:
+        if not isinstance(element, bytes):
+            raise TypeError(NO_OPERATORS)
+        return reader.terms(element)
+
+    return read
 
 
 class ByOperators(Stage):
@@ -46,8 +46,10 @@ class ByOperators(Stage):
     """
 
     def __init__(self, blueprint: Blueprint, stage_for: Callable[[Blueprint], Stage]) -> None:
+        read = reader_for(blueprint)
+
         def stage(elements: tuple[bytes, ...]) -> Stage:
-            return reading([_pauli_sum(terms_of(element, blueprint)) for element in elements])
+            return reading([_pauli_sum(read(element), blueprint.qubits) for element in elements])
 
         def reading(sums: list[cirq.PauliSum]) -> Stage:
             return stage_for(dataclasses.replace(blueprint, readout=sums, operator_qubits=None))
@@ -102,13 +104,12 @@ class ByOperators(Stage):
         return [(np.array(rows), self._stage(key)) for key, rows in samples.items() if key]
 
 
-def _pauli_sum(terms: Sequence[Term]) -> cirq.PauliSum:
-    return cirq.PauliSum.from_pauli_strings(
-        [
-            cirq.PauliString({qubit: _GATES[letter] for qubit, letter in word}, coefficient)
-            for word, coefficient in terms
-        ]
-    )
+def _pauli_sum(terms: Sequence[Term], qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
+    def word(x: int, z: int) -> dict[cirq.Qid, cirq.Pauli]:
+        return {qubits[-bit.bit_length()]: _GATES[x & bit > 0, z & bit > 0] for bit in bits(x | z)}
+
+    strings = (cirq.PauliString(word(x, z), coefficient=weight) for x, z, weight in terms)
+    return cirq.PauliSum.from_pauli_strings([*strings])
 
 
 def _gathered(signal: Signal, parts: Sequence[tuple[np.ndarray, Signal]]) -> Signal:

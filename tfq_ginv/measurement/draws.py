@@ -75,22 +75,26 @@ def drawn_bits(probabilities: np.ndarray, count: int, rng: np.random.Generator) 
     """From [batch, 2^k], the bits of `count` independent shots in a row, [batch, count * k]."""
     batch, width = len(probabilities), probabilities.shape[1].bit_length() - 1
     bits = np.empty((batch, count, width), np.uint8)
-    totals = np.cumsum(np.maximum(probabilities, 0), axis=1, dtype=float)
-    _bisect(totals, totals[:, -1:] * rng.random((batch, count)), bits)
+    _bisect(np.require(probabilities, requirements=["C", "W"]), rng.random((batch, count)), bits)
     return bits.reshape(batch, count * width)
 
 
 @jit
-def _bisect(totals: np.ndarray, points: np.ndarray, bits: np.ndarray) -> None:
-    """Each step of a search for a point among the running `totals` decides one bit."""
-    width = bits.shape[2]
-    for row, shot in np.ndindex(points.shape):
-        low = 0
-        for place in range(width):
-            half = 1 << width - 1 - place
-            is_one = points[row, shot] >= totals[row, low + half - 1]
-            bits[row, shot, place] = is_one
-            low += half * is_one
+def _bisect(probabilities: np.ndarray, uniform: np.ndarray, bits: np.ndarray) -> None:
+    """Each step of a search for a draw among the running sums decides one bit."""
+    sums, width = np.empty(probabilities.shape[1]), bits.shape[2]
+    for row in range(len(bits)):
+        total = 0.0
+        for outcome in range(len(sums)):
+            total += max(probabilities[row, outcome], 0)
+            sums[outcome] = total
+        for shot in range(bits.shape[1]):
+            point, low = total * uniform[row, shot], 0
+            for place in range(width):
+                half = 1 << width - 1 - place
+                is_one = point >= sums[low + half - 1]
+                bits[row, shot, place] = is_one
+                low += half * is_one
 
 
 @jit

@@ -17,7 +17,7 @@ from tfq_ginv.measurement.draws import drawn_bits, frequencies
 from tfq_ginv.states import Dense, Densities, States, Vectors, Zero
 from tfq_ginv.states.dense import marginal
 
-_CHUNK_AMPLITUDES = 1 << 22
+_CHUNK_AMPLITUDES = 1 << 20
 
 
 def bits_stage(blueprint: Blueprint, context: Context) -> Stage:

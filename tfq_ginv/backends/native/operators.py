@@ -1,6 +1,5 @@
 """Each sample's own Pauli sums, read from its final state. New ones need no compiling."""
 
-import functools
 import itertools
 
 import numpy as np
@@ -9,14 +8,15 @@ from tfq_ginv.backends.base import Context
 from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.exact import up_to_circuit
 from tfq_ginv.backends.native.readouts import Readout
-from tfq_ginv.backends.operators import terms_of
+from tfq_ginv.backends.operators import reader_for
 from tfq_ginv.backends.stages import Jet, JetPullBack, Pipeline, PullBack, Signal, Stage
 from tfq_ginv.engine import Cost
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.jit import jit
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.serialization.operators import Term
 
-_KEPT_OPERATORS = 1 << 16
+_POWERS_OF_I = np.array([1, 1j, -1, -1j])
 _MOST_QUBITS = 20
 _SMALLEST_COMPILED = 12  # qubits from which a batch with one list of operators is worth compiling
 
@@ -36,19 +36,7 @@ class _FromStates(Stage):
         self._states = up_to_circuit(blueprint, context, circuit, widens=True)
         self._compiled, self.hazards = compiled, circuit.hazards
         self._is_large = len(blueprint.qubits) >= _SMALLEST_COMPILED
-        masks = {qubit: 1 << bit for bit, qubit in enumerate(reversed(blueprint.qubits))}
-
-        def masked(element: bytes) -> list[tuple[int, int, complex]]:
-            found = []
-            for word, coefficient in terms_of(element, blueprint):
-                x = z = 0
-                for qubit, letter in word:
-                    x |= masks[qubit] * (letter != "Z")
-                    z |= masks[qubit] * (letter != "X")
-                found.append((x, z, coefficient * 1j ** (x & z).bit_count()))
-            return found
-
-        self._masked = functools.lru_cache(_KEPT_OPERATORS)(masked)
+        self._read = reader_for(blueprint)
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         return self._route(signal).forward(signal)
@@ -63,17 +51,18 @@ class _FromStates(Stage):
         operators = signal.operators
         if self._is_large and len(operators) > 1 and (operators == operators[0]).all():
             return self._compiled
-        reader = _OwnSums([*map(self._masked, operators.ravel().tolist())], operators.shape)
+        reader = _OwnSums([*map(self._read, operators.ravel().tolist())], operators.shape)
         return Pipeline(self._states, Readout([(reader, np.arange(operators.shape[1]))]))
 
 
 class _OwnSums:
-    """Sums [batch, columns] of terms (x, z, c), each of which is c X^x Z^z."""
+    """A sum for each sample and column. A word is X^x Z^z, times i for each Y."""
 
-    def __init__(self, sums: list[list[tuple[int, int, complex]]], shape: tuple[int, ...]) -> None:
+    def __init__(self, sums: list[list[Term]], shape: tuple[int, ...]) -> None:
         terms, self._shape = [*itertools.chain(*sums)], shape
         self._x, self._z = (np.array([term[k] for term in terms], np.int64) for k in (0, 1))
-        self._factors = np.array([term[2] for term in terms], complex)
+        phases = _POWERS_OF_I[[(x & z).bit_count() % 4 for x, z, _ in terms]]
+        self._factors = phases * [term[2] for term in terms]
         self._owners = np.repeat(np.arange(len(sums)), [*map(len, sums)])
         self._rows = self._owners // max(1, shape[1])
 

@@ -220,6 +220,7 @@ def _is_jump(primitive: Primitive | Channel) -> bool:
 
 
 def _add_rows(totals: np.ndarray, samples: np.ndarray, rows: np.ndarray) -> None:
-    """`samples` are sorted."""
+    """`samples` are sorted, and skip none."""
     distinct, starts = np.unique(samples, return_index=True)
-    totals[distinct] += rows if len(distinct) == len(rows) else np.add.reduceat(rows, starts)
+    sums = rows if len(distinct) == len(rows) else np.add.reduceat(rows, starts)
+    totals[distinct[0] : distinct[-1] + 1] += sums
