@@ -17,7 +17,6 @@ from tfq_ginv.groups import Cyclic
 from tfq_ginv.observables import SwapTest
 from tfq_ginv.serialization import circuit_from_bytes, circuit_to_bytes, decode, encode
 from tfq_ginv.serialization.expressions import _OPERATORS
-from tfq_ginv.serialization.formats import is_circuit_bytes
 
 x, w = sympy.symbols("x w")
 a, b, c = cirq.LineQubit.range(3)
@@ -330,9 +329,7 @@ def test_own_classes_load_in_a_fresh_process():
 def test_circuit_bytes_name_their_data_qubits():
     circuit = cirq.Circuit(cirq.H(a), cirq.CNOT(a, b))
     data = circuit_to_bytes(circuit.freeze(), [a, c])
-    assert is_circuit_bytes(data)
     assert circuit_from_bytes(data) == (circuit, (a, c))
-    assert not is_circuit_bytes(b"\n\x0e\n\x0ctfq_gate_set")
     with pytest.raises(ValueError, match="distinct"):
         circuit_to_bytes(circuit, [a, a])
     for damaged in (b"", data[:-5], data[:20] + b',"data":' + b"[" * 100_000):

@@ -24,6 +24,11 @@ _EMPTY_LEVEL = 1e-11  # Smaller eigenvalues of a density matrix cannot be told f
 
 def fisher_stage(blueprint: Blueprint, context: Context) -> Stage:
     """Its values are the matrices [batch, weights, weights]. It has no gradient."""
+    if hidden := sorted(set(blueprint.data_symbols).intersection(blueprint.weights)):
+        raise ValueError(
+            f"The Fisher information covers the weights of a layer's own circuit, but the data's "
+            f"circuits read {hidden}."
+        )
     unread = noisy(dataclasses.replace(blueprint, readout=None), context)
     if blueprint.measures:
         blueprint = unread

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfq_ginv import limits
 from tfq_ginv.backends.base import Backend, Context, Estimator
+from tfq_ginv.backends.joined import with_data_symbols
 from tfq_ginv.backends.stages import NOTHING, PullBack, Signal, Stage, Wanted, hazards_of
 from tfq_ginv.compilation.channels import adds_the_same
 from tfq_ginv.compilation.operations import resolve_parameters
@@ -36,7 +37,9 @@ class EstimatingBackend(Backend):
     def stage(self, blueprint: Blueprint, context: Context) -> Stage:
         if blueprint.encoder is not None:
             raise not_a_circuit(blueprint)
-        return Estimated(self, blueprint, context)
+        return with_data_symbols(
+            blueprint, lambda one: Estimated(self, one, context), context.dtype
+        )
 
 
 def not_a_circuit(blueprint: Blueprint) -> ValueError:

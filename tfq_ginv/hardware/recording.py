@@ -23,7 +23,6 @@ from tfq_ginv.compilation.operations import resolve_parameters
 from tfq_ginv.hardware import preparations
 from tfq_ginv.hardware.preparations import Preparation, Prepared
 from tfq_ginv.layers.base import QuantumLayer
-from tfq_ginv.layers.chain import copy_registers
 from tfq_ginv.layers.frameworks import as_inputs
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments
@@ -180,6 +179,10 @@ def _samples(
         parts = [[preparations.from_map(encoder, point) for point in points]]
     names = blueprint.weights + blueprint.features
     values = [dict(zip(names, row, strict=True)) for row in joined(signal).tolist()]
+    if blueprint.data_symbols and parts:
+        for k, (one, own) in enumerate(zip(parts[0], values, strict=True)):
+            known = {name: own[name] for name in blueprint.data_symbols}
+            parts[0][k] = one._replace(circuit=resolve_parameters(one.circuit, known))
     return [tuple(part[k] for part in parts) for k in range(len(values))], values
 
 
@@ -187,7 +190,7 @@ def _prepared(
     samples: list[tuple[Preparation, ...]], values: list[dict[str, float]], blueprint: Blueprint
 ) -> list[Preparation]:
     """Each sample's final state."""
-    states, places = [], [*enumerate(copy_registers(blueprint))]
+    states, places = [], [*enumerate(blueprint.copy_registers)]
     for sample, own in zip(samples, values, strict=True):
         circuit = cirq.Circuit(one.on(qubits, k) for one in sample for k, qubits in places)
         circuit += resolve_parameters(blueprint.circuit, own).unfreeze()

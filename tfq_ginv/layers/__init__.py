@@ -1,6 +1,7 @@
 """Keras layers. Importing them also lets Keras load models that hold them."""
 
 from tfq_ginv.layers import action, infidelity  # noqa: F401  Saved models may hold these.
+from tfq_ginv.layers.add_circuit import AddCircuit
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.chain import Chain
 from tfq_ginv.layers.circuit_layers import PQC, Expectation, Sample, State, Unitary
@@ -31,6 +32,7 @@ __all__ = [
     "PQC",
     "QCNN",
     "QGCNN",
+    "AddCircuit",
     "AncillaTest",
     "BellDynamics",
     "BellMeasurement",

@@ -96,6 +96,10 @@ class Chain(QuantumLayer):
                 raise ValueError(
                     f"The layer {layer.name!r} prepares its own state, so it must come first."
                 )
+            if part.data_symbols and parts:
+                raise ValueError(
+                    f"The layer {layer.name!r} has `data_symbols`, so it must come first."
+                )
             if part.unitaries:
                 raise ValueError(
                     f"The layer {layer.name!r} takes unitaries or gives them, so it cannot "
@@ -121,6 +125,7 @@ class Chain(QuantumLayer):
                 source=joined.source,
                 uses=joined.uses,
                 encoder=joined.encoder or part.encoder,
+                data_symbols=parts[0].data_symbols,
                 feature_checks=joined.feature_checks + part.feature_checks,
             )
         return joined
@@ -195,12 +200,6 @@ class Chain(QuantumLayer):
         return super().from_config(rest | {"layers": layers})
 
 
-def copy_registers(blueprint: Blueprint) -> list[tuple[cirq.Qid, ...]]:
-    """The qubits on which each copy of the input lies."""
-    n, end = len(blueprint.source or blueprint.qubits), len(blueprint.qubits)
-    return [blueprint.qubits[k : k + n] for k in range(end - blueprint.uses * n, end, n)]
-
-
 def _copied(one: Blueprint, joint: Blueprint) -> Blueprint:
     """`one` on each of the copies in the register of `joint`."""
     if one.source:
@@ -209,7 +208,7 @@ def _copied(one: Blueprint, joint: Blueprint) -> Blueprint:
     # After pooling, each copy still brings the qubits that were dropped.
     qubits = as_qubits(ancillas + joint.uses * len(one.qubits)) if one.kept else joint.qubits
     laid = dataclasses.replace(one, qubits=qubits, source=one.qubits, uses=joint.uses)
-    copies = [one.renamed(register, {}) for register in copy_registers(laid)]
+    copies = [one.renamed(register, {}) for register in laid.copy_registers]
     circuit = cirq.Circuit().zip(
         *(scoped(copy.circuit, f"copy {k}") for k, copy in enumerate(copies))
     )

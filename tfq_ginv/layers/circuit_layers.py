@@ -28,6 +28,8 @@ class CircuitLayer(QuantumLayer):
         circuit: cirq.AbstractCircuit,
         readout: Readout | None,
         features: Features,
+        *,
+        data_symbols: Features = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -35,7 +37,9 @@ class CircuitLayer(QuantumLayer):
         used = used_qubits(circuit, self.readout)
         self._circuit = detached(circuit)
         self.features = symbol_names(features)
-        if unknown := sorted(set(self.features) - parameter_names(self._circuit)):
+        self.data_symbols = tuple(dict.fromkeys(symbol_names(data_symbols)))
+        known = {*parameter_names(self._circuit), *self.data_symbols}
+        if unknown := sorted(set(self.features) - known):
             raise ValueError(f"Unknown symbols {unknown} in `features`: the circuit has none such.")
         self.qubits = tuple(used if self.qubits is None else self.qubits)
         self.feed = Feed(len(self.features))
@@ -43,7 +47,8 @@ class CircuitLayer(QuantumLayer):
         self._connect(self._options)
 
     def blueprint_for(self, n: int) -> Blueprint:
-        return Blueprint(self.register_for(n), self._circuit, self.readout, tuple(self.features))
+        parts = self.register_for(n), self._circuit, self.readout, tuple(self.features)
+        return Blueprint(*parts, data_symbols=tuple(self.data_symbols))
 
 
 class PQC(CircuitLayer):
@@ -57,7 +62,9 @@ class PQC(CircuitLayer):
         features: The symbols that are read from the input's columns, with rho = |0...0>. Without
             them the input is quantum data; for both, pass [quantum_data, features]. Every other
             symbol is a trainable weight, at first uniform in [0, 2 pi).
-        **kwargs: See `QuantumLayer`, also for `backend`, `repetitions` and `noise`.
+        **kwargs: See `QuantumLayer`, also for `backend`, `repetitions` and `noise`. And
+            `data_symbols`, the symbols that circuits given as data may hold. Like those of
+            `circuit`, each is a weight unless it is among `features`.
 
     >>> q, (x, w) = cirq.LineQubit(0), sympy.symbols("x w")
     >>> layer = PQC(cirq.Circuit(cirq.rx(w * x).on(q)), cirq.Z(q), features=[x])

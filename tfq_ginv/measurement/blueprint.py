@@ -48,6 +48,7 @@ class Blueprint:
         draws: If the outputs are bits, of how many shots. The readout is their `Probabilities`.
         operator_qubits: If each sample brings its own readouts, the qubit that each of their names
             stands for. `readout` is then empty.
+        data_symbols: The weights and features that circuits given as data may read.
     """
 
     qubits: tuple[cirq.Qid, ...]
@@ -65,6 +66,7 @@ class Blueprint:
     kept: tuple[cirq.Qid, ...] | None = None
     draws: int | None = None
     operator_qubits: Mapping[cirq.Qid, cirq.Qid] | None = None
+    data_symbols: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if any(isinstance(item, Observable) and item.named_qubits for item in self.readout or ()):
@@ -77,7 +79,8 @@ class Blueprint:
     @functools.cached_property
     def weights(self) -> tuple[str, ...]:
         """The weights' names. Saved models hold their values in this order: w2 before w10."""
-        names = {*parameter_names(self.circuit), *self.unused_weights} - set(self.features)
+        names = {*parameter_names(self.circuit), *self.unused_weights, *self.data_symbols}
+        names -= set(self.features)
         return tuple(sorted(names, key=lambda name: (_numbers_padded(name), name)))
 
     @functools.cached_property
@@ -99,6 +102,12 @@ class Blueprint:
     def data_qubits(self) -> tuple[cirq.Qid, ...]:
         """The qubits of one datum."""
         return self.source or self.qubits
+
+    @property
+    def copy_registers(self) -> list[tuple[cirq.Qid, ...]]:
+        """The qubits on which each copy of the datum lies."""
+        n, end = len(self.data_qubits), len(self.qubits)
+        return [self.qubits[k : k + n] for k in range(end - self.uses * n, end, n)]
 
     @property
     def output_qubits(self) -> tuple[cirq.Qid, ...]:
@@ -161,6 +170,11 @@ class Blueprint:
         circuit, readout, kept = self.circuit, self.readout, self.kept
         named = self.operator_qubits
         if changes := {old: sympy.Symbol(new) for old, new in names.items() if old != new}:
+            if fixed := sorted(changes.keys() & self.data_symbols):
+                raise ValueError(
+                    f"The data's circuits read the weights {fixed}, so no other layer of the Chain "
+                    "may use those names."
+                )
             circuit = resolve_parameters(circuit, changes, recursive=False)
         if tuple(qubits) != self.qubits:
             moved = dict(zip(self.qubits, qubits, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfq_ginv.compilation.operations import parameter_names, resolve_parameters
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.measurement.quantum_data import read_circuit, require_pure_circuit
+from tfq_ginv.measurement.quantum_data import read_circuit, require_known, require_pure_circuit
 from tfq_ginv.observables.base import Observable, Setting, needs_pure_states, register, to_z_basis
 from tfq_ginv.paulis.dense import GATES
 from tfq_ginv.paulis.sums import measured_together
@@ -119,10 +119,7 @@ class Experiments(Sequence[Experiment]):
             one if isinstance(one, cirq.AbstractCircuit) else read_circuit(bytes(one), source)
             for one in data
         ]
-        if names := sorted({name for one in circuits for name in parameter_names(one)}):
-            raise ValueError(
-                f"A circuit given as data has the unknown symbols {names}: resolve them."
-            )
+        require_known({name for one in circuits for name in parameter_names(one)})
         if blueprint.unitaries and not all(
             cirq.has_unitary(one) and one.all_qubits() <= set(source) for one in circuits
         ):

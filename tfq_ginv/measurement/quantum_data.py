@@ -1,20 +1,25 @@
 """Reads and runs the circuits that come as quantum data."""
 
+import contextlib
+import functools
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import cachetools
 import cirq
 import numpy as np
 
-from tfq_ginv import engine, limits, serialization, states
+from tfq_ginv import engine, limits, states
 from tfq_ginv.compilation.channels import holds_channels
+from tfq_ginv.engine import tables as direct
 from tfq_ginv.limits import require_memory
+from tfq_ginv.measurement import shapes
 from tfq_ginv.observables import SwapTest, subsystems
 from tfq_ginv.progress import pulse
-from tfq_ginv.serialization import tfq_format
-from tfq_ginv.serialization.formats import is_circuit_bytes
+from tfq_ginv.serialization.circuits import table_from_bytes
+from tfq_ginv.serialization.tables import Table
 from tfq_ginv.spin.blocks import entry_count
 from tfq_ginv.states import (
     Circuits,
@@ -28,75 +33,81 @@ from tfq_ginv.states import (
     Zero,
 )
 
-# Circuits come round again every epoch, and decoding one costs more than simulating it.
+Qubits = tuple[cirq.Qid, ...]
+_Item = TypeVar("_Item", Table, States)
+
+# Circuits come round again every epoch, and often go to several layers.
 _CACHE_BYTES = 1 << 28
+_ENTRY_BYTES = 1024
+_AMPLITUDES_AT_ONCE = 1 << 22
+
+_cache: cachetools.LRUCache = cachetools.LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry[1])
+_lock = threading.Lock()
 
 
-def prepared(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Dense:
+def prepared(circuits: Circuits, qubits: Qubits, dtype: np.dtype) -> Dense:
     """The states of `qubits`: vectors, or density matrices if any circuit prepares a mixed one."""
-    items = _run(circuits, qubits, dtype, Vectors)
-    kind = Densities if any(isinstance(item, Densities) for item in items) else Vectors
-    return kind(
-        _stacked((item.to(kind)[0] for item in items), kind.shape(len(qubits)), len(items), dtype)
-    )
+    size = len(circuits) * dtype.itemsize << len(qubits)
+    require_memory(size, f"A batch of {len(circuits)} such states")
+    items = _remembered(_states, circuits, qubits, dtype)
+    if all(type(item) is Vectors for item in items):
+        return Vectors(_stacked(items, Vectors.shape(len(qubits)), len(items), dtype))
+    matrices = (item.to(Densities)[0] for item in items)
+    return Densities(_stacked(matrices, Densities.shape(len(qubits)), len(items), dtype))
 
 
-def averaged(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> SpinBlocks:
+def averaged(circuits: Circuits, qubits: Qubits, dtype: np.dtype) -> SpinBlocks:
     """The same states averaged over all orders of `qubits`."""
-    shape = (entry_count(len(qubits)),)
-    items = (_one(bytes(element), qubits, SpinBlocks, dtype) for element in circuits.array)
-    return SpinBlocks(_stacked(items, shape, len(circuits), dtype))
+    items = _remembered(_blocks, circuits, qubits, dtype)
+    return SpinBlocks(_stacked(items, (entry_count(len(qubits)),), len(circuits), dtype))
 
 
-def in_sector(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Sector | None:
+def in_sector(circuits: Circuits, qubits: Qubits, dtype: np.dtype) -> Sector | None:
     """The same states, if the circuits all prepare one number of ones."""
     items: list[Sector] = []
-    for element in circuits.array:
-        item = _one(bytes(element), qubits, Sector, dtype)
+    for sample in range(len(circuits)):
+        (item,) = _remembered(_sectors, circuits[sample : sample + 1], qubits, dtype)
         if not isinstance(item, Sector) or (items and item.ones != items[0].ones):
             return None
         items.append(item)
     return items[0].like(_stacked(items, (items[0].size,), len(items), dtype)) if items else None
 
 
-def unitaries(circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype) -> Unitaries:
-    items = _run(circuits, qubits, dtype, Unitaries)
+def unitaries(circuits: Circuits, qubits: Qubits, dtype: np.dtype) -> Unitaries:
+    size = 2 * len(circuits) * dtype.itemsize << 2 * len(qubits)
+    require_memory(size, f"The matrices of {len(circuits)} circuits")
+    items = _remembered(_matrices, circuits, qubits, dtype)
     return Unitaries(_stacked(items, Densities.shape(len(qubits)), len(items), dtype))
 
 
-def _run(
-    circuits: Circuits, qubits: tuple[cirq.Qid, ...], dtype: np.dtype, kind: type[States]
-) -> list[States]:
-    size = len(circuits) * dtype.itemsize << len(qubits)
-    require_memory(size, f"A batch of {len(circuits)} such states")
-    return [_one(bytes(element), qubits, kind, dtype) for element in circuits.array]
+def tables(circuits: Circuits, qubits: Qubits) -> list[Table]:
+    """Each circuit's table. Its data lie on `qubits`, in that order."""
+    return _remembered(_unchanged, circuits, qubits)
 
 
-def _stacked(
-    items: Iterable[States], shape: tuple[int, ...], count: int, dtype: np.dtype
-) -> np.ndarray:
-    require_memory(count * math.prod(shape) * dtype.itemsize, f"A batch of {count} such matrices")
-    batch = np.empty((count, *shape), dtype)
-    for row, item in zip(batch, items, strict=True):
-        row[:] = item.array[0]
-    return batch
+def in_few_shapes(circuits: Circuits, qubits: Qubits) -> list[shapes.Group]:
+    """The circuits up to their global phases, in as few groups as can be found."""
+    given = tables(circuits, qubits)
+    if (count := shapes.count(given)) == 1 and len(given) > 1:
+        return shapes.by_shape(given)
+    folded = _remembered(_folded, circuits, qubits)
+    return shapes.by_shape(folded if count == 1 or shapes.count(folded) < count else given)
 
 
-def read_circuit(element: bytes, qubits: tuple[cirq.Qid, ...]) -> cirq.Circuit:
+def read_circuit(element: bytes, qubits: Qubits) -> cirq.Circuit:
     """One element of a circuit tensor. Its data lie on `qubits`; any other qubit is an ancilla."""
-    ours = is_circuit_bytes(element)
-    circuit, data = (serialization.circuit_from_bytes if ours else tfq_format.read_circuit)(element)
-    if foreign := sorted(set(data).difference(qubits)):
+    return _placed(element, qubits, frozenset(qubits)).circuit()
+
+
+def require_known(symbols: Collection[str], known: Collection[str] = ()) -> None:
+    if names := sorted(set(symbols).difference(known)):
         raise ValueError(
-            f"A circuit given as data has its state on {foreign}, which the layer's qubits "
-            f"{list(qubits)} do not include. Pass the data's qubits to the layer as `qubits=`."
+            f"A circuit given as data has the unknown symbols {names}: resolve them, or name them "
+            "in the `data_symbols` of a PQC or State."
         )
-    if shared := sorted(circuit.all_qubits().difference(data).intersection(qubits)):
-        raise ValueError(f"A circuit given as data uses the layer's qubits {shared} as ancillas.")
-    return circuit
 
 
-def require_pure_circuit(circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, ...]) -> None:
+def require_pure_circuit(circuit: cirq.AbstractCircuit, qubits: Qubits) -> None:
     """Raises unless `circuit` is known to leave `qubits` in a pure state."""
     register = [*qubits, *sorted(circuit.all_qubits().difference(qubits))]
     is_noisy = holds_channels(circuit)
@@ -110,25 +121,125 @@ def require_pure_circuit(circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, 
     subsystems.check_purity(purity.item(), "the state of a circuit given as data")
 
 
-@cachetools.cached(
-    cachetools.LRUCache(_CACHE_BYTES, getsizeof=lambda one: one.array.nbytes + 8192),
-    lock=threading.Lock(),
-)
-def _one(
-    element: bytes, qubits: tuple[cirq.Qid, ...], kind: type[States], dtype: np.dtype
-) -> States:
-    pulse()
-    circuit = read_circuit(element, qubits)
-    if kind is SpinBlocks:
-        return SpinBlocks(engine.prepare_blocks(circuit, qubits, dtype)[None])
-    if kind is Sector:  # The cache must also remember a circuit that has none.
-        return engine.prepare_sector(circuit, qubits, dtype) or Zero(1, len(qubits))
-    if kind is not Unitaries:
-        return states.of(engine.prepare(circuit, qubits, dtype)[None])
-    if holds_channels(circuit):
+def _placed(element: bytes, qubits: Qubits, known: frozenset[cirq.Qid]) -> Table:
+    table = table_from_bytes(element)
+    if not known.issuperset(data := table.qubits[: table.data]):
         raise ValueError(
-            "A circuit given as dynamics must be unitary, but one has a noise channel."
+            f"A circuit given as data has its state on {sorted(set(data) - known)}, which the "
+            f"layer's qubits {list(qubits)} do not include. Pass the data's qubits to the layer as "
+            "`qubits=`."
         )
-    require_memory(2 * dtype.itemsize << 2 * len(qubits), "The matrix of a circuit")
-    basis = np.eye(1 << len(qubits), dtype=dtype)
-    return Unitaries(engine.Program(circuit, qubits=qubits).run(states=basis, dtype=dtype).T[None])
+    if shared := sorted(known.intersection(table.ancillas)):
+        raise ValueError(f"A circuit given as data uses the layer's qubits {shared} as ancillas.")
+    return table.on(qubits, table.ancillas)
+
+
+def _remembered(
+    make: Callable[..., Iterable[_Item]], circuits: Circuits, qubits: Qubits, *options: Hashable
+) -> list[_Item]:
+    """For each circuit, what `make` gives for its table. It gets all the new ones at once."""
+    token, elements = _token(make, qubits, *options), [*map(bytes, circuits.array.tolist())]
+    with _lock:
+        entries = {element: _cache.get((element, token)) for element in elements}
+    if new := [element for element, entry in entries.items() if entry is None]:
+        known = frozenset(qubits)
+        items = make([_placed(element, qubits, known) for element in new], *options)
+        for element, item in zip(new, items, strict=True):
+            size = item.array.nbytes if isinstance(item, States) else 3 * item.numbers.nbytes
+            entries[element] = entry = item, size + len(element) + _ENTRY_BYTES
+            with _lock, contextlib.suppress(ValueError):  # It is larger than the whole cache.
+                _cache[element, token] = entry
+    return [entries[element][0] for element in elements]
+
+
+@functools.lru_cache(maxsize=256)
+def _token(*key: Hashable) -> object:
+    """Stands for a key whose qubits are slow to hash."""
+    return object()
+
+
+def _stacked(
+    items: Iterable[States], shape: tuple[int, ...], count: int, dtype: np.dtype
+) -> np.ndarray:
+    require_memory(count * math.prod(shape) * dtype.itemsize, f"A batch of {count} such matrices")
+    batch = np.empty((count, *shape), dtype)
+    for row, item in enumerate(items):
+        batch[row] = item.array
+    return batch
+
+
+def _unchanged(given: list[Table]) -> list[Table]:
+    return given
+
+
+def _folded(given: list[Table]) -> Iterable[Table]:
+    return map(shapes.folded, given)
+
+
+def _states(given: list[Table], dtype: np.dtype) -> list[States]:
+    """Most circuits run straight from their tables, and the others with a plan for each shape."""
+    by_width: dict[int | None, list[int]] = {}
+    for sample, table in enumerate(given):
+        by_width.setdefault(len(table.qubits) if direct.takes(table) else None, []).append(sample)
+    found: dict[int, States] = {}
+
+    def keep(samples: Sequence[int], final: np.ndarray) -> None:
+        batch = states.of(final)
+        if batch.n > (n := given[0].data):
+            size = len(samples) * dtype.itemsize << 2 * n
+            require_memory(size, "The density matrix of a circuit with ancillas")
+            batch = batch.reduced(range(n))[0]
+        for sample, state in zip(samples, batch.array, strict=True):
+            found[sample] = batch.like(state[None].copy())  # A view would keep the whole batch.
+
+    planned = np.array(by_width.pop(None, []))
+    for width, samples in by_width.items():
+        for part in limits.chunks(len(samples), 1 << width, budget=_AMPLITUDES_AT_ONCE):
+            batch = direct.Bound([given[sample] for sample in samples[part]])
+            keep(samples[part], batch.states(width, dtype))
+    for shape, members, angles in shapes.by_shape([given[sample] for sample in planned]):
+        require_known(shape.symbols)
+        size = 1 << (len(shape.table.qubits) << shape.has_channels)
+        for part in limits.chunks(len(members), size, budget=_AMPLITUDES_AT_ONCE):
+            final = _program(shape.table.qubits, shape).run(features=angles[part], dtype=dtype)
+            keep(planned[members[part]].tolist(), final)
+    return [found[sample] for sample in range(len(given))]
+
+
+@functools.lru_cache(maxsize=64)
+def _program(qubits: Qubits, shape: shapes.Shape) -> engine.Program:
+    pulse()
+    return engine.Program(shape.circuit, qubits=qubits, features=shape.features)
+
+
+def _circuits(given: Iterable[Table]) -> Iterator[tuple[cirq.Circuit, Qubits]]:
+    for table in given:
+        pulse()
+        yield table.circuit(), table.qubits[: table.data]
+
+
+def _blocks(given: list[Table], dtype: np.dtype) -> Iterator[States]:
+    for circuit, qubits in _circuits(given):
+        yield SpinBlocks(engine.prepare_blocks(circuit, qubits, dtype)[None])
+
+
+def _sectors(given: list[Table], dtype: np.dtype) -> Iterator[States]:
+    """The cache must also remember a circuit that has none."""
+    for circuit, qubits in _circuits(given):
+        yield engine.prepare_sector(circuit, qubits, dtype) or Zero(1, len(qubits))
+
+
+def _matrices(given: list[Table], dtype: np.dtype) -> Iterator[States]:
+    n = given[0].data
+    if 2 * n <= direct.WIDEST and all(direct.takes(one) and not one.ancillas for one in given):
+        for matrix in direct.Bound(given).unitaries(n, dtype):
+            yield Unitaries(matrix[None].copy())
+        return
+    basis = np.eye(1 << n, dtype=dtype)
+    for circuit, qubits in _circuits(given):
+        if holds_channels(circuit):
+            raise ValueError(
+                "A circuit given as dynamics must be unitary, but one has a noise channel."
+            )
+        program = engine.Program(circuit, qubits=qubits)
+        yield Unitaries(program.run(states=basis, dtype=dtype).T[None])

@@ -6,8 +6,9 @@ A class takes part by defining `_json_dict_()`, which returns its constructor's 
 or those of a classmethod `_from_json_dict_`. Ours are listed in `names`; others need `register`.
 """
 
+from .circuits import circuit_from_bytes, circuit_to_bytes
 from .classes import register
-from .formats import circuit_from_bytes, circuit_to_bytes, decode, encode
+from .formats import decode, encode
 
 __all__ = [
     "circuit_from_bytes",

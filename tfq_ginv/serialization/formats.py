@@ -1,10 +1,6 @@
-"""The versioned envelope, as JSON-ready data and as an element of a circuit tensor."""
+"""The versioned envelope of JSON-ready data."""
 
-import json
-from collections.abc import Iterable
 from typing import Any
-
-import cirq
 
 from . import tree
 from .reading import Reader
@@ -12,7 +8,7 @@ from .reading import Reader
 FORMAT_VERSION = 1
 
 _FORMAT_NAME = "tfq_ginv"
-_BYTES_PREFIX = f'{{"format":"{_FORMAT_NAME}"'.encode()
+JSON_PREFIX = f'{{"format":"{_FORMAT_NAME}"'.encode()
 
 
 def encode(value: object) -> dict[str, Any]:
@@ -22,7 +18,7 @@ def encode(value: object) -> dict[str, Any]:
     arrays, this package's objects, and lists, tuples, sets and dicts of them. A gate of an unknown
     class comes back as its decomposition, matrix or Kraus operators, with its global phase.
 
-    >>> import sympy
+    >>> import json, cirq, sympy
     >>> circuit = cirq.Circuit(cirq.ry(sympy.acos(sympy.Symbol("x"))).on(cirq.q("a")))
     >>> decode(json.loads(json.dumps(encode(circuit)))) == circuit
     True
@@ -42,56 +38,13 @@ def decode(data: object) -> Any:
             f"The data has format version {version}, but this tfq_ginv reads versions up to "
             f"{FORMAT_VERSION}. Upgrade tfq_ginv."
         )
+    return from_tree(data["data"])
+
+
+def from_tree(node: object) -> Any:
+    """The value of a tree without its envelope."""
     try:
-        return Reader().read(data["data"])
+        return Reader().read(node)
     # Cirq's and sympy's constructors report bad arguments with many kinds of exception.
     except Exception as error:
         raise ValueError(f"Cannot decode the data: {error} ({type(error).__name__})") from error
-
-
-def circuit_to_bytes(
-    circuit: cirq.AbstractCircuit, data_qubits: Iterable[cirq.Qid] | None = None
-) -> bytes:
-    """One element of a circuit tensor.
-
-    Args:
-        circuit: Prepares a state from |0...0>.
-        data_qubits: The qubits that hold the state, idle ones included; all others are ancillas.
-            By default, the circuit's qubits in sorted order.
-    """
-    if not isinstance(circuit, cirq.AbstractCircuit):
-        raise TypeError(f"circuit must be a cirq.Circuit, got {type(circuit).__name__}.")
-    qubits = None if data_qubits is None else _distinct_qubits(data_qubits)
-    data = encode([circuit.unfreeze(copy=False), qubits])
-    return json.dumps(data, separators=(",", ":")).encode()
-
-
-def circuit_from_bytes(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
-    """The circuit and the data qubits of an element that `circuit_to_bytes` wrote."""
-    if not is_circuit_bytes(data):
-        raise ValueError(
-            f"Expected a circuit from tfq_ginv.datasets.to_tensor, got {data[:40]!r}. "
-            "tfq_ginv.backends.tfq.loading.read_circuit reads TensorFlow Quantum's tensors."
-        )
-    try:
-        parsed = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"The circuit's bytes are damaged: {error}") from error
-    match decode(parsed):
-        case [cirq.Circuit() as circuit, None]:
-            return circuit, tuple(sorted(circuit.all_qubits()))
-        case [cirq.Circuit() as circuit, tuple() as qubits]:
-            return circuit, _distinct_qubits(qubits)
-    raise ValueError("The bytes hold something other than a circuit and its data qubits.")
-
-
-def is_circuit_bytes(data: bytes) -> bool:
-    """Whether an element of a circuit tensor has our form, rather than TensorFlow Quantum's."""
-    return isinstance(data, bytes) and data.startswith(_BYTES_PREFIX)
-
-
-def _distinct_qubits(data_qubits: Iterable[cirq.Qid]) -> tuple[cirq.Qid, ...]:
-    qubits = tuple(data_qubits)
-    if not all(isinstance(qubit, cirq.Qid) for qubit in qubits) or len(set(qubits)) < len(qubits):
-        raise ValueError(f"data_qubits must be distinct Cirq qubits, got {qubits}.")
-    return qubits

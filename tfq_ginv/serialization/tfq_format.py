@@ -1,9 +1,18 @@
 """Reads the circuit tensors of TensorFlow Quantum."""
 
+import contextlib
+import functools
+import re
 from typing import Any
 
 import cirq
+import sympy
 
+from . import tables, tfq_parser
+from .tables import Table
+
+_START = b"\n\x0e\n\x0ctfq_gate_set"
+_QUBIT = re.compile(rb"(-?[0-9]{1,9})(?:_(-?[0-9]{1,9}))?")
 NOT_INSTALLED = (
     "TensorFlow Quantum is not installed. Get it with `pip install 'tfq_ginv[tfq]'` or `pip "
     "install -r requirements.txt`; it needs Python 3.10-3.12 on Linux x86-64. The native backend "
@@ -11,8 +20,44 @@ NOT_INSTALLED = (
 )
 
 
+def read_table(data: bytes) -> Table:
+    """One element of a `tfq.convert_to_tensor` result.
+
+    TFQ itself is asked only for channels, several controls on one gate, and rare global shifts.
+    """
+    if not data.startswith(_START):
+        raise _not_a_circuit(data, "it starts as neither does")
+    with contextlib.suppress(tfq_parser.UnusualError, UnicodeDecodeError):
+        depth, rows, numbers, names, symbols = tfq_parser.parse(data)
+        qubits, expressions = tuple(map(_qubit, names)), tuple(map(_symbol_text, symbols))
+        table = Table(qubits, len(qubits), depth, rows, numbers, expressions)
+        if len(set(qubits)) == len(qubits) and table.is_valid():
+            return table.on(sorted(qubits), ())
+    return tables.table_of(*read_circuit(data))
+
+
+@functools.lru_cache(maxsize=4096)
+def _qubit(name: bytes) -> cirq.Qid:
+    if (match := _QUBIT.fullmatch(name)) is None:
+        raise tfq_parser.UnusualError
+    row, column = match.groups()
+    return cirq.LineQubit(int(row)) if column is None else cirq.GridQubit(int(row), int(column))
+
+
+@functools.lru_cache(maxsize=4096)
+def _symbol_text(name: bytes) -> bytes:
+    return tables.to_text(sympy.Symbol(name.decode()))
+
+
+def _not_a_circuit(data: bytes, reason: object) -> ValueError:
+    return ValueError(
+        "Expected a circuit from tfq_ginv.datasets.to_tensor or tfq.convert_to_tensor, got "
+        f"{data[:40]!r}: {reason}"
+    )
+
+
 def read_circuit(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
-    """The circuit in one element of a `tfq.convert_to_tensor` result, and its sorted qubits.
+    """An element's circuit and its sorted qubits, as TFQ reads them.
 
     TFQ keeps no idle qubit unless it carries `cirq.I`, and rounds angles to 6 decimals.
     """
@@ -22,18 +67,15 @@ def read_circuit(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
         from tensorflow_quantum.core.serialize import serializer
     except ImportError as error:
         raise ImportError(
-            "This string is not from tfq_ginv.datasets.to_tensor, so it is read as a circuit of "
-            f"TFQ's. {NOT_INSTALLED}"
+            "This circuit of TFQ's has a channel or a gate with several controls, or is damaged, "
+            f"so only TFQ can read it. {NOT_INSTALLED}"
         ) from error
     try:
         program = program_pb2.Program.FromString(data)
         _refuse_text(program)
         circuit = serializer.deserialize_circuit(program)
     except (DecodeError, ValueError) as error:
-        raise ValueError(
-            "Expected a circuit from tfq_ginv.datasets.to_tensor or tfq.convert_to_tensor, got "
-            f"{data[:40]!r}: {error}"
-        ) from error
+        raise _not_a_circuit(data, error) from error
     return circuit, tuple(sorted(circuit.all_qubits()))
 
 

@@ -21,4 +21,4 @@ class Circuits(States):
         return type(self)(array, self._n)
 
     def check(self) -> None:
-        """Each circuit is checked when it is decoded."""
+        """Each circuit is checked when it is read."""

@@ -4,6 +4,7 @@ import dataclasses
 
 from tfq_ginv.backends.base import Context, Estimator
 from tfq_ginv.backends.gradients import Estimated, EstimatingBackend, not_a_circuit
+from tfq_ginv.backends.joined import with_data_symbols
 from tfq_ginv.backends.native.bits import bits_stage
 from tfq_ginv.backends.native.exact import Exact
 from tfq_ginv.backends.native.matrices import matrix_stage
@@ -24,7 +25,11 @@ class Native(EstimatingBackend):
             return Pipeline(Encoding(blueprint.encoder), rest)
         if context.differentiator in (None, "adjoint"):
             return _with_adjoint(blueprint, context)
-        return Estimated(self, blueprint, context, for_states=Exact(blueprint, context))
+
+        def estimated(one: Blueprint) -> Stage:
+            return Estimated(self, one, context, for_states=Exact(one, context))
+
+        return with_data_symbols(blueprint, estimated, context.dtype)
 
     def estimator(self, blueprint: Blueprint, context: Context) -> Estimator:
         stage = _with_adjoint(blueprint, context)

@@ -5,29 +5,40 @@ import functools
 import numpy as np
 
 from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.joined import Joiner, data_hazards
 from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.local import local_stage
 from tfq_ginv.backends.native.readouts import readout_stage
 from tfq_ginv.backends.native.shadows import shadow_stage
 from tfq_ginv.backends.native.sources import Copies, Source
+from tfq_ginv.backends.native.symbols import Symbols
 from tfq_ginv.backends.stages import Jet, JetPullBack, Pipeline, PullBack, Signal, Stage
 from tfq_ginv.engine import Cost
+from tfq_ginv.engine.tables import WIDEST
+from tfq_ginv.measurement import quantum_data
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.states import Circuits, Dense, Shadows, States, Unitaries, Zero
+from tfq_ginv.observables.base import needs_pure_states
+from tfq_ginv.states import Circuits, Dense, Shadows, States, Unitaries, Vectors, Zero
+
+_FEWEST_JOINED_QUBITS = 12  # Fewer are as quick to hold whole.
 
 
 def up_to_circuit(blueprint: Blueprint, context: Context, circuit: Circuit, widens: bool) -> Stage:
     """The source, the copies if the register holds several, and `circuit`."""
-    if blueprint.source is None:
-        return Pipeline(Source(blueprint, context, widens, circuit.program), circuit)
-    return Pipeline(Source(blueprint, context, widens=True), Copies(blueprint), circuit)
+    stages: list[Stage] = [Source(blueprint, context, widens, circuit.program)]
+    if blueprint.source is not None:
+        stages = [Source(blueprint, context, widens=True), Copies(blueprint)]
+    if blueprint.data_symbols:
+        stages.insert(0, Symbols(blueprint, context, lambda one: Exact(one, context)))
+    return Pipeline(*stages, circuit)
 
 
 class Exact(Stage):
     """Pauli readouts run within the circuit's own plan.
 
     Other observables read its final states, or only the few qubits that they depend on if that is
-    cheaper: see `local.py`.
+    cheaper: see `local.py`. On a large register, circuits given as data may join the blueprint's,
+    so that every method applies to them.
     """
 
     has_jets = True
@@ -42,7 +53,9 @@ class Exact(Stage):
         self._whole = up_to_circuit(blueprint, context, self._circuit, widens=needs_amplitudes)
         if needs_amplitudes:
             self._whole = Pipeline(self._whole, readout_stage(blueprint))
-        self.hazards = self._circuit.hazards
+        self.hazards = {**data_hazards(blueprint), **self._circuit.hazards}
+        self._source = Source(blueprint, context, needs_amplitudes, self._circuit.program)
+        self._joiner = Joiner(blueprint, lambda one: Exact(one, context), context.dtype)
         self._routes: dict[tuple[type[States], int], Stage] = {}
         self._local: dict[type[States], Stage | None] = {}
 
@@ -74,11 +87,38 @@ class Exact(Stage):
         start = signal.states[0]
         if isinstance(start, Shadows):
             return self._on_shadows
-        if not self._reads_states or isinstance(start, Dense | Unitaries | Circuits):
+        if isinstance(start, Circuits):
+            return self._joined(signal, start) or self._whole
+        if not self._reads_states or isinstance(start, Dense | Unitaries):
             return self._whole
         if (key := (type(start), len(start).bit_length())) not in self._routes:
             self._routes[key] = self._cheaper(signal)
         return self._routes[key]
+
+    def _joined(self, signal: Signal, data: Circuits) -> Stage | None:
+        """The data and the blueprint as one circuit, if that is better than the data's states."""
+        blueprint = self._blueprint
+        takes_one_state = not (blueprint.source or blueprint.unitaries) and blueprint.inputs == 1
+        if data.n < _FEWEST_JOINED_QUBITS or not (len(data) and takes_one_state):
+            return None
+        if blueprint.readout is None:
+            return None
+        if not blueprint.data_symbols and self._source.stays_compact(data):
+            return None
+        groups = quantum_data.in_few_shapes(data, blueprint.qubits)
+        has_ancillas = any(group.shape.table.ancillas for group in groups)
+        # Joined, these would be sampled where the states are exact, or their purity go unchecked.
+        if any(group.shape.has_channels for group in groups):
+            return None
+        if has_ancillas and (blueprint.has_channels or needs_pure_states(blueprint.readout)):
+            return None
+        if data.n > WIDEST or has_ancillas or all(group.shape.is_product for group in groups):
+            return self._joiner(groups)
+        if len(groups) > 1 or len(data) == 1:
+            return None
+        stage, vectors = self._joiner(groups), Vectors(np.empty((0, 1 << data.n), complex))
+        cost, to_beat = stage.cost(signal), self._circuit.program.cost(len(data), vectors)
+        return stage if cost and cost.operations < to_beat.operations else None
 
     def _cheaper(self, signal: Signal) -> Stage:
         blueprint, start = self._blueprint, signal.states[0]

@@ -1,5 +1,7 @@
 """The stages that make the state on which a circuit starts."""
 
+import contextlib
+
 import numpy as np
 
 from tfq_ginv import engine
@@ -17,6 +19,7 @@ from tfq_ginv.states import (
     Circuits,
     Dense,
     Densities,
+    Sector,
     Shadows,
     States,
     Unitaries,
@@ -92,28 +95,53 @@ class Source(Stage):
         blueprint, context = self._blueprint, self._context
         if blueprint.unitaries:
             return quantum_data.unitaries(circuits, blueprint.data_qubits, context.dtype)
-        reader = self._reader if circuits.n >= _FEWEST_AVERAGED_QUBITS else None
-        if reader is not None and reader.sees_only_average(Densities):
+        if self._is_averaged(circuits):
             return quantum_data.averaged(circuits, blueprint.data_qubits, context.dtype)
-        # Pauli sums are read from a sector, which the program widens if it has to.
-        is_read = self._reader is not None and blueprint.pauli_sums and not self._widens
-        if (
-            is_read
-            and circuits.n >= _FEWEST_SECTOR_QUBITS
-            and (compact := quantum_data.in_sector(circuits, blueprint.data_qubits, context.dtype))
-        ):
+        if compact := self._in_sector(circuits):
             return compact
         states = quantum_data.prepared(circuits, blueprint.data_qubits, context.dtype)
-        if blueprint.readout is not None or blueprint.kept:
-            return states
-        if context.mixed or blueprint.has_channels:
+        if gives_mixed_states(blueprint, context):
             return states.to(Densities)[0]
         if isinstance(states, Densities):
-            raise ValueError(
-                "A circuit given as data has ancillas or channels, so its state is mixed. "
-                "Pass `mixed=True` to the layer, which then outputs density matrices."
-            )
+            require_mixed_output(blueprint, context)
         return states
+
+    def stays_compact(self, circuits: Circuits) -> bool:
+        """Whether these run in spin blocks or in a sector, with no state vector."""
+        if self._is_averaged(circuits):
+            return True
+        if circuits.n < _FEWEST_SECTOR_QUBITS or self._reader is None:
+            return False
+        with contextlib.suppress(TooLargeError):
+            return self._reader.keeps(Sector.of(circuits.n, 1)) and bool(self._in_sector(circuits))
+        return False
+
+    def _is_averaged(self, circuits: Circuits) -> bool:
+        reader = self._reader if circuits.n >= _FEWEST_AVERAGED_QUBITS else None
+        return reader is not None and reader.sees_only_average(Densities)
+
+    def _in_sector(self, circuits: Circuits) -> Sector | None:
+        """Pauli sums are read from a sector, which the program widens if it has to."""
+        is_read = self._reader is not None and self._blueprint.pauli_sums and not self._widens
+        if not is_read or circuits.n < _FEWEST_SECTOR_QUBITS:
+            return None
+        return quantum_data.in_sector(circuits, self._blueprint.data_qubits, self._context.dtype)
+
+
+def gives_mixed_states(blueprint: Blueprint, context: Context) -> bool:
+    """Whether the output is the whole register's density matrix, whatever circuits are given."""
+    gives_all = blueprint.readout is None and not blueprint.kept
+    return gives_all and (context.mixed or blueprint.has_channels)
+
+
+def require_mixed_output(blueprint: Blueprint, context: Context) -> None:
+    """Refuses mixed data for a layer that has promised state vectors."""
+    gives_all = blueprint.readout is None and not blueprint.kept
+    if gives_all and not gives_mixed_states(blueprint, context):
+        raise ValueError(
+            "A circuit given as data has ancillas or channels, so its state is mixed. "
+            "Pass `mixed=True` to the layer, which then outputs density matrices."
+        )
 
 
 def _change(given: States, ready: States) -> States:
