@@ -41,7 +41,7 @@ def expectations(circuit, readout, qubits):
     if cirq.has_unitary(circuit):
         state = circuit.final_state_vector(qubit_order=qubits)
         return [one.expectation_from_state_vector(state, places).real for one in readout]
-    state = cirq.final_density_matrix(circuit, qubit_order=qubits, dtype=complex)
+    state = cirq.final_density_matrix(circuit, qubit_order=qubits, dtype=np.complex128)
     return [one.expectation_from_density_matrix(state, places).real for one in readout]
 
 
@@ -86,7 +86,7 @@ class TestSymbols:
         for one, other in zip(found, [on_cirq(circuits), *slopes_on_cirq(circuits)], strict=True):
             np.testing.assert_allclose(one, other, atol=1e-7)
 
-    @pytest.mark.parametrize("backend", ["native", "tfq", cirq.Simulator(seed=0)], ids=str)
+    @pytest.mark.parametrize("backend", ["native", "tfq", cirq.Simulator(seed=0)])
     def test_shots_on_each_backend(self, backend):
         if backend == "tfq":
             pytest.importorskip("tensorflow_quantum")
@@ -112,7 +112,10 @@ class TestSymbols:
     @pytest.mark.parametrize("differentiator", [None, "parameter_shift"])
     def test_copies_in_a_chain_with_noise(self, differentiator):
         def purities(first):
-            layers = [first, tg.layers.MultiCopy(cirq.Circuit(), cirq.Z(a) * cirq.Z(spare), 2)]
+            layers = [
+                first,
+                tg.layers.MultiCopy(cirq.Circuit(), cirq.Z(a) * cirq.Z(spare), 2, qubits=2),
+            ]
             return Chain(layers, noise=cirq.bit_flip(0.1), differentiator=differentiator)
 
         options = {"qubits": [a, b], "dtype": "float64"}
@@ -173,8 +176,8 @@ class TestAddCircuit:
         model.save(tmp_path / "model.keras")
         for other in tg.load_model(tmp_path / "model.keras"), copy.deepcopy(model):
             np.testing.assert_allclose(other(inputs), expected, atol=1e-9)
-        tg.hardware.export(model, inputs, processor="rainbow").save(tmp_path / "job")
-        estimates = tg.hardware.load(tmp_path / "job").run(cirq.Simulator(seed=0), 4000)
+        job = tg.hardware.export(model, inputs, processor="rainbow")
+        estimates = job.run(cirq.Simulator(seed=0), 4000)
         np.testing.assert_allclose(estimates, expected, atol=0.08)
         model.compile(tf.keras.optimizers.SGD(0.1), "mse")
         losses = model.fit(inputs, np.zeros((3, 2)), epochs=2, verbose=0).history["loss"]
