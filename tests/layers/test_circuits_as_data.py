@@ -114,7 +114,9 @@ class TestSymbols:
         def purities(first):
             layers = [
                 first,
-                tg.layers.MultiCopy(cirq.Circuit(), cirq.Z(a) * cirq.Z(spare), 2, qubits=2),
+                tg.layers.MultiCopy(
+                    cirq.Circuit(), cirq.Z(a) * cirq.Z(spare), 2, register=cirq.LineQubit.range(4)
+                ),
             ]
             return Chain(layers, noise=cirq.bit_flip(0.1), differentiator=differentiator)
 
