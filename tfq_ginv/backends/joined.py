@@ -29,7 +29,7 @@ def without_data_symbols(blueprint: Blueprint) -> Blueprint:
 def joined(blueprint: Blueprint, shape: Shape) -> Blueprint:
     """A blueprint that starts from |0...0> with `shape`, whose features follow its own."""
     quantum_data.require_known(shape.symbols, blueprint.data_symbols)
-    table, qubits, laid = shape.table, blueprint.qubits, []
+    table, qubits, laid = shape.table, blueprint.qubits, list[cirq.Moment]()
     if needs_pure_states(blueprint.readout) and (table.ancillas or shape.has_channels):
         raise not_pure("a circuit given as data has symbols, and also ancillas or channels")
     for copy, register in enumerate(blueprint.copy_registers):

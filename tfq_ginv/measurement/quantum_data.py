@@ -5,7 +5,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cachetools
 import cirq
@@ -140,7 +140,7 @@ def _remembered(
     """For each circuit, what `make` gives for its table. It gets all the new ones at once."""
     token, elements = _token(make, qubits, *options), [*map(bytes, circuits.array.tolist())]
     with _lock:
-        entries = {element: _cache.get((element, token)) for element in elements}
+        entries: dict[bytes, Any] = {element: _cache.get((element, token)) for element in elements}
     if new := [element for element, entry in entries.items() if entry is None]:
         known = frozenset(qubits)
         items = make([_placed(element, qubits, known) for element in new], *options)
@@ -178,9 +178,9 @@ def _folded(given: list[Table]) -> Iterable[Table]:
 
 def _states(given: list[Table], dtype: np.dtype) -> list[States]:
     """Most circuits run straight from their tables, and the others with a plan for each shape."""
-    by_width: dict[int | None, list[int]] = {}
+    by_width: dict[int, list[int]] = {}
     for sample, table in enumerate(given):
-        by_width.setdefault(len(table.qubits) if direct.takes(table) else None, []).append(sample)
+        by_width.setdefault(len(table.qubits) if direct.takes(table) else -1, []).append(sample)
     found: dict[int, States] = {}
 
     def keep(samples: Sequence[int], final: np.ndarray) -> None:
@@ -192,7 +192,7 @@ def _states(given: list[Table], dtype: np.dtype) -> list[States]:
         for sample, state in zip(samples, batch.array, strict=True):
             found[sample] = batch.like(state[None].copy())  # A view would keep the whole batch.
 
-    planned = np.array(by_width.pop(None, []))
+    planned = np.array(by_width.pop(-1, []))
     for width, samples in by_width.items():
         for part in limits.chunks(len(samples), 1 << width, budget=_AMPLITUDES_AT_ONCE):
             batch = direct.Bound([given[sample] for sample in samples[part]])

@@ -99,7 +99,7 @@ class Table(NamedTuple):
                 control, value = self.qubits[row[CONTROL]], row[CONTROL_VALUE]
                 operation = cirq.ControlledOperation([control], operation, [value])
             moments[row[MOMENT]].append(operation)
-        tags = []
+        tags: list[object] = []
         for start, text in self.rest:
             rest = rest_from_text(text)
             tags += getattr(rest, "tags", ())

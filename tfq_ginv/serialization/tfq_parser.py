@@ -62,14 +62,19 @@ class UnusualError(Exception):
 
 
 @_inner
+def _byte(data: np.ndarray, at: int) -> int:
+    return np.int64(data[at])  # type: ignore[return-value]
+
+
+@_inner
 def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     """The tag of the field that starts `at`, and where its contents start and stop."""
-    tag, at = np.int64(data[at]), at + 1
+    tag, at = _byte(data, at), at + 1
     size = 4 if tag == _FLOAT else 1
     if tag & 7 == 2:
         size = 0
         for shift in range(0, 35, 7):
-            size, at = size | (np.int64(data[at]) & 127) << shift, at + 1
+            size, at = size | (_byte(data, at) & 127) << shift, at + 1
             if data[at - 1] < 128:
                 break
     if at + size > end:
@@ -81,7 +86,7 @@ def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
 def _hash(data: np.ndarray, start: int, stop: int) -> int:
     total = 1
     for at in range(start, stop):
-        total = (total * 1_099_511_628_211) ^ np.int64(data[at])
+        total = (total * 1_099_511_628_211) ^ _byte(data, at)
     return total
 
 
@@ -113,7 +118,7 @@ def _number(data: np.ndarray, at: int) -> float:
     """TFQ writes single precision, and rounds to 6 decimals what it reads."""
     word = 0
     for k in range(4):
-        word |= np.int64(data[at + k]) << 8 * k
+        word |= _byte(data, at + k) << 8 * k
     return np.rint(1e6 * float(np.uint32(word).view(np.float32))) / 1e6
 
 
@@ -144,7 +149,7 @@ def _argument(
     elif start < stop and role == _CONTROL_QUBITS:
         row[CONTROL] = _listed(names[0], data, start, stop)
     elif start < stop:
-        row[CONTROL_VALUE] = np.int64(data[start]) - ord("0") if stop == start + 1 else -1
+        row[CONTROL_VALUE] = _byte(data, start) - ord("0") if stop == start + 1 else -1
 
 
 @_checked
