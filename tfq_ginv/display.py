@@ -137,9 +137,9 @@ def _labels(op: cirq.Operation, args: cirq.CircuitDiagramInfoArgs) -> cirq.Circu
     return info.with_wire_symbols([shortened(label, _MAX_LABEL) for label in info.wire_symbols])
 
 
-def readout_lines(readout: Sequence[object] | None) -> list[str]:
+def readout_lines(readout: Sequence[object] | None, unitaries: bool = False) -> list[str]:
     if readout is None:
-        return ["outputs the state"]
+        return ["outputs the unitary" if unitaries else "outputs the state"]
     if not readout:
         return ["reads each sample's own operators"]
     lines = []

@@ -224,6 +224,24 @@ def test_layers_of_a_chain_and_their_copies_have_keys_of_their_own():
         np.testing.assert_allclose(chain(states), last(two(one(states))), atol=1e-10)
 
 
+def test_circuits_given_as_data_may_measure():
+    teleport = cirq.Circuit(
+        [cirq.ry(0.8)(a), cirq.H(b), cirq.CNOT(b, c), cirq.CNOT(a, b), cirq.H(a)],
+        [cirq.measure(a, key="k"), cirq.measure(b, key="m")],
+        [cirq.X(c).with_classical_controls("m"), cirq.Z(c).with_classical_controls("k")],
+    )
+    data, readout = tg.datasets.to_tensor([teleport], [c]), [cirq.Z(c), cirq.X(c)]
+    for options in ({}, {"backend": cirq.Simulator(seed=0), "repetitions": 10**4}):
+        found = layers.PQC(cirq.Circuit(), readout, **options)(data)
+        np.testing.assert_allclose(found[0], [np.cos(0.8), np.sin(0.8)], atol=0.03)
+    layer = layers.PQC(cirq.Circuit(), READOUT, [x], data_symbols=[w, x], dtype="float64")
+    layer.set_symbol_values({w: 0.7})
+    found = layer([tg.datasets.to_tensor([FEED]), X[:1]])
+    np.testing.assert_allclose(found[0], expected(FEED, 0.7, 0.4), atol=1e-10)
+    with pytest.raises(ValueError, match="ends in a measurement"):
+        layer([tg.datasets.to_tensor([START + cirq.measure(a)]), X[:1]])
+
+
 def loop():
     body = cirq.FrozenCircuit(cirq.H(a), cirq.measure(a, key="m"))
     return cirq.CircuitOperation(

@@ -231,6 +231,22 @@ def test_operators_on_a_wide_register_get_light_cones():
     assert layer.cost(inputs).method == "light cones"
 
 
+def test_each_takes_circuits_with_symbols_as_data():
+    circuits = [CIRCUIT, CIRCUIT + DATA[0], cirq.Circuit(cirq.X(a) ** x, cirq.Z(c) ** w)]
+    bound = [cirq.resolve_parameters(one, {x: v, w: 0.7}) for one, (v,) in zip(circuits, X)]  # noqa: B905
+    matrices = np.array([one.unitary(Q) for one in bound])
+    states = matrices[:, :, :1] * matrices[:, None, :, 0].conj()
+    inputs = [tg.datasets.to_tensor(circuits), np.hstack([X, np.full((3, 1), 0.7)])]
+    options = {"features": [x, w], "data_symbols": [x, w], "qubits": Q, "seed": 0}
+    found = layers.Unitary(cirq.Circuit(), **options)(inputs)
+    np.testing.assert_allclose(found, matrices, atol=1e-6)
+    found = layers.Expectation(cirq.Circuit(), **options)([*inputs, OPERATORS])
+    np.testing.assert_allclose(found, traces(SUMS, states), atol=1e-5)
+    for noise in (None, cirq.depolarize(0)):
+        layer = layers.Sample(cirq.Circuit(cirq.I(a)), 2000, noise=noise, **options)
+        assert_drawn_from(layer(inputs), states)
+
+
 def test_agrees_with_tfqs_layers():
     tfq = pytest.importorskip("tensorflow_quantum")
     programs, operators = tfq.convert_to_tensor([CIRCUIT] * 3), tfq.convert_to_tensor(SUMS)
@@ -250,6 +266,7 @@ BAD = {
     "leave out `trajectories`": lambda: made(layers.Sample, 5, trajectories=3),
     "must end the Chain": lambda: layers.Chain([made(layers.Sample, 5), made(layers.State)]),
     "bits needs .* memory": lambda: made(layers.Sample, 10**13)(X),
+    "qubits that Sample reads": lambda: layers.Sample(cirq.Circuit(), 5, qubits=40),
     "has no unitary": lambda: made(layers.Unitary, noise=cirq.depolarize(0.1)),
     "cannot give a state or a unitary": lambda: made(layers.Unitary, repetitions=5),
     "or gives them": lambda: layers.Chain([made(layers.Unitary), layers.BellDynamics()]),

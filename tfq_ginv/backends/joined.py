@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import cirq
 import numpy as np
 
+from tfq_ginv.backends.parts import InParts, Part
 from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage, Wanted
-from tfq_ginv.engine import Cost
 from tfq_ginv.measurement import quantum_data, shapes
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.shapes import Group, Shape
@@ -63,15 +63,13 @@ class Joiner:
         for shape, samples, angles in groups:
             stage, n = self._for_shape(shape)
             runs.append(_Run(stage, samples, angles, Zero(len(samples), n, self._dtype)))
-        return _Groups(runs)
+        return InParts(runs)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Run:
-    """One group's stage, and its part of what goes in and comes back."""
+class _Run(Part):
+    """One group, whose circuits become features."""
 
-    stage: Stage
-    samples: np.ndarray
     angles: np.ndarray
     start: Zero
 
@@ -80,64 +78,6 @@ class _Run:
         features = np.hstack([signal.features[self.samples], angles])
         wanted = signal.wanted & ~Wanted.STATES
         return signal._replace(features=features, states=(self.start,), wanted=wanted)
-
-    def upstream(self, gradient: Signal) -> Signal:
-        if gradient.states:
-            return Signal(states=(gradient.states[0][self.samples],))
-        return Signal(values=gradient.values[self.samples])
-
-
-class _Groups(Stage):
-    """Runs each group by itself, and puts the samples back in their order."""
-
-    def __init__(self, runs: Sequence[_Run]) -> None:
-        self._runs = runs
-        self._order = np.argsort(np.concatenate([run.samples for run in runs]))
-
-    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
-        passes = [run.stage.forward(run.input(signal)) for run in self._runs]
-
-        def pull_back(gradient: Signal) -> Signal:
-            pairs = zip(self._runs, passes, strict=True)
-            return self._total(signal, [back(run.upstream(gradient)) for run, (_, back) in pairs])
-
-        return self._output([output for output, _ in passes]), pull_back
-
-    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
-        passes = [
-            run.stage.jets([run.input(part, is_change=k > 0) for k, part in enumerate(jet)])
-            for run in self._runs
-        ]
-
-        def pull_back(gradients: Jet) -> Jet:
-            pairs = zip(self._runs, passes, strict=True)
-            found = [back([*map(run.upstream, gradients)])[0] for run, (_, back) in pairs]
-            return [self._total(jet[0], found)] * len(jet)
-
-        parts = zip(*(outputs for outputs, _ in passes), strict=True)
-        return [*map(self._output, parts)], pull_back
-
-    def cost(self, signal: Signal) -> Cost | None:
-        costs = [cost for run in self._runs if (cost := run.stage.cost(run.input(signal)))]
-        if not costs:
-            return None
-        widest = max(costs, key=lambda cost: cost.amplitudes)
-        return widest._replace(operations=sum(cost.operations for cost in costs))
-
-    def _output(self, outputs: Sequence[Signal]) -> Signal:
-        if not outputs[0].states:
-            return Signal(values=np.concatenate([one.values for one in outputs])[self._order])
-        whole = np.concatenate([one.states[0].array for one in outputs])[self._order]
-        return Signal(states=(outputs[0].states[0].like(whole),))
-
-    def _total(self, signal: Signal, gradients: Sequence[Signal]) -> Signal:
-        weights, features = np.zeros(signal.weights.shape), np.zeros(signal.features.shape)
-        for run, gradient in zip(self._runs, gradients, strict=True):
-            if Wanted.WEIGHTS in signal.wanted:
-                weights += gradient.weights
-            if Wanted.FEATURES in signal.wanted:
-                features[run.samples] = gradient.features[:, : features.shape[1]]
-        return Signal(weights, features)
 
 
 class _CircuitByCircuit(Stage):

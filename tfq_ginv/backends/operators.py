@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 import cirq
 import numpy as np
 
-from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage, Wanted
+from tfq_ginv.backends.parts import InParts, Part
+from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage
 from tfq_ginv.engine import Cost
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.paulis import bits
@@ -59,49 +60,22 @@ class ByOperators(Stage):
         self.hazards = reading([cirq.PauliSum.wrap(cirq.Z(blueprint.qubits[0]))]).hazards
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
-        groups = self._groups(signal)
-        if len(groups) == 1:
-            return groups[0][1].forward(signal)
-        values, pull_backs = np.empty(signal.operators.shape), []
-        for rows, stage in groups:
-            output, pull_back = stage.forward(signal.rows(rows))
-            values[rows] = output.values
-            pull_backs.append((rows, pull_back))
-
-        def pull_back_all(gradient: Signal) -> Signal:
-            parts = [(rows, one(Signal(values=gradient.values[rows]))) for rows, one in pull_backs]
-            return _gathered(signal, parts)
-
-        return Signal(values=values), pull_back_all
+        return self._route(signal).forward(signal)
 
     def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
-        values, pull_backs = np.empty((len(jet), *jet[0].operators.shape)), []
-        for rows, stage in self._groups(jet[0]):
-            outputs, pull_back = stage.jets([part.rows(rows) for part in jet])
-            values[:, rows] = [part.values for part in outputs]
-            pull_backs.append((rows, pull_back))
-
-        def pull_back_all(gradients: Jet) -> Jet:
-            found = [
-                (rows, one([Signal(values=part.values[rows]) for part in gradients]))
-                for rows, one in pull_backs
-            ]
-            parts = ([(rows, own[k]) for rows, own in found] for k in range(len(jet)))
-            return [_gathered(jet[0], part) for part in parts]
-
-        return [Signal(values=part) for part in values], pull_back_all
+        return self._route(jet[0]).jets(jet)
 
     def cost(self, signal: Signal) -> Cost | None:
-        groups = self._groups(signal)
-        costs = [cost for rows, stage in groups if (cost := stage.cost(signal.rows(rows)))]
-        widest = max(costs, key=lambda cost: cost.amplitudes, default=None)
-        return widest and widest._replace(operations=sum(cost.operations for cost in costs))
+        return self._route(signal).cost(signal)
 
-    def _groups(self, signal: Signal) -> list[tuple[np.ndarray, Stage]]:
+    def _route(self, signal: Signal) -> Stage:
         samples: dict[tuple[bytes, ...], list[int]] = {}
         for row, elements in enumerate(signal.operators.tolist()):
             samples.setdefault(tuple(elements), []).append(row)
-        return [(np.array(rows), self._stage(key)) for key, rows in samples.items() if key]
+        if not samples:
+            return self._stage((b"",) * signal.operators.shape[1])  # These are empty sums.
+        parts = [Part(self._stage(key), np.array(rows)) for key, rows in samples.items()]
+        return InParts(parts) if len(parts) > 1 else parts[0].stage
 
 
 def _pauli_sum(terms: Sequence[Term], qubits: Sequence[cirq.Qid]) -> cirq.PauliSum:
@@ -110,18 +84,3 @@ def _pauli_sum(terms: Sequence[Term], qubits: Sequence[cirq.Qid]) -> cirq.PauliS
 
     strings = (cirq.PauliString(word(x, z), coefficient=weight) for x, z, weight in terms)
     return cirq.PauliSum.from_pauli_strings([*strings])
-
-
-def _gathered(signal: Signal, parts: Sequence[tuple[np.ndarray, Signal]]) -> Signal:
-    """The gradient for the whole of `signal`, from those for some rows each."""
-    weights, features = np.zeros(signal.weights.shape), np.zeros(signal.features.shape)
-    given = signal.states if Wanted.STATES in signal.wanted else ()
-    states = tuple(one.like(np.zeros_like(one.array)) for one in given)
-    for rows, gradient in parts:
-        if Wanted.WEIGHTS in signal.wanted:
-            weights += gradient.weights
-        if Wanted.FEATURES in signal.wanted:
-            features[rows] = gradient.features
-        for total, own in zip(states, gradient.states, strict=False):
-            total.array[rows] = own.array
-    return Signal(weights, features, states)

@@ -78,6 +78,14 @@ def measures(circuit: cirq.AbstractCircuit) -> bool:
     return any(map(_has_keys, circuit.all_operations()))
 
 
+def measured_last(circuit: cirq.AbstractCircuit) -> set[cirq.Qid]:
+    """The qubits that end in a measurement, in a circuit that reads none of them."""
+    if any(map(cirq.control_keys, circuit.all_operations())):
+        return set()
+    last = {qubit: one.gate for one in circuit.all_operations() for qubit in one.qubits}
+    return {qubit for qubit, gate in last.items() if isinstance(gate, cirq.MeasurementGate)}
+
+
 def coherences(sums: Iterable[cirq.PauliSum]) -> set[cirq.Qid]:
     """The qubits on which the sums see more than a bit."""
     letters = (pair for total in sums for term in total for pair in term.items())

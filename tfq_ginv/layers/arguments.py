@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import cirq
 import numpy as np
 
-from tfq_ginv.compilation.deferral import coherences, measures
+from tfq_ginv.compilation.deferral import coherences, measured_last, measures
 from tfq_ginv.engine.readouts import pauli_sums
 from tfq_ginv.observables.base import Observable
 from tfq_ginv.observables.linear import Hermitian, of_projectors
@@ -48,21 +48,11 @@ def used_qubits(
     """The sorted qubits of a user's circuit and of its readouts."""
     if not isinstance(circuit, cirq.AbstractCircuit):
         raise TypeError(f"`circuit` must be a cirq.Circuit, not {type(circuit).__name__}.")
-    if measures(circuit):
-        _refuse_erased_terms(circuit, readout or ())
+    sums = [one for one in readout or () if isinstance(one, cirq.PauliSum)]
+    # A measurement left at the end by habit would silently make these 0.
+    if measures(circuit) and (erased := sorted(measured_last(circuit) & coherences(sums))):
+        raise ValueError(
+            f"The circuit ends in a measurement of {erased[0]}, after which X and Y there are 0. "
+            "Remove it: the readout says what to measure."
+        )
     return sorted(circuit.all_qubits() | named_qubits(readout))
-
-
-def _refuse_erased_terms(
-    circuit: cirq.AbstractCircuit, readout: Sequence[cirq.PauliSum | Observable]
-) -> None:
-    """A measurement left at the end by habit would silently make X and Y read 0."""
-    if any(map(cirq.control_keys, circuit.all_operations())):
-        return
-    last = {qubit: one for one in circuit.all_operations() for qubit in one.qubits}
-    for qubit in coherences([one for one in readout if isinstance(one, cirq.PauliSum)]):
-        if qubit in last and isinstance(last[qubit].gate, cirq.MeasurementGate):
-            raise ValueError(
-                f"The circuit ends in a measurement of {qubit}, after which X and Y there are 0. "
-                "Remove it: the readout says what to measure."
-            )

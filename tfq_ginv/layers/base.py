@@ -145,7 +145,8 @@ class QuantumLayer(KerasLayer):
         layout = self._layout
         counts = {"qubit": len(layout.qubits), "weight": weights, "feature": len(layout.features)}
         lines = display.diagram(layout.circuit, layout.qubits)
-        return display.listing(title, counts, lines + display.readout_lines(layout.readout))
+        lines += display.readout_lines(layout.readout, unitaries=layout.unitaries)
+        return display.listing(title, counts, lines)
 
     def symbol_values(self) -> dict[sympy.Symbol, float]:
         """Each weight's symbol and value, ready for `cirq.resolve_parameters`."""

@@ -12,6 +12,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv import engine, limits, states
+from tfq_ginv.compilation import deferral
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.engine import tables as direct
 from tfq_ginv.limits import require_memory
@@ -19,7 +20,7 @@ from tfq_ginv.measurement import shapes
 from tfq_ginv.observables import SwapTest, subsystems
 from tfq_ginv.progress import pulse
 from tfq_ginv.serialization.circuits import table_from_bytes
-from tfq_ginv.serialization.tables import Table
+from tfq_ginv.serialization.tables import Table, table_of
 from tfq_ginv.spin.blocks import entry_count
 from tfq_ginv.states import (
     Circuits,
@@ -123,6 +124,8 @@ def require_pure_circuit(circuit: cirq.AbstractCircuit, qubits: Qubits) -> None:
 
 def _placed(element: bytes, qubits: Qubits, known: frozenset[cirq.Qid]) -> Table:
     table = table_from_bytes(element)
+    if any(b"Measurement" in text for _, text in table.rest):
+        table = _deferred(table)
     if not known.issuperset(data := table.qubits[: table.data]):
         raise ValueError(
             f"A circuit given as data has its state on {sorted(set(data) - known)}, which the "
@@ -132,6 +135,17 @@ def _placed(element: bytes, qubits: Qubits, known: frozenset[cirq.Qid]) -> Table
     if shared := sorted(known.intersection(table.ancillas)):
         raise ValueError(f"A circuit given as data uses the layer's qubits {shared} as ancillas.")
     return table.on(qubits, table.ancillas)
+
+
+def _deferred(table: Table) -> Table:
+    """Ancillas hold the outcomes of its measurements."""
+    circuit, data = table.circuit(), table.qubits[: table.data]
+    if last := sorted(deferral.measured_last(circuit).intersection(data)):
+        raise ValueError(
+            f"A circuit given as data ends in a measurement of {last[0]}, which would destroy the "
+            "state that it prepares. Remove it."
+        )
+    return table_of(deferral.deferred(circuit, data)[0], data)
 
 
 def _remembered(

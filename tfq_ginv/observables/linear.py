@@ -61,6 +61,15 @@ class OnQubits(ChunkedObservable):
             return None
         return [LocalPart(subset, self._on(range(len(subset))), np.eye(outputs))]
 
+    def pauli_terms(self, n: int) -> list[Terms] | None:
+        qubits = cirq.LineQubit.range(n)
+        sums = self.spelled_out(qubits)
+        return None if sums is None else [Terms.from_pauli_sum(one, qubits) for one in sums]
+
+    def __str__(self) -> str:
+        chosen = ", ".join(map(str, self.qubits)) if self.qubits else "all qubits"
+        return f"{type(self).__name__} on {chosen}"
+
     def _on(self, subset: Iterable[int]) -> "OnQubits":
         moved = copy.copy(self)
         moved.qubits = tuple(subset)

@@ -38,7 +38,7 @@ class Native(EstimatingBackend):
 
 def _with_adjoint(blueprint: Blueprint, context: Context) -> Stage:
     if blueprint.unitaries and blueprint.readout is None and not context.repetitions:
-        return matrix_stage(blueprint, context)
+        return with_data_symbols(blueprint, lambda one: matrix_stage(one, context), context.dtype)
     if blueprint.draws or (blueprint.measured and context.repetitions):
         return bits_stage(blueprint, context)
     return with_shots(blueprint, context) if context.repetitions else Exact(blueprint, context)

@@ -14,7 +14,7 @@ from tfq_ginv.engine import Program
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.draws import drawn_bits, frequencies
-from tfq_ginv.states import Dense, Densities, States, Vectors, Zero
+from tfq_ginv.states import Dense, Densities, Shadows, States, Vectors, Zero
 from tfq_ginv.states.dense import marginal
 
 _CHUNK_AMPLITUDES = 1 << 20
@@ -24,6 +24,8 @@ def bits_stage(blueprint: Blueprint, context: Context) -> Stage:
     """For a blueprint that reads only the bits of its `measured` qubits, with shots."""
     if blueprint.draws is None:
         return Pipeline(Exact(blueprint, context), _Frequencies(context))
+    count, advice = len(blueprint.measured), "A `Pool` before it in a Chain chooses fewer."
+    limits.require_at_most(count, limits.PROBABILITY_QUBITS, "qubits that Sample reads", advice)
     if not blueprint.has_channels:
         return _Draws(blueprint, context)
     program = Circuit.of(blueprint, context, None).program
@@ -53,6 +55,8 @@ class _Draws(Stage):
         self._exact = Exact(dataclasses.replace(blueprint, draws=None), context)
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        if isinstance(signal.states[0], Shadows):
+            raise ValueError(Shadows.REFUSAL)
         bits = _room(len(signal.features), self._width)
         for rows in limits.chunks(len(bits), self._size, budget=_CHUNK_AMPLITUDES):
             probabilities = self._exact.forward(signal.rows(rows))[0].values

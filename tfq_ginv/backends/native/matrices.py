@@ -24,6 +24,8 @@ from tfq_ginv.states import States, Unitaries, Vectors, Zero
 
 def matrix_stage(blueprint: Blueprint, context: Context) -> Stage:
     """U W for the unitaries W that come as data, or U if there are none."""
+    if blueprint.kept or blueprint.has_channels:
+        raise ValueError("A circuit given as dynamics must be unitary, and without ancillas.")
     n = len(blueprint.qubits)
     columns = cirq.NamedQubit.range(n, prefix="tfq_ginv column ")
     doubled = dataclasses.replace(blueprint, qubits=(*blueprint.qubits, *columns))

@@ -15,6 +15,7 @@ from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.jit import jit
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.serialization.operators import Term
+from tfq_ginv.states import Shadows
 
 _POWERS_OF_I = np.array([1, 1j, -1, -1j])
 _MOST_QUBITS = 20
@@ -34,7 +35,7 @@ class _FromStates(Stage):
     def __init__(self, blueprint: Blueprint, context: Context, compiled: Stage) -> None:
         circuit = Circuit.of(blueprint, context, None)
         self._states = up_to_circuit(blueprint, context, circuit, widens=True)
-        self._compiled, self.hazards = compiled, circuit.hazards
+        self._compiled, self.hazards = compiled, compiled.hazards
         self._is_large = len(blueprint.qubits) >= _SMALLEST_COMPILED
         self._read = reader_for(blueprint)
 
@@ -49,7 +50,8 @@ class _FromStates(Stage):
 
     def _route(self, signal: Signal) -> Stage:
         operators = signal.operators
-        if self._is_large and len(operators) > 1 and (operators == operators[0]).all():
+        are_equal = self._is_large and len(operators) > 1 and (operators == operators[0]).all()
+        if are_equal or isinstance(signal.states[0], Shadows):
             return self._compiled
         reader = _OwnSums([*map(self._read, operators.ravel().tolist())], operators.shape)
         return Pipeline(self._states, Readout([(reader, np.arange(operators.shape[1]))]))
