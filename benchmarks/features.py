@@ -108,6 +108,36 @@ def symmetry():
     )
 
 
+def structure():
+    ising, xxz = tg.hamiltonians.transverse_ising, tg.hamiltonians.xxz
+    yield (
+        "`GroundState`, two ones",
+        (11, 41),
+        lambda n: tg.layers.FeatureMap(tg.feature_maps.GroundState(xxz(n), ones=2))(
+            POINTS[:, None]
+        ),
+    )
+
+    def anneal(n):
+        mean_x = sum(map(cirq.X, cirq.LineQubit.range(n))) / n
+        return tg.layers.FeatureMap(tg.feature_maps.Adiabatic(ising(n), 10, 100), mean_x)
+
+    yield "anneal on Pauli words", (21, 61), lambda n: anneal(n)(POINTS[:, None])
+    yield "`to_blocks`", (5, 13), lambda n: tg.datasets.to_blocks(states(n))
+    yield (
+        "`fisher_information`, 13 samples",
+        (5, 13),
+        lambda n: tg.diagnostics.fisher_information(pqc(n), inputs("features", n, "float32")[:13]),
+    )
+    yield (
+        "`minimize`",
+        (5, 11),
+        lambda n: tg.optimizers.minimize(
+            tg.layers.PQC(tg.circuits.real(n, 3), ising(n).fixed + ising(n).terms[0], seed=0)
+        ),
+    )
+
+
 def running():
     def features(n, count):
         return inputs("features", n, "float32")[:count]
@@ -126,6 +156,13 @@ def running():
         lambda n: tg.hardware.export(tg.layers.SwapTest(), states(n, 13)),
     )
     yield (
+        "export a network of points, 13 samples",
+        (3, 7),
+        lambda n: tg.hardware.export(
+            tg.layers.InvariantNetwork(tg.spaces.Points(n), 2), inputs((n, 3), n, "float32")[:13]
+        ),
+    )
+    yield (
         "export and run, 13 samples",
         (3, 7),
         lambda n: tg.hardware.export(pqc(n), features(n, 13)).run(
@@ -136,7 +173,7 @@ def running():
 
 def main():
     print("| feature | n | ms | n | ms |\n|---|--:|--:|--:|--:|")
-    for group in (datasets, feature_maps, analysis, symmetry, running):
+    for group in (datasets, feature_maps, analysis, symmetry, structure, running):
         for title, sizes, task in group():
             if all(word in title for word in sys.argv[1:]):
                 task(sizes[0] - 1)

@@ -22,7 +22,7 @@ BATCHES = (1, 13, 1000)
 
 
 def cases(n):
-    """Each layer's name, its kind of input, and a function from options to the layer."""
+    """Each layer's name, its kind or shape of input, and a function from options to the layer."""
     layers, qubits, x = tg.layers, cirq.LineQubit.range(n), sympy.symbols(f"x:{n}")
     ansatz, z = tg.circuits.hardware_efficient(qubits, 3), cirq.Z(qubits[0])
     encode = cirq.Circuit(cirq.ry(sympy.atan(one)).on(q) for one, q in zip(x, qubits, strict=True))
@@ -49,10 +49,21 @@ def cases(n):
         lambda **o: layers.Equivariant(tg.groups.Cyclic(n), 3, mean_z, **o),
     )
     yield "FeatureMap, anneal", "scalars", lambda **o: layers.FeatureMap(anneal, mean_z, **o)
+    yield "QCNN, SU(2)", "states", lambda **o: layers.QCNN(tg.groups.SU2(n), **o)
+    side = 2 ** (n // 3) + 1
+    for name, space, shape in [
+        ("set", tg.spaces.Set(n, 2), (n, 2)),
+        (f"set of {5 * n}", tg.spaces.Set(5 * n, 2), (5 * n, 2)),
+        ("points", tg.spaces.Points(n), (n, 3)),
+        (f"{side} x {side} image", tg.spaces.Image(side, side), (side, side)),
+    ]:
+        yield f"Network, {name}", shape, functools.partial(layers.InvariantNetwork, space, 2)
 
 
 def inputs(kind, n, dtype):
     rng, batch = np.random.default_rng(0), max(BATCHES)
+    if isinstance(kind, tuple):
+        return rng.normal(size=(batch, *kind)).astype(dtype)
     if kind == "states":
         states = rng.normal(size=(batch, 2 ** (n + 1))).astype(dtype)
         states /= np.linalg.norm(states, axis=1, keepdims=True)

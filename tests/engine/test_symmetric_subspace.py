@@ -242,3 +242,11 @@ def test_a_deep_ansatz_on_a_hundred_qubits_has_the_slope_of_its_values():
     above, below = program.run(weights + np.outer([1e-7, -1e-7], direction))[:, 0]
     slope = program.gradient([[1.0]], weights).weights @ direction
     assert slope == pytest.approx((above - below) / 2e-7, rel=1e-4)
+
+
+def test_a_symbol_of_one_gate_ends_the_search_before_any_matrix_is_passed(monkeypatch):
+    qubits, symbols = cirq.LineQubit.range(9), sympy.symbols("v:9")
+    circuit = cirq.Circuit(map(cirq.CNOT, qubits[::2], qubits[1::2]))
+    circuit.append(cirq.ry(symbol).on(qubit) for symbol, qubit in zip(symbols, qubits, strict=True))
+    monkeypatch.delattr("tfq_ginv.engine.methods.symmetric.layers._Frame.passed")
+    assert not Program(circuit, cirq.Z(qubits[0]), weights=symbols).is_symmetric

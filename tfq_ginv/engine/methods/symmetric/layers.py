@@ -16,7 +16,15 @@ import scipy.linalg
 
 from tfq_ginv import paulis
 from tfq_ginv.compilation.expressions import Form, combine
-from tfq_ginv.compilation.primitives import Evolution, Matrix, Primitive, Repeat, Rotation, support
+from tfq_ginv.compilation.primitives import (
+    Evolution,
+    Matrix,
+    Primitive,
+    Repeat,
+    Rotation,
+    rotations,
+    support,
+)
 from tfq_ginv.compilation.slots import Forms, Slots
 from tfq_ginv.paulis import Word, WordSet, bits
 from tfq_ginv.spin.dicke import Kind, kind_of, word_count
@@ -51,6 +59,8 @@ def symmetric_layers(n: int, primitives: Sequence[Primitive], slots: Slots) -> l
         # A quick way out: invariant layers have an invariant sum, and so do their one-qubit terms.
         turns: Any = (one for one in primitives if support(one).bit_count() == 1)
         invariant_sum(n, [((x, z), form(slot)) for x, z, slot, _ in turns])
+    elif n > _MOST_FRAMES + 1:
+        _refuse_lone_symbols(n, primitives, form)
     layers: list[Layer] = []
     for repeats, group in itertools.groupby(primitives, lambda one: isinstance(one, Repeat)):
         if repeats:
@@ -58,6 +68,17 @@ def symmetric_layers(n: int, primitives: Sequence[Primitive], slots: Slots) -> l
         else:
             layers += _layers(n, group, form)
     return layers
+
+
+def _refuse_lone_symbols(
+    n: int, primitives: Sequence[Primitive], form: Callable[[int], Form]
+) -> None:
+    """Another quick way out: no ladder that is recognised spreads one rotation over all qubits."""
+    turns = [turn for one in primitives for turn in rotations(one)]
+    uses = collections.Counter(key for turn in turns for key in form(turn.slot) if any(key))
+    for turn in turns:
+        if 0 < support(turn).bit_count() < n and any(uses[key] == 1 for key in form(turn.slot)):
+            raise AsymmetricError((turn.x, turn.z))
 
 
 def _unrolled(n: int, repeat: Repeat, angles: Forms, form: Callable[[int], Form]) -> list[Layer]:
