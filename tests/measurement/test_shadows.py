@@ -124,3 +124,11 @@ def test_shots_from_a_device_of_many_qubits():
 def test_bad_shots_are_refused(bases, bits, cause):
     with pytest.raises(ValueError, match=cause):
         Shadow.from_shots(bases, bits)
+
+
+def test_only_the_method_that_ignores_the_bases_takes_any():
+    shadow = Shadow(np.full((100, 2), 2), np.zeros((100, 2, 2), int))
+    assert shadow.purity(method="randomized") == pytest.approx(4)
+    for estimate in shadow.purity, shadow.density_matrix:
+        with pytest.raises(ValueError, match="uniformly"):
+            estimate()

@@ -46,7 +46,8 @@ class Invariant(GroupLayer):
     """sum_j kernel[j, u] Tr[B_j rho x ... x rho] for a basis B of the commutant, [batch, units].
 
     By Proposition 1 it is invariant under the group whatever the kernel is. The identity is in the
-    commutant, so there is no separate bias. Only one copy of the state is ever simulated.
+    commutant, so there is no separate bias. Only one copy of the state is ever simulated. From
+    `datasets.from_shadows` the outputs are unbiased estimates, for any number of copies.
 
     Args:
         group: The symmetry. If it allows only a constant (Theorems 1 and 6), that is an error.

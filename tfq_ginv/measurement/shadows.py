@@ -186,6 +186,7 @@ class Shadow(NamedTuple):
         """An unbiased estimate of the state of `subset`, or of all. It need not be positive."""
         chosen = subsystems.resolve(subsystems.as_subset(subset), self.bases.shape[1])
         m = len(chosen)
+        self.encoded()  # This checks the bases.
         signs, words, supports = self._signs(chosen, 64 << 2 * m)
         totals = np.bincount(words.ravel(), (signs * 3.0 ** supports.sum(axis=1)).ravel(), 4**m)
         return pauli_combination(totals / len(signs) / 2**m)
@@ -202,7 +203,7 @@ class Shadow(NamedTuple):
         within each setting, in memory 2^m a setting, and never reads the bases.
         """
         chosen = subsystems.resolve(subsystems.as_subset(subset), self.bases.shape[1])
-        return float(self._two_copies(chosen, _PURITY, method).mean())
+        return self._estimate(chosen, _PURITY, method)
 
     def entanglement(
         self,
@@ -222,9 +223,9 @@ class Shadow(NamedTuple):
         if measure == "meyer_wallach":
             return 2 - 2 * float(np.mean([self.purity([j], method) for j in chosen]))
         if measure == "concentratable":
-            return 1 - float(self._two_copies(chosen, _MEAN_PURITY, method).mean())
+            return 1 - self._estimate(chosen, _MEAN_PURITY, method)
         if measure == "n_tangle":
-            return float(self._two_copies(chosen, _TANGLE, method).mean())
+            return self._estimate(chosen, _TANGLE, method)
         return 2 - 2 * self.purity(chosen, method)
 
     def _refuse_mixed(self) -> None:
@@ -242,6 +243,13 @@ class Shadow(NamedTuple):
             raise subsystems.not_pure(
                 f"the shots show a purity of {shares.mean():.2f} ± {error:.2f}"
             )
+
+    def _estimate(
+        self, subset: tuple[int, ...], factors: tuple[float, float], method: str
+    ) -> float:
+        if method == "shadow":
+            Shadow(self.bases[:, subset], self.bits[:, :, subset]).encoded()  # This checks them.
+        return float(self._two_copies(subset, factors, method).mean())
 
     def _two_copies(
         self, subset: tuple[int, ...], factors: tuple[float, float], method: str
