@@ -142,7 +142,7 @@ def test_agrees_with_cirqs_shots_on_subcircuits_confusion_and_pauli_measurements
         cirq.X(c).with_classical_controls("k"),
     )
     shots = cirq.Simulator(seed=0).run(circuit + cirq.measure(*Q, key="end"), repetitions=600)
-    shares = np.bincount(shots.measurements["end"] @ [4, 2, 1], minlength=8) / 600
+    shares = np.bincount(shots.records["end"][:, 0] @ [4, 2, 1], minlength=8) / 600
     layer = layers.PQC(circuit, tg.observables.Probabilities())
     np.testing.assert_allclose(layer()[0], shares, atol=0.05)
     np.testing.assert_allclose(layers.PQC.from_config(layer.get_config())(), layer(), atol=1e-6)

@@ -79,6 +79,26 @@ def test_set_backend_reaches_a_compiled_model():
     assert_close(model.predict_on_batch(FEATURES), exact)
 
 
+def test_sample_draws_anew_in_a_compiled_model():
+    layer = layers.Sample(cirq.Circuit(cirq.rx(W * X)(Q[0]), cirq.X(Q[1])), 2001, [X], seed=0)
+    layer.set_symbol_values({W: 3.0})
+    model = keras.Sequential([keras.Input((1,)), layer])
+    first, second = (model.predict_on_batch(FEATURES) for _ in range(2))
+    assert (first.shape, first.dtype, (first != second).any()) == ((4, 2001, 2), np.int8, True)
+    assert_close(first.mean(axis=1), np.sin(np.c_[1.5 * FEATURES, [np.pi / 2] * 4]) ** 2, 0.04)
+
+
+def test_second_derivatives_of_a_unitary_and_of_probabilities_after_a_measurement():
+    turn, x = cirq.Circuit(cirq.rx(2 * X)(Q[0])), as_tensor(FEATURES)
+    matrix = layers.Unitary(turn, [X])
+    assert_close(
+        derivative(derivative(lambda x: ops.imag(matrix(x)[:, 0, 1])))(x), np.sin(FEATURES)
+    )
+    copied = [cirq.measure(Q[0], key="m"), cirq.H(Q[0]), cirq.X(Q[1]).with_classical_controls("m")]
+    bits = layers.PQC(turn + copied, tg.observables.Probabilities(Q[1]), [X])
+    assert_close(derivative(derivative(lambda x: bits(x)[:, 1]))(x), 2 * np.cos(2 * FEATURES))
+
+
 def test_shots_follow_the_global_seed():
     model = keras.Sequential([keras.Input((1,)), cosine(2.0, repetitions=1000)])
 
