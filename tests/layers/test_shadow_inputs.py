@@ -88,6 +88,15 @@ def test_readouts_of_any_kind_approach_their_values_on_the_state():
     np.testing.assert_allclose(estimates, layer(state[None]), atol=0.015)
 
 
+def test_probabilities_and_matrices_are_read_after_a_circuit():
+    shadow, circuit = any_shadow(2, 6, 2), cirq.Circuit(cirq.H(a), cirq.CNOT(a, b))
+    readout = [observables.Probabilities(), np.diag([1.0, 2, 3, 4])]
+    final = circuit.unitary() @ over_different_settings(shadow, 1) @ circuit.unitary().conj().T
+    shares = final.diagonal().real
+    expected = [[*shares, shares @ [1, 2, 3, 4]]]
+    np.testing.assert_allclose(tg.layers.PQC(circuit, readout)(batch(shadow)), expected, atol=1e-5)
+
+
 def test_local_invariants_of_many_qubits():
     shadow = any_shadow(40, 200)
     layer = tg.layers.Invariant(tg.groups.LocalUnitary(40), 2, locality=1, dtype="float64")

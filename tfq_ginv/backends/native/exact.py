@@ -81,7 +81,7 @@ class Exact(Stage):
 
     @functools.cached_property
     def _on_shadows(self) -> Stage:
-        return shadow_stage(self._blueprint, self._context, self._circuit)
+        return shadow_stage(self._blueprint, self._context)
 
     def _route(self, signal: Signal) -> Stage:
         start = signal.states[0]

@@ -9,6 +9,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv.backends.base import Context
+from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -22,8 +23,8 @@ from tfq_ginv.states import Densities, Shadows
 _KEPT_BYTES = 2**28
 
 
-def shadow_stage(blueprint: Blueprint, context: Context, circuit: Stage) -> Stage:
-    """What takes shadows in place of the stage `circuit` and all around it."""
+def shadow_stage(blueprint: Blueprint, context: Context) -> Stage:
+    """The whole run, for a batch of shadows."""
     if context.repetitions or context.trajectories or context.noise is not None:
         raise ValueError(Shadows.REFUSAL)
     if blueprint.readout is None:
@@ -34,12 +35,17 @@ def shadow_stage(blueprint: Blueprint, context: Context, circuit: Stage) -> Stag
     is_one_state = blueprint.source is None and blueprint.inputs == 1
     if is_one_state and not blueprint.circuit and not blueprint.weights:
         return _Estimates(blueprint, context.dtype)
-    if not is_one_state or blueprint.pauli_sums is None:
+    spelled = [
+        item.spelled_out(blueprint.qubits) if isinstance(item, Observable) else [item]
+        for item in blueprint.readout
+    ]
+    if not is_one_state or not all(spelled):
         raise ValueError(
-            "From shadows, only Pauli sums on one copy can be read after a circuit. For several "
-            "copies, use a layer without gates, such as Invariant or SwapTest."
+            "From shadows, only Pauli sums on one copy can be read after a circuit, and it can "
+            "have no ancillas. For several copies, use a layer without gates, such as Invariant."
         )
-    return _MeanSnapshots(circuit, context.dtype)
+    sums = [total for some in spelled for total in some or ()]
+    return _MeanSnapshots(Circuit.of(blueprint, context, sums), context.dtype)
 
 
 class _Estimates(Stage):
