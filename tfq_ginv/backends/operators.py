@@ -82,5 +82,7 @@ def _pauli_sum(terms: Sequence[Term], qubits: Sequence[cirq.Qid]) -> cirq.PauliS
     def word(x: int, z: int) -> dict[cirq.Qid, cirq.Pauli]:
         return {qubits[-bit.bit_length()]: _GATES[x & bit > 0, z & bit > 0] for bit in bits(x | z)}
 
-    strings = (cirq.PauliString(word(x, z), coefficient=weight) for x, z, weight in terms)
-    return cirq.PauliSum.from_pauli_strings([*strings])
+    strings: list[cirq.PauliString] = [
+        cirq.PauliString(word(x, z), weight) for x, z, weight in terms
+    ]
+    return cirq.PauliSum.from_pauli_strings(strings)
