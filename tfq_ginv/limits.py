@@ -86,6 +86,7 @@ DATASET_ELEMENTS = 2**27
 COMPILED_MATRIX_QUBITS = 5
 EXPORTED_VECTOR_QUBITS = 10
 EXPORTED_SECTOR_STEPS = 2500  # amplitudes times ones
+CONSERVING_DATA_QUBITS = 16  # simulated to find their particle number and parity
 EXPORTED_DICKE_STEPS = 2500  # qubits times the most ones
 
 # Files

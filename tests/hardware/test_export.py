@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tfq_ginv as tg
 from tfq_ginv.analysis.ensembles import haar_states
-from tfq_ginv.hardware import preparations
+from tfq_ginv.measurement import preparations
 from tfq_ginv.states import Dicke
 
 keras, layers, maps = tf.keras, tg.layers, tg.feature_maps

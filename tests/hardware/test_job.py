@@ -1,5 +1,6 @@
 import cirq
 import cirq_google
+import duet
 import numpy as np
 import pytest
 import sympy
@@ -8,14 +9,14 @@ from matplotlib import pyplot
 
 import tfq_ginv as tg
 from tfq_ginv import progress
-from tfq_ginv.hardware import estimation
+from tfq_ginv.measurement import estimates
 
 A, B = cirq.LineQubit.range(2)
 POINTS = np.array([[0.4], [1.0], [2.0]], np.float32)
 
 
 class Counting(cirq.Sampler):
-    """Loses its connection after `limit` circuits, and flips read bits with the given chances."""
+    """Loses its connection after `limit` sweeps, and flips read bits with the given chances."""
 
     def __init__(self, limit=np.inf, rise=0.0, fall=0.0):
         self.limit, self.flips, self.requests = limit, np.array([rise, fall]), []
@@ -24,10 +25,11 @@ class Counting(cirq.Sampler):
     def run_sweep(self, program, params, repetitions=1):
         if len(self.requests) >= self.limit:
             raise ConnectionError("lost")
-        self.requests.append(repetitions)
-        bits = self.simulator.run(program, repetitions=repetitions).measurements["m"]
+        results = self.simulator.run_sweep(program, params, repetitions)
+        bits = np.array([result.measurements["m"] for result in results])
+        self.requests.append(len(bits) * repetitions)
         bits = bits ^ (self.rng.random(bits.shape) < self.flips[bits])
-        return [cirq.ResultDict(measurements={"m": bits})]
+        return [cirq.ResultDict(measurements={"m": own}) for own in bits]
 
 
 def make_model():
@@ -43,6 +45,11 @@ def make_model():
 @pytest.fixture
 def job():
     return tg.hardware.export(make_model(), POINTS)
+
+
+def limited(repetitions):
+    processor = tg.devices.Processor("rainbow", limits=tg.devices.Limits(repetitions=repetitions))
+    return tg.hardware.export(make_model(), POINTS, processor)
 
 
 def test_standard_errors_pass_through_classical_layers_with_their_correlations(job):
@@ -70,15 +77,16 @@ def test_corrected_estimates_and_errors_hold_at_any_width(width):
 
     truth, runs = np.arange(width) % 2, []
     for _ in range(40):
-        inverse = estimation.inverse_confusion(read(0 * truth), read(0 * truth + 1), 30, rng)
+        inverse = estimates.inverse_confusion(read(0 * truth), read(0 * truth + 1), 30, rng)
         score = lambda bits: (bits == truth).all(axis=1, keepdims=True)  # noqa: E731
-        runs.append(estimation.mean_scores(score, read(truth), inverse, 30, rng)[:, 0])
+        runs.append(estimates.mean_scores(score, read(truth), inverse, 30, rng)[:, 0])
     values, errors = np.array(runs)[:, 0], np.std(runs, axis=1)
     assert abs(values.mean() - 1) < 4 * values.std() / np.sqrt(40)
     assert errors.mean() == pytest.approx(values.std(), rel=0.35)
 
 
-def test_a_failed_run_resumes_and_a_complete_one_starts_afresh(job):
+def test_a_failed_run_resumes_and_a_complete_one_starts_afresh():
+    job = limited(1000)
     with pytest.raises(ConnectionError):
         job.run(Counting(limit=2), 1000)
     with pytest.raises(ValueError, match="no complete run"):
@@ -90,28 +98,40 @@ def test_a_failed_run_resumes_and_a_complete_one_starts_afresh(job):
     assert sampler.requests == [1000] * 3
 
 
-def test_a_checkpoint_serves_a_new_job_with_the_same_circuits(job, tmp_path):
+def test_a_checkpoint_serves_a_new_job_with_the_same_circuits(tmp_path):
+    job = limited(100)
     with pytest.raises(ConnectionError):
         job.run(Counting(limit=1), 100)
     with pytest.raises(ConnectionError):
         job.run(Counting(limit=1), 100, checkpoint=tmp_path)
     tg.hardware.export(make_model(), POINTS).run(sampler := Counting(), 150, checkpoint=tmp_path)
-    assert sampler.requests == [50, 50, 150]
+    assert sampler.requests == [100, 100, 50]
     with pytest.raises(ValueError, match="other circuits"):
         tg.hardware.export(make_model(), POINTS + 1).run(Counting(limit=0), checkpoint=tmp_path)
 
 
-def test_requests_stay_inside_the_limit():
-    class Batches(Counting):
-        def run_batch(self, programs, params_list=None, repetitions=1):
-            totals.append(sum(repetitions))
-            return super().run_batch(programs, params_list, repetitions)
+def test_requests_stay_inside_the_limits():
+    job, sampler = limited(100), Counting()
+    job.run(sampler, 40, batch_size=8)
+    job.run(sampler, 150, batch_size=8)
+    assert sampler.requests == [80, 40, *[100, 50] * 3]
+    (sweep,) = job.sweeps
+    assert [*sweep.requests([5] * 3, 100, 24 * len(sweep.names))] == [([0, 1], 5), ([2], 5)]
 
-    processor = tg.devices.Processor("rainbow", limits=tg.devices.Limits(repetitions=100))
-    job, totals = tg.hardware.export(make_model(), POINTS, processor), []
-    job.run(Batches(), 40, batch_size=8)
-    job.run(Batches(), 150, batch_size=8)
-    assert totals == [80, 40, *[100, 50] * 3]
+
+def test_one_failure_keeps_the_requests_beside_it():
+    class Slow(Counting):
+        async def run_sweep_async(self, program, params, repetitions=1):
+            started.append(params)
+            if len(started) == 3:
+                raise ConnectionError("lost")
+            await duet.sleep(0.01)
+            return self.run_sweep(program, params, repetitions)
+
+    job, started = limited(100), []
+    with pytest.raises(ConnectionError):
+        job.run(Slow(), 100, batch_size=20)
+    assert [len(job.bits(index)) for index in range(3)] == [100, 100, 0]
 
 
 def test_googles_own_check_of_the_limits_passes(job):
@@ -156,8 +176,8 @@ def test_only_long_work_shows_progress(capsys, monkeypatch):
     assert not shown(progress=False)
 
 
-def test_display_in_a_notebook(job):
-    figures = pyplot.get_fignums()
+def test_display_in_a_notebook():
+    job, figures = limited(1000), pyplot.get_fignums()
     assert "none yet" in job._repr_html_()
     with pytest.raises(ConnectionError):
         job.run(Counting(limit=2), 1000)

@@ -2,6 +2,7 @@
 
 from tfq_ginv.backends.base import Backend, Context
 from tfq_ginv.backends.gradients import EstimatingBackend
+from tfq_ginv.backends.samplers import Sampled
 from tfq_ginv.backends.stages import Signal, Stage, Wanted
 from tfq_ginv.backends.tfq.conversion import to_tfq_circuit, to_tfq_measurements, to_tfq_tensor
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -12,6 +13,7 @@ __all__ = [
     "Blueprint",
     "Context",
     "EstimatingBackend",
+    "Sampled",
     "Shadow",
     "Signal",
     "Stage",

@@ -8,6 +8,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv.backends.stages import Signal, Stage
+from tfq_ginv.groups import Group
 from tfq_ginv.measurement.blueprint import Blueprint
 
 Estimator = Callable[[Signal], np.ndarray]
@@ -21,6 +22,7 @@ class Context:
     Attributes:
         dtype: complex64 or complex128.
         rng: The source of all draws. The layer seeds it anew for each call.
+        group_for: The layer's symmetry on data of n qubits.
     """
 
     dtype: np.dtype
@@ -30,6 +32,8 @@ class Context:
     noise: cirq.NOISE_MODEL_LIKE = None
     trajectories: int | None = None
     differentiator: str | None = None
+    mitigation: tuple[str, ...] = ()
+    group_for: Callable[[int], Group | None] = lambda n: None
 
 
 class Backend(abc.ABC):

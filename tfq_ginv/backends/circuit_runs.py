@@ -1,4 +1,4 @@
-"""What TFQ and samplers share: a batch as sweeps of the experiments' circuits."""
+"""A batch as sweeps of the experiments' circuits, for a simulator that gives their mean scores."""
 
 import abc
 import functools
@@ -15,7 +15,7 @@ from tfq_ginv.measurement.experiments import Experiments
 from tfq_ginv.states import Circuits, Zero
 
 _CACHED_PREPARATIONS = 4096
-_NO_STATES = (
+NO_STATES = (
     "This backend runs circuits, so it can neither prepare a state that is given as numbers nor "
     "differentiate through it. Join the layer that makes the state to this one with "
     "tfq_ginv.layers.Chain and give the backend to the Chain, or pass the data as circuits "
@@ -58,7 +58,7 @@ class CircuitEstimator(abc.ABC):
     def __call__(self, signal: Signal) -> np.ndarray:
         data = [one.array for one in signal.states if isinstance(one, Circuits)]
         if not all(isinstance(one, Circuits | Zero) for one in signal.states):
-            raise ValueError(_NO_STATES)
+            raise ValueError(NO_STATES)
         values = joined(signal)
         samples: dict[tuple[bytes, ...], list[int]] = {}
         for row in range(len(values)):

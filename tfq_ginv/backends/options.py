@@ -12,12 +12,14 @@ from tfq_ginv.backends.gradients import EstimatingBackend
 from tfq_ginv.backends.native import Native
 from tfq_ginv.backends.native.operators import with_states
 from tfq_ginv.backends.operators import ByOperators
-from tfq_ginv.backends.samplers import SamplerEstimator, noise_of
+from tfq_ginv.backends.native.mitigated import Mitigated
+from tfq_ginv.backends.samplers import Sampled
 from tfq_ginv.backends.stages import Signal, Stage
 from tfq_ginv.backends.tfq import loading as tfq
 from tfq_ginv.backends.tfq.ops import TfqEstimator
 from tfq_ginv.checks import optional_positive_integer
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.mitigation import Mitigation, MitigationLike
 from tfq_ginv.measurement.noise_insertion import with_noise
 from tfq_ginv.observables.base import needs_pure_states
 from tfq_ginv.observables.subsystems import not_pure
@@ -43,17 +45,6 @@ class _Tfq(EstimatingBackend):
         return TfqEstimator(blueprint, context.repetitions, context.rng)
 
 
-@dataclasses.dataclass
-class _Sampled(EstimatingBackend):
-    sampler: cirq.Sampler
-
-    def estimator(self, blueprint: Blueprint, context: Context) -> Estimator:
-        return SamplerEstimator(blueprint, self.sampler, context.repetitions or 0)
-
-    def own_noise(self) -> cirq.NoiseModel | None:
-        return noise_of(self.sampler)
-
-
 _NAMED: dict[str, Backend] = {"native": Native(), "tfq": _Tfq()}
 
 
@@ -66,6 +57,7 @@ class Options:
     noise: cirq.NOISE_MODEL_LIKE | Missing = None
     trajectories: int | None = None
     differentiator: str | None = None
+    mitigation: MitigationLike = None
 
     def __post_init__(self) -> None:
         is_named = isinstance(self.backend, str) and self.backend in _NAMED
@@ -76,8 +68,18 @@ class Options:
             )
         optional_positive_integer(self.repetitions, "`repetitions`")
         optional_positive_integer(self.trajectories, "`trajectories`")
-        if isinstance(self.backend, cirq.Sampler) and self.repetitions is None:
+        if Sampled.takes(self.backend) and self.repetitions is None:
             raise ValueError("A sampler gives only shots: pass `repetitions`.")
+        object.__setattr__(self, "mitigation", Mitigation.of(self.mitigation).names or None)
+        if self.mitigation and self.repetitions is None:
+            raise ValueError("`mitigation` works on shots: pass `repetitions`.")
+        has_bits = Sampled.takes(self.backend) or isinstance(self.backend, Missing)
+        if self.mitigation and not (
+            has_bits or (self.backend == "native" and not self.trajectories)
+        ):
+            raise ValueError(
+                "`mitigation` needs a sampler, or the native backend without `trajectories`."
+            )
         if self.differentiator not in (None, *_DIFFERENTIATORS):
             raise ValueError(
                 f"`differentiator` must be one of {_DIFFERENTIATORS}, not {self.differentiator!r}."
@@ -116,9 +118,8 @@ class Options:
 
     def context(self, dtype: np.dtype, rng: np.random.Generator, mixed: bool) -> Context:
         noise = cirq.depolarize(0) if isinstance(self.noise, Missing) else self.noise
-        return Context(
-            dtype, rng, mixed, self.repetitions, noise, self.trajectories, self.differentiator
-        )
+        options = self.repetitions, noise, self.trajectories, self.differentiator
+        return Context(dtype, rng, mixed, *options, Mitigation.of(self.mitigation).names)
 
     def stage(self, blueprint: Blueprint, context: Context) -> Stage:
         backend = self.backend
@@ -129,13 +130,20 @@ class Options:
         if blueprint.operator_qubits:
             return self._with_operators(blueprint, context)
         _check_outputs(blueprint, context)
-        sees_state = backend == "native" and self.noise is None
+        sees_state = backend == "native" and self.noise is None and not self.mitigation
         if not sees_state and needs_pure_states(blueprint.readout) and blueprint.has_channels:
             raise not_pure("the layer's circuit holds channels")
         if isinstance(backend, str):
-            backend = _NAMED[backend]
+            backend = Mitigated() if self.mitigation else _NAMED[backend]
         elif isinstance(backend, cirq.Sampler):
-            backend = _Sampled(backend)
+            backend = Sampled(backend)
+        if self.mitigation:
+            # The noise must follow the folding, so the backend inserts it.
+            return backend.stage(blueprint, context)
+        if isinstance(backend, Sampled):
+            return backend.stage(
+                noisy(blueprint, context), dataclasses.replace(context, noise=None)
+            )
         return backend.stage(noisy(blueprint, context), context)
 
     def _with_operators(self, blueprint: Blueprint, context: Context) -> Stage:

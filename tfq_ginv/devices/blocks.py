@@ -1,4 +1,4 @@
-"""A circuit as a list of small matrices on numbered wires."""
+"""Circuits of one shape as a list of small matrices on numbered wires."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,11 +9,14 @@ import numpy as np
 ATOL = 1e-8
 SWAP = cirq.unitary(cirq.SWAP)
 
-_IDENTITY = np.eye(2)
+IDENTITY = np.eye(2, dtype=complex)[None]
 
 
 class Block(NamedTuple):
-    """A unitary on one or two wires, the first most significant."""
+    """Unitaries [points, d, d] on one or two wires, the first most significant.
+
+    A gate that is the same at every point of a sweep has one matrix, [1, d, d].
+    """
 
     wires: tuple[int, ...]
     matrix: np.ndarray
@@ -25,8 +28,37 @@ class Block(NamedTuple):
         """The matrix on two wires that include this block's."""
         if len(self.wires) == 2:
             return self.matrix if self.wires == pair else SWAP @ self.matrix @ SWAP
-        left, right = (self.matrix if wire in self.wires else _IDENTITY for wire in pair)
-        return (left[:, None, :, None] * right[None, :, None, :]).reshape(4, 4)
+        return kron(*(self.matrix if wire in self.wires else IDENTITY for wire in pair))
+
+    def at(self, points: np.ndarray) -> "Block":
+        return self if len(self.matrix) == 1 else Block(self.wires, compact(self.matrix[points]))
+
+    def factors(self) -> list["Block"]:
+        """A two-qubit block that does not entangle, as a block on each wire."""
+        left, _, right = np.linalg.svd(_realigned(self.matrix))
+        parts = (np.sqrt(2) * part.reshape(-1, 2, 2) for part in (left[:, :, 0], right[:, 0]))
+        return [Block((wire,), part) for wire, part in zip(self.wires, parts, strict=True)]
+
+    def entangles(self) -> np.ndarray:
+        """For each matrix of a two-qubit block, whether it is no product."""
+        return np.linalg.svd(_realigned(self.matrix), compute_uv=False)[:, 1] > ATOL / 10
+
+
+def kron(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left[:, :, None, :, None] * right[:, None, :, None, :]).reshape(-1, 4, 4)
+
+
+def dagger(matrices: np.ndarray) -> np.ndarray:
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def compact(array: np.ndarray) -> np.ndarray:
+    """Only the first point, if all are the same."""
+    return array[:1] if (array == array[0]).all() else array
+
+
+def _realigned(matrices: np.ndarray) -> np.ndarray:
+    return matrices.reshape(-1, 2, 2, 2, 2).swapaxes(2, 3).reshape(-1, 4, 4)
 
 
 def merged(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -37,11 +69,10 @@ def merged(blocks: Iterable[Block]) -> Iterator[Block]:
         pair = latest[wire]
         for one in pair.wires:
             del latest[one]
-        if _entangles(pair.matrix):
+        if pair.entangles().any():
             yield pair
         else:
-            _, *factors = cirq.kron_factor_4x4_to_2x2s(pair.matrix)
-            latest.update({w: Block((w,), m) for w, m in zip(pair.wires, factors, strict=True)})
+            latest.update(zip(pair.wires, pair.factors(), strict=True))
 
     for wires, matrix in blocks:
         for wire in wires if len(wires) == 2 else ():
@@ -57,11 +88,6 @@ def merged(blocks: Iterable[Block]) -> Iterator[Block]:
         if wire in latest and len(latest[wire].wires) == 2:
             yield from close(wire)
     yield from latest.values()
-
-
-def _entangles(matrix: np.ndarray) -> bool:
-    realigned = matrix.reshape(2, 2, 2, 2).swapaxes(1, 2).reshape(4, 4)
-    return np.linalg.svd(realigned, compute_uv=False)[1] > ATOL / 10
 
 
 def light_cone(blocks: list[Block], wires: Iterable[int]) -> list[Block]:

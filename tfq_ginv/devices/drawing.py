@@ -1,13 +1,13 @@
-"""Pictures of a device and of where a circuit lies on it."""
+"""A picture of where a circuit lies on a device."""
 
 import collections
 
 import cirq
 import networkx as nx
-import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
+from tfq_ginv.devices import maps
 from tfq_ginv.devices.processor import Processor
 
 
@@ -19,6 +19,8 @@ def draw_layout(
     A measured qubit shows its column in the bits, and a coupler its number of gates.
     """
     processor = Processor.of(processor)
+    if not processor.qubits:
+        raise ValueError("The circuit is compiled for no device, so it has no layout to draw.")
     graph, ax = processor.couplers, ax or pyplot.subplots()[1]
     loads: collections.Counter = collections.Counter()
     columns: dict[cirq.Qid, int] = {}
@@ -27,7 +29,7 @@ def draw_layout(
             columns |= {qubit: len(columns) + k for k, qubit in enumerate(operation.qubits)}
         elif len(operation.qubits) == 2:
             loads[tuple(sorted(operation.qubits))] += 1
-    places = _places(graph)
+    places = maps.positions(graph)
     nx.draw(graph, places, ax, node_color="0.88", edge_color="0.88", node_size=120)
     used = sorted(circuit.all_qubits())
     nx.draw_networkx_edges(graph, places, list(loads), width=2.5, edge_color="C0", ax=ax)
@@ -36,28 +38,3 @@ def draw_layout(
     nx.draw_networkx_edge_labels(graph, places, loads, font_size=7, rotate=False, ax=ax)
     ax.set(title=str(processor), aspect="equal")
     return ax
-
-
-def draw_errors(processor: Processor, ax: Axes) -> None:
-    """Draws the device, with couplers and qubits coloured by their errors if those differ."""
-    graph, by_qubit = processor.graph, _places(processor.couplers)
-    places = {index: by_qubit[qubit] for index, qubit in enumerate(processor.qubits)}
-    ax.set(aspect="equal")
-    ax.set_axis_off()
-    couplers = nx.draw_networkx_edges(graph, places, width=3, edge_color="0.7", ax=ax)
-    qubits = nx.draw_networkx_nodes(graph, places, [*places], node_size=60, node_color="0.4", ax=ax)
-    gate_errors = np.array([processor.gate_errors[edge] for edge in graph.edges])
-    for label, artist, errors, colours, outline in [
-        ("two-qubit error", couplers, gate_errors, "autumn_r", None),
-        ("readout error", qubits, processor.readout_errors, "winter_r", "face"),
-    ]:
-        if len(np.unique(errors)) > 1:
-            artist.set(array=100 * errors, cmap=colours)
-            artist.set_edgecolor(outline)
-            ax.figure.colorbar(artist, ax=ax, label=f"{label} (%)", shrink=0.8)
-
-
-def _places(graph: nx.Graph) -> dict[cirq.Qid, tuple[float, float]]:
-    if all(isinstance(qubit, cirq.GridQubit) for qubit in graph):
-        return {qubit: (qubit.col, -qubit.row) for qubit in graph}
-    return nx.kamada_kawai_layout(graph)

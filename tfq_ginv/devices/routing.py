@@ -33,9 +33,12 @@ class Routed(NamedTuple):
 def route(blocks: list[Block], measured: frozenset[int], processor: Processor) -> Routed:
     """The cheapest of several routes, moved to the best qubits that have its shape.
 
-    Cirq's default route is always among them, unless one needs no SWAP at all.
+    Cirq's default route is always among them, unless one needs no SWAP at all. Without a
+    device, the wires stay as they are.
     """
     compact = list(merged(blocks))
+    if not processor.qubits:
+        return Routed(light_cone(compact, measured), {wire: wire for wire in measured}, ())
     wires = tuple(sorted(measured.union(*(block.wires for block in blocks))))
     if len(wires) > len(processor.qubits):
         raise ValueError(
@@ -133,7 +136,7 @@ def _follow(
             if isinstance(step, tuple):
                 a, b = step
                 places[a], places[b] = places[b], places[a]
-                yield Block(step, SWAP).moved(places)
+                yield Block(step, SWAP[None]).moved(places)
             else:
                 yield from (block.moved(places) for block in groups[step])
         yield from (block.moved(places) for rest in waiting.values() for block in rest)
@@ -141,8 +144,8 @@ def _follow(
     result = light_cone(list(merged(placed())), [places[wire] for wire in measured])
     coupling = [block for block in result if len(block.wires) == 2]
     loads: collections.Counter = collections.Counter()
-    for block, count in zip(coupling, processor.entangler.count(coupling).tolist(), strict=True):
-        loads[tuple(sorted(block.wires))] += count
+    for block, counts in zip(coupling, processor.entangler.counts(coupling), strict=True):
+        loads[tuple(sorted(block.wires))] += processor.entangler.enough(counts)
     return Routed(result, {wire: places[wire] for wire in measured}, tuple(sorted(loads.items())))
 
 

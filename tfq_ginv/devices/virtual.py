@@ -7,6 +7,8 @@ from typing import Any
 import cirq
 import numpy as np
 
+from tfq_ginv.devices.simulator import Simulator
+
 
 def _factory(name: str) -> Any:
     from cirq_google.engine import virtual_engine_factory as factory
@@ -50,15 +52,15 @@ class _Unseeded:
 
 
 def virtual_sampler(
-    name: str, seed: int | None = None, simulator: type = cirq.DensityMatrixSimulator
+    name: str, seed: int | None = None, simulator: type = Simulator
 ) -> cirq.Sampler:
     """The sampler of Google's noisy Quantum Virtual Machine, which runs on this computer.
 
     Args:
         name: "rainbow", "weber" or, from cirq-google 1.7, "willow_pink".
         seed: The seed of the shots.
-        simulator: The default takes memory 4^n, and simulates a circuit once for all its shots.
-            Past about 10 qubits pass `qsimcirq.QSimSimulator`, which simulates each shot.
+        simulator: A class such as `cirq.DensityMatrixSimulator` or `qsimcirq.QSimSimulator`. By
+            default the same noise runs on this package's engine.
     """
     create = _factory(name).create_default_noisy_quantum_virtual_machine
     return create(name, simulator, seed=_Unseeded() if seed is None else seed).get_sampler(name)

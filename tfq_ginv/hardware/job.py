@@ -1,33 +1,33 @@
-"""A model and its inputs, as circuits for one processor."""
+"""A job: exporting it, running it on a sampler or through a queue, and loading it."""
 
-import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import cirq
-import numpy as np
-import tensorflow as tf
 
 from tfq_ginv import devices, display
-from tfq_ginv.checks import positive_integer
-from tfq_ginv.datasets.circuits import to_tensor
-from tfq_ginv.devices.compilation import readout_circuit
-from tfq_ginv.hardware import estimation
+from tfq_ginv.checks import optional_positive_integer, positive_integer
+from tfq_ginv.devices.processor import ProcessorLike
+from tfq_ginv.hardware import files, journal, models
+from tfq_ginv.hardware.exported import chosen
+from tfq_ginv.hardware.ledger import Order
+from tfq_ginv.hardware.queues import EngineQueue, Queue, origin_of
 from tfq_ginv.hardware.recording import Trace
-from tfq_ginv.hardware.shots import Shots
-from tfq_ginv.measurement.experiments import KEY
-from tfq_ginv.progress import mapped, pulse, task
-
-_RESAMPLES = 200
+from tfq_ginv.hardware.stored import Stored
+from tfq_ginv.measurement.mitigation import Mitigation, MitigationLike
+from tfq_ginv.measurement.plans import Request
+from tfq_ginv.progress import task
 
 
 def export(
     model: Any,
     inputs: Any,
-    processor: str | cirq.Device | devices.Processor = "rainbow",
+    processor: ProcessorLike = "rainbow",
     *,
+    gateset: str | cirq.CompilationTargetGateset | None = None,
+    echoes: bool = False,
     tolerance: float = 0.0,
     progress: bool = True,
 ) -> "Job":
@@ -39,7 +39,9 @@ def export(
     Args:
         model: A Keras model of any kind, or one layer.
         inputs: A batch, a batched `tf.data.Dataset`, or a list of circuits.
-        processor: "rainbow", "weber", "willow_pink", a `cirq.Device` or a `devices.Processor`.
+        processor: "rainbow", "weber", "willow_pink", an Engine processor or its sampler, a
+            `cirq.Device`, a `devices.Processor`, or None for no device.
+        gateset: See `devices.Processor`, also for `echoes`.
         tolerance: The error allowed in a circuit where an evolution must be approximated. See
             `devices.compile_circuit`.
         progress: Whether to show a bar if the work is long.
@@ -48,274 +50,277 @@ def export(
     >>> job.run(cirq.Simulator(), repetitions=100).tolist()
     [[1.0]]
     """
-    if not isinstance(model, tf.keras.layers.Layer):
-        raise TypeError(
-            f"`model` must be a Keras model or layer, not {type(model).__name__}. For a circuit, "
-            "use tfq_ginv.devices.compile_circuit."
-        )
-    return Job(model, inputs, devices.Processor.of(processor), tolerance, progress)
+    models.check(model)
+    if not isinstance(processor, devices.Processor):
+        processor = devices.Processor(processor, gateset=gateset, echoes=echoes)
+    elif gateset is not None or echoes:
+        raise ValueError("Give `gateset` and `echoes` to the Processor that you pass.")
+    job = Job(model, models.batches(inputs), tolerance, progress)
+    job._compile(processor, {}, progress)
+    return job
 
 
-@dataclasses.dataclass(frozen=True)
-class Report:
-    """What a job needs. Qubits, depth in moments and gates are the most in any one circuit."""
+def load(
+    path: str | os.PathLike,
+    *,
+    model: Any = None,
+    custom_objects: Mapping[str, Any] | None = None,
+    processor: ProcessorLike = None,
+    progress: bool = True,
+) -> "Job":
+    """The job that `Job.save` wrote. It goes on writing to that file. No code in the file runs.
 
-    processor: str
-    circuits: int
-    qubits: int
-    depth: int
-    two_qubit_gates: int
-    shots: int
-
-    def __str__(self) -> str:
-        return (
-            f"{self.circuits:,} circuits for {self.processor}, {self.shots:,} shots in all; "
-            f"at most {self.qubits} qubits, depth {self.depth:,} and "
-            f"{self.two_qubit_gates:,} two-qubit gates"
-        )
-
-    def _repr_html_(self) -> str:
-        return display.summary("Report", self._rows())
-
-    def _rows(self) -> dict[str, str]:
-        return {
-            "processor": self.processor,
-            "circuits": f"{self.circuits:,}",
-            "qubits, at most": f"{self.qubits:,}",
-            "depth, at most": f"{self.depth:,}",
-            "two-qubit gates, at most": f"{self.two_qubit_gates:,}",
-            "shots": f"{self.shots:,}",
-        }
-
-
-class Job:
-    """The result of `export`.
-
-    Attributes:
-        circuits: For each measuring layer and sample, a circuit for each measurement setting.
-        processor: What they are compiled for.
+    Args:
+        model: Takes the place of a model that holds code, as a `Lambda` does. It gets the saved
+            weights.
+        custom_objects: Classes of your own, as in Keras's `load_model`.
+        processor: Today's. If it lacks a qubit or coupler of the saved circuits, the missing shots
+            are compiled for it.
     """
+    path = Path(path).absolute()
+    entries = journal.read(path)
+    if "model/inputs" not in entries:
+        raise ValueError(f"{path} holds only shots: pass its folder to job.run as `checkpoint`.")
+    if model is None:
+        model = _saved_model(entries["model/model"], custom_objects)
+    models.check(model)
+    batches = models.restored_inputs(entries["model/inputs"])
+    Trace(model, batches[0])  # This builds it.
+    model.set_weights(models.restored_weights(entries["model/weights"]))
+    job = Job(model, batches, entries[files.IDENTITY].fields["tolerance"], progress)
+    if not files.is_same(job._identity, entries[files.IDENTITY]):
+        raise ValueError(f"{path} holds the shots of other circuits than this model's.")
+    stored, compiled = files.last_compiled(entries)
+    present = None if processor is None else devices.Processor.of(processor)
+    if present is None or files.still_runs(stored, compiled, present):
+        job._compile(stored, compiled, progress)
+    else:
+        job._compile(present, {}, progress)
+    job._ledger.entries, job._ledger.files, job.path = entries, [path], path
+    return job
 
-    def __init__(
-        self,
-        model: Any,
-        inputs: Any,
-        processor: devices.Processor,
-        tolerance: float,
-        progress: bool,
-    ) -> None:
-        self.processor, self._model = processor, model
-        self._traces = mapped(
-            lambda batch: Trace(model, batch), _batches(inputs), "Tracing", progress
-        )
-        if not self._traces:
-            raise ValueError("`inputs` holds no sample.")
-        self._weights = model.get_weights()
-        self._requests = [request for trace in self._traces for request in trace.requests]
-        # Batches whose outputs cannot be joined fail now, and not after the shots.
-        self._replicas(
-            (np.zeros((1, *request.shape)) for request in self._requests), 1, lambda _: None
-        )
-        self.circuits: list[cirq.Circuit] = []
-        total = sum(request.shape[0] * len(request.experiments) for request in self._requests)
-        with task("Compiling", total, progress) as advance:
-            for circuit in (one for request in self._requests for one in request.circuits()):
-                self.circuits.append(
-                    devices.compile_circuit(circuit, processor, tolerance=tolerance)
-                )
-                advance(1)
-        self._registers = list(dict.fromkeys(tuple(sorted(c[-1].qubits)) for c in self.circuits))
-        self._calibrations = [
-            readout_circuit(qubits, bit, processor, KEY)
-            for qubits in self._registers
-            for bit in (0, 1)
-        ]
-        self._shots: Shots | None = None
-        self._complete = False
 
-    def report(self, repetitions: int = 10_000, correct_readout: bool = False) -> Report:
-        """The qubits, depth, gates and shots that `run` takes with these arguments."""
-        count = len(self.circuits) + correct_readout * len(self._calibrations)
-        return Report(
-            processor=str(self.processor),
-            circuits=count,
-            qubits=max((len(circuit.all_qubits()) for circuit in self.circuits), default=0),
-            depth=max(map(len, self.circuits), default=0),
-            two_qubit_gates=max(map(devices.two_qubit_gates, self.circuits), default=0),
-            shots=count * positive_integer(repetitions, "repetitions"),
-        )
+def _saved_model(entry: journal.Entry, custom_objects: Mapping[str, Any] | None) -> Any:
+    if not entry.fields and not entry.arrays:
+        raise ValueError("The job was saved without its model: pass `model`.")
+    try:
+        return models.restored_model(entry, custom_objects)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "The job's model cannot be built from the file alone. Pass the classes that it needs "
+            f"as `custom_objects`, or the model itself as `model`. {error}"
+        ) from error
 
-    def __repr__(self) -> str:
-        return f"<Job of {len(self.circuits):,} circuits for {self.processor}>"
 
-    def _repr_html_(self) -> str:
-        """The report with the shots taken so far, beside the layout of the first circuit."""
-        unfinished = "" if self._complete else ", in a run that did not finish"
-        shots = f"{self._shots.total():,}{unfinished}" if self._shots else "none yet"
-        draw = (lambda ax: self.draw(0, ax)) if self.circuits else None
-        return display.summary("Job", self.report()._rows() | {"shots": shots}, draw)
-
-    def draw(self, index: int = 0, ax: Any = None) -> Any:
-        """Draws where a circuit lies on the processor, and returns the Matplotlib axes."""
-        return devices.draw_layout(self.circuits[index], self.processor, ax)
-
-    def to_json(self, path: str | os.PathLike | None = None) -> str:
-        """The list of circuits for `cirq.read_json`, also written to `path` if there is one."""
-        text = cirq.to_json(self.circuits)
-        if path is not None:
-            Path(path).write_text(text, encoding="utf-8")
-        return text
-
-    def to_qasm(self, folder: str | os.PathLike | None = None) -> list[str]:
-        """Each circuit in OpenQASM 2.0, also written to `folder`/circuit_<index>.qasm."""
-        texts = [circuit.to_qasm() for circuit in self.circuits]
-        if folder is not None:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            for index, text in enumerate(texts):
-                Path(folder, f"circuit_{index}.qasm").write_text(text, encoding="utf-8")
-        return texts
+class Job(Stored):
+    """The result of `export`: circuits for a processor, and the shots taken so far."""
 
     def run(
         self,
         sampler: cirq.Sampler,
         repetitions: int = 10_000,
         *,
+        mitigation: MitigationLike = None,
         return_errors: bool = False,
         correct_readout: bool = False,
         checkpoint: str | os.PathLike | None = None,
         resume: bool = True,
-        batch_size: int = 1,
+        origin: str | None = None,
+        batch_size: int | None = None,
         progress: bool = True,
         seed: int | None = 0,
     ) -> Any:
         """What `model.predict(inputs)` gives, estimated from shots.
 
+        Shots that this sampler has already given count, unless the job has no file and its last
+        run was complete. If a request fails, the error is raised and all other shots are kept.
+
         Args:
             sampler: Any `cirq.Sampler`, such as an Engine processor's or `devices.virtual_sampler`.
             repetitions: The shots for each circuit.
+            mitigation: Any of "readout", "symmetry" and "extrapolation".
             return_errors: See `estimate`, also for `seed`.
-            correct_readout: Whether to measure each qubit's readout error too, and undo it.
-            checkpoint: A folder that gets each batch as it arrives. Shots found there are used.
-            resume: Whether to use the shots of the previous run, if that run failed.
-            batch_size: The most circuits in one request. A request that fails loses its shots.
+            correct_readout: Short for the mitigation "readout".
+            checkpoint: A folder that keeps the shots, without the model. Those in it always count.
+            resume: False starts a new run. The earlier shots stay in `shots`.
+            origin: A name for the sampler, if its class, noise model and processor do not identify
+                it.
+            batch_size: The most requests that wait at once: by default 1, or the Engine's.
             progress: Whether to show a bar if the work is long.
         """
-        if not isinstance(sampler, cirq.Sampler):
-            raise TypeError(f"`sampler` must be a cirq.Sampler, not {type(sampler).__name__}.")
-        count = self.report(repetitions, bool(correct_readout)).circuits
-        batch_size = positive_integer(batch_size, "batch_size")
-        self._check_weights()
-        shots = self._shots
-        if shots is None or self._complete or not resume:
-            shots = Shots([*self.circuits, *self._calibrations])
-        if checkpoint is not None:
-            shots.keep_in(Path(checkpoint))
-        self._shots, self._complete = shots, False
-        wanted = [int(repetitions)] * count
-        shots.take(sampler, wanted, self.processor.limits.repetitions, batch_size, progress)
-        self._complete = True
-        return self.estimate(
-            return_errors=return_errors,
-            correct_readout=correct_readout,
-            seed=seed,
-            progress=progress,
+        methods, origin = chosen(mitigation, correct_readout), _origin(sampler, origin)
+        batch_size = optional_positive_integer(batch_size, "batch_size")
+        with self._checkpoint(checkpoint) as stored:
+            order = self._order(origin, repetitions, methods, resume, stored, progress)
+            queue = Queue.of(sampler, self._ledger, origin)
+            queue.take(order, self._missing(order, queue), batch_size, progress)
+            self._ledger.finish(order)
+        records = self._ledger.records(order)
+        return self._outputs(
+            records, methods, return_errors=return_errors, seed=seed, progress=progress
+        )
+
+    def submit(
+        self,
+        sampler: cirq.Sampler,
+        repetitions: int | None = None,
+        *,
+        mitigation: MitigationLike = None,
+        resume: bool = True,
+        origin: str | None = None,
+        progress: bool = True,
+    ) -> int:
+        """Puts what is missing into an Engine's queue, and gives the number of new Engine jobs.
+
+        It does not wait for shots. After `save`, the process may exit or be killed at any time.
+
+        Args:
+            sampler: An Engine processor's. The other arguments are those of `run`.
+            repetitions: By default those of the last call for this sampler, with its mitigation
+                unless another is given; at first 10,000.
+        """
+        origin = _origin(sampler, origin)
+        queue = self._engine(sampler, origin)
+        earlier = [order for order in self._ledger.orders(origin) if order.repetitions]
+        if repetitions is None and earlier:
+            repetitions = earlier[-1].repetitions
+            mitigation = earlier[-1].mitigation if mitigation is None else mitigation
+        repetitions = 10_000 if repetitions is None else repetitions
+        order = self._order(origin, repetitions, Mitigation.of(mitigation), resume, [], progress)
+        queue.submit(order, requests := self._missing(order, queue), progress)
+        return len(requests)
+
+    def collect(
+        self,
+        sampler: cirq.Sampler,
+        *,
+        wait: bool = True,
+        return_errors: bool = False,
+        origin: str | None = None,
+        progress: bool = True,
+        seed: int | None = 0,
+    ) -> Any:
+        """Fetches the shots of `submit`, and gives the mitigated outputs. It sends nothing.
+
+        Args:
+            wait: False fetches only the jobs that have ended, and gives None if others have not.
+
+        Raises:
+            RuntimeError: A job failed, or was never sent. All other shots are kept, and `submit`
+                sends what is missing.
+        """
+        origin = _origin(sampler, origin)
+        queue = self._engine(sampler, origin)
+        orders = [order for order in self._ledger.orders(origin) if order.repetitions]
+        if not orders:
+            raise ValueError(f"Nothing was submitted to {origin}: call job.submit first.")
+        order, waiting = orders[-1], 0 if wait else queue.leave_waiting()
+        queue.take(order, [], None, progress)
+        if waiting and not queue.failures:
+            return None
+        if missing := self._missing(order, queue):
+            shots = sum(len(one.points) * one.repetitions for one in missing)
+            reason = " ".join(queue.failures) or "Their jobs failed, or never reached the Engine."
+            raise RuntimeError(
+                f"{shots:,} shots are missing. {reason} All others are kept, and "
+                "job.submit(sampler) sends only what is not on its way."
+            )
+        self._ledger.finish(order)
+        records, methods = self._ledger.records(order), Mitigation.of(order.mitigation)
+        return self._outputs(
+            records, methods, return_errors=return_errors, seed=seed, progress=progress
         )
 
     def estimate(
         self,
         *,
+        mitigation: MitigationLike = None,
         return_errors: bool = False,
         correct_readout: bool = False,
+        origin: cirq.Sampler | str | None = None,
         seed: int | None = 0,
         progress: bool = True,
     ) -> Any:
         """The outputs from the shots of the last run, without taking any more.
 
         Args:
+            mitigation: Any that the run measured for. By default none, whatever the run had.
             return_errors: Whether to return (outputs, standard errors). The errors are the spread
                 of the whole model's outputs over 200 resamplings of the shots.
-            correct_readout: Whether to undo readout errors. The run must have measured them.
+            correct_readout: Short for the mitigation "readout".
+            origin: The sampler or name whose last run to use. By default, the one last used.
             seed: That of the resampling.
             progress: Whether to show a bar if the work is long.
         """
-        if self._shots is None or not self._complete:
-            raise ValueError("The job has no complete run: call job.run first.")
-        if correct_readout and self.circuits and not self._shots.count(len(self.circuits)):
-            raise ValueError(
-                "The run did not measure readout errors: pass it correct_readout=True."
+        methods, orders = (
+            chosen(mitigation, correct_readout),
+            self._ledger.orders(origin and origin_of(origin)),
+        )
+        if not orders or not self._is_complete(orders[-1]):
+            raise ValueError("The job has no complete run: call job.run or job.collect first.")
+        records = self._ledger.records(orders[-1])
+        return self._outputs(
+            records, methods, return_errors=return_errors, seed=seed, progress=progress
+        )
+
+    def _is_complete(self, order: Order) -> bool:
+        if not order.repetitions or self._ledger.is_done(order):
+            return True
+        return not self._plan.requests(
+            order.repetitions, Mitigation.of(order.mitigation), self._ledger.counts(order)
+        )
+
+    def _engine(self, sampler: cirq.Sampler, origin: str) -> EngineQueue:
+        self._synchronize()
+        queue = Queue.of(sampler, self._ledger, origin)
+        if not isinstance(queue, EngineQueue):
+            raise TypeError(
+                f"{type(sampler).__name__} has no queue to leave jobs in. Pass an Engine "
+                "processor's get_sampler(), or call job.run."
             )
+        return queue
+
+    def _order(
+        self,
+        origin: str,
+        repetitions: int,
+        methods: Mitigation,
+        resume: bool,
+        stored: Sequence[Order],
+        progress: bool,
+    ) -> Order:
+        """Compiles, which may refuse, and then writes down what is wanted."""
+        repetitions = positive_integer(repetitions, "repetitions")
         self._check_weights()
-        resamples = _RESAMPLES if return_errors else 0
-        means = self._means(self._shots, correct_readout, resamples, np.random.default_rng(seed))
-        with task("Estimating", len(self._traces) * (resamples + 1), progress) as advance:
-            replicas = self._replicas(means, resamples + 1, advance)
-        outputs = tf.nest.map_structure(lambda one: one[0], replicas)
-        if not return_errors:
-            return outputs
-        return outputs, tf.nest.map_structure(lambda one: one[1:].std(axis=0, ddof=1), replicas)
+        with task("Compiling", None, progress):
+            self._plan.requests(repetitions, methods)
+        self._synchronize()
+        orders = self._ledger.orders(origin)
+        kept = [order for order in stored if order.origin == origin]
+        if orders and resume and (self.path or not self._ledger.is_done(orders[-1])):
+            kept = kept or orders
+        run = kept[-1].run if kept else max((order.run + 1 for order in orders), default=0)
+        return self._ledger.order(origin, run, repetitions, methods.names)
 
-    def _means(
-        self, shots: Shots, correct_readout: bool, resamples: int, rng: np.random.Generator
-    ) -> Iterator[np.ndarray]:
-        """For each request in turn, [replica, sample, readout]."""
-        inverses = {}
-        for k, register in enumerate(self._registers if correct_readout else ()):
-            zeros, ones = (shots.bits(len(self.circuits) + 2 * k + bit) for bit in (0, 1))
-            inverses[register] = estimation.inverse_confusion(zeros, ones, resamples, rng)
-        circuits = enumerate(self.circuits)
-        for request in self._requests:
-            means = np.zeros((resamples + 1, *request.shape)) + request.experiments.offset
-            for sample in range(request.shape[0]):
-                for experiment, (index, circuit) in zip(
-                    request.experiments, circuits, strict=False
-                ):
-                    qubits = circuit[-1].operations[0].qubits
-                    register = tuple(sorted(qubits))
-                    inverse = inverses.get(register)
-                    if inverse is not None:
-                        inverse = inverse[:, [register.index(qubit) for qubit in qubits]]
-                    means[:, sample, experiment.columns] += estimation.mean_scores(
-                        experiment.scores, shots.bits(index), inverse, resamples, rng
-                    )
-                    pulse()
-            yield means
+    def _missing(self, order: Order, queue: Queue) -> list[Request]:
+        have = self._ledger.counts(order, queue.live)
+        return self._plan.requests(order.repetitions, Mitigation.of(order.mitigation), have)
 
-    def _replicas(
-        self, means: Iterator[np.ndarray], count: int, advance: Callable[[int], object]
-    ) -> Any:
-        """The model's outputs, each with a first axis of `count` replicas."""
-        batches = []
-        for trace in self._traces:
-            own = [next(means) for _ in trace.requests]
-            outputs = []
-            for replica in range(count):
-                outputs.append(trace.outputs([one[replica] for one in own]))
-                advance(1)
-            batches.append(tf.nest.map_structure(lambda *parts: np.stack(parts), *outputs))
-        return tf.nest.map_structure(lambda *parts: np.hstack(parts), *batches)
+    def __repr__(self) -> str:
+        return f"<Job of {self._plan.size:,} circuits for {self.processor}>"
 
-    def _check_weights(self) -> None:
-        if not all(map(np.array_equal, self._model.get_weights(), self._weights)):
-            raise ValueError(
-                "The model's weights have changed since it was exported, so its circuits no longer "
-                "match its classical layers. Export it again, or restore the weights."
-            )
+    def _repr_html_(self) -> str:
+        """The report with the shots of the last run, beside the layout of the first circuit."""
+        rows = {"shots": "none yet"}
+        for order in self._ledger.orders()[-1:]:
+            unfinished = "" if self._is_complete(order) else ", in a run that did not finish"
+            count = sum(count for *_, count in self._ledger.counts(order))
+            rows = {"shots": f"{count:,}{unfinished}", "from": order.origin}
+        draw = (lambda ax: self.draw(0, ax)) if self._plan.size and self.processor.qubits else None
+        return display.summary("Job", self.report().rows() | rows, draw)
 
 
-def _batches(inputs: Any) -> list[Any]:
-    if not isinstance(inputs, tf.data.Dataset):
-        return [_tensors(inputs)]
-    if inputs.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise ValueError("The dataset is infinite: export dataset.take(count).")
-    return [tf.keras.utils.unpack_x_y_sample_weight(batch)[0] for batch in inputs]
-
-
-def _tensors(inputs: Any) -> Any:
-    if isinstance(inputs, Mapping):
-        return {key: _tensors(value) for key, value in inputs.items()}
-    if isinstance(inputs, list | tuple) and inputs:
-        if all(isinstance(one, cirq.AbstractCircuit) for one in inputs):
-            return to_tensor(inputs)
-        if any(isinstance(one, Mapping) or len(getattr(one, "shape", ())) for one in inputs):
-            return [*map(_tensors, inputs)]
-    return tf.convert_to_tensor(inputs)
+def _origin(sampler: cirq.Sampler, name: str | None) -> str:
+    if not isinstance(sampler, cirq.Sampler):
+        raise TypeError(f"`sampler` must be a cirq.Sampler, not {type(sampler).__name__}.")
+    return origin_of(name or sampler)

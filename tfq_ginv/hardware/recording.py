@@ -9,7 +9,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import cirq
 import numpy as np
@@ -20,13 +20,16 @@ from tfq_ginv.backends import Backend, Context, Signal, Stage
 from tfq_ginv.backends.gradients import joined
 from tfq_ginv.backends.stages import PullBack
 from tfq_ginv.compilation.operations import resolve_parameters
-from tfq_ginv.hardware import preparations
-from tfq_ginv.hardware.preparations import Preparation, Prepared
+from tfq_ginv.groups import Group
+from tfq_ginv.hardware import models
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.frameworks import as_inputs
+from tfq_ginv.measurement import preparations
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.experiments import Experiments
-from tfq_ginv.states import Zero
+from tfq_ginv.measurement.preparations import Preparation, Prepared
+from tfq_ginv.measurement.trials import Batch
+from tfq_ginv.states import States, Zero
 
 _STATE_IS_READ = (
     "This model cannot be a circuit: a classical layer, or the model's output, takes the state "
@@ -41,23 +44,12 @@ _FEEDS_FORWARD = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """What a measuring layer is asked: for each sample, its data and its symbols' values."""
+class Call(NamedTuple):
+    """What a quantum layer is given: its weights, and then its features and quantum data."""
 
-    experiments: Experiments
-    data: list[tuple[Preparation, ...]]
-    values: list[dict[str, float]]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.values), len(self.experiments.offset)
-
-    def circuits(self) -> Iterator[cirq.Circuit]:
-        """Each sample's circuit for each experiment."""
-        qubits = self.experiments.blueprint.data_qubits
-        for data, values in zip(self.data, self.values, strict=True):
-            yield from self.experiments.circuits([one.on(qubits) for one in data], values)
+    blueprint: Blueprint
+    weights: np.ndarray
+    arrays: list[np.ndarray]
 
 
 class Trace:
@@ -65,15 +57,16 @@ class Trace:
 
     Attributes:
         requests: What the measuring layers are asked, in the order of the calls.
+        calls: Those of all the quantum layers.
     """
 
     def __init__(self, model: Any, inputs: Any) -> None:
         self._model, self._inputs = model, as_inputs(inputs, model)
         known = None
         # A model may create its layers on its first call.
-        while known != (known := _quantum_layers(model)):
-            self.requests: list[Request] = []
-            self._seen: list[list[np.ndarray]] = []
+        while known != (known := models.quantum_layers(model)):
+            self.requests: list[Batch] = []
+            self.calls: list[Call] = []
             self._run(None)
         if not self.requests:
             raise ValueError(f"{model.name!r} calls no measuring quantum layer: nothing to export.")
@@ -87,12 +80,13 @@ class Trace:
         return tf.nest.map_structure(ops.to_numpy, self._run(iter(estimates)))
 
     def _run(self, answers: Iterator[np.ndarray] | None) -> Any:
-        self._answers, self._calls, self._is_recording = answers, 0, False
+        self._answers, self._count, self._is_recording = answers, 0, False
         self._unread: set[Prepared] = set()
+        self._groups: dict[States, Group | None] = {}
         self._last_state: str | None = None
         with contextlib.ExitStack() as swaps:
-            for layer in _quantum_layers(self._model):
-                recorder = _Recorder(functools.partial(self._answer, layer.name))
+            for layer in models.quantum_layers(self._model):
+                recorder = _Recorder(functools.partial(self._answer, layer))
                 swaps.enter_context(layer.running_on(recorder))
             try:
                 outputs = self._model(self._inputs, training=False)
@@ -108,10 +102,12 @@ class Trace:
     def _state_is_read(self) -> ValueError:
         return ValueError(_STATE_IS_READ.format(name=self._last_state))
 
-    def _answer(self, name: str, blueprint: Blueprint, signal: Signal) -> Signal:
-        """What the layer `name` outputs."""
-        self._is_recording = True
-        self._check(name, signal)
+    def _answer(self, layer: QuantumLayer, blueprint: Blueprint, signal: Signal) -> Signal:
+        """What the layer outputs."""
+        self._is_recording, name = True, layer.name
+        self._check(name, blueprint, signal)
+        known = (self._groups.get(one) for one in signal.states)
+        group = next(filter(None, [layer.group_for(len(blueprint.data_qubits)), *known]), None)
         self._unread.difference_update(signal.states)
         if blueprint.readout is None:
             if self._answers is None:
@@ -119,29 +115,32 @@ class Trace:
             else:
                 states = Prepared(np.empty(len(signal.features), object))
             self._unread.add(states)
+            self._groups[states] = group
             self._last_state, output = name, Signal(states=(states,))
         elif self._answers is None:
-            self.requests.append(
-                Request(Experiments(blueprint), *_samples(name, blueprint, signal))
-            )
+            samples, qubits = _samples(name, blueprint, signal)[0], blueprint.data_qubits
+            data = [tuple(one.on(qubits) for one in sample) for sample in samples]
+            owners = [row if datum else 0 for row, datum in enumerate(data)]
+            data = data[: max(owners) + 1]
+            self.requests.append(Batch(Experiments(blueprint), data, owners, joined(signal), group))
             output = Signal(values=np.zeros(self.requests[-1].shape))
         else:
             output = Signal(values=next(self._answers))
         self._is_recording = False
         return output
 
-    def _check(self, name: str, signal: Signal) -> None:
+    def _check(self, name: str, blueprint: Blueprint, signal: Signal) -> None:
         """Refuses an input that is not the same in every call of the model."""
         if not len(signal.features):
             raise self._state_is_read() if self._last_state else ValueError(_NO_SAMPLE)
         numbers = [one.array for one in signal.states if not isinstance(one, Prepared)]
         if self._answers is None:
-            self._seen.append([signal.features, *numbers])
-        elif self._calls >= len(self._seen) or not all(
-            map(_same, [signal.features, *numbers], self._seen[self._calls])
+            self.calls.append(Call(blueprint, signal.weights, [signal.features, *numbers]))
+        elif self._count >= len(self.calls) or not all(
+            map(_same, [signal.features, *numbers], self.calls[self._count].arrays)
         ):
             raise ValueError(_FEEDS_FORWARD.format(name=name))
-        self._calls += 1
+        self._count += 1
 
 
 @dataclasses.dataclass
@@ -157,11 +156,7 @@ class _Answers(Stage):
     answer: Callable[[Signal], Signal]
 
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
-        return self.answer(signal), _no_gradient
-
-
-def _no_gradient(gradient: Signal) -> NoReturn:
-    raise ValueError("A model that takes gradients within its call cannot be exported.")
+        return self.answer(signal), models.no_gradient
 
 
 def _samples(
@@ -200,7 +195,3 @@ def _prepared(
 
 def _same(left: np.ndarray, right: np.ndarray) -> bool:
     return np.array_equal(left, right, equal_nan=left.dtype.kind in "fc")
-
-
-def _quantum_layers(model: Any) -> list[QuantumLayer]:
-    return [layer for layer in model._flatten_layers() if isinstance(layer, QuantumLayer)]

@@ -1,6 +1,7 @@
 """What all quantum layers share: inputs, weights by name, and the backend."""
 
 import contextlib
+import dataclasses
 import functools
 import json
 import operator
@@ -14,12 +15,13 @@ import sympy
 import tensorflow as tf
 
 from tfq_ginv import display, limits, ops
-from tfq_ginv.backends.base import Backend
+from tfq_ginv.backends.base import Backend, Context
 from tfq_ginv.backends.options import Options, noisy
 from tfq_ginv.backends.stages import Signal, Stage
 from tfq_ginv.checks import as_qubits
 from tfq_ginv.engine import Cost
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
+from tfq_ginv.groups import Group
 from tfq_ginv.layers import guards, registers
 from tfq_ginv.layers.calls import Call, Runner
 from tfq_ginv.layers.feeds import CARRIED, Feed, Operands, is_shadows
@@ -54,6 +56,8 @@ class QuantumLayer(KerasLayer):
         trajectories: How many the engine averages under noise. None is exact up to 12 qubits.
         differentiator: "adjoint", the native default, is exact even when the outputs are shots.
             "parameter_shift", the default elsewhere, is unbiased. "spsa" takes only two runs.
+        mitigation: Any of "readout", "symmetry" and "extrapolation", for shots on a sampler or
+            on the native backend. See the manual's page on mitigation.
         qubits: The register, first qubit most significant, or a number of `cirq.LineQubit`s.
             Needed when the data are circuits, or to name idle qubits.
         mixed: Whether circuits given as data prepare mixed states. Only a layer that outputs
@@ -75,6 +79,7 @@ class QuantumLayer(KerasLayer):
         noise: cirq.NOISE_MODEL_LIKE = None,
         trajectories: int | None = None,
         differentiator: str | None = None,
+        mitigation: str | Sequence[str] | None = None,
         qubits: Sequence[cirq.Qid] | int | None = None,
         mixed: bool = False,
         seed: int | None = None,
@@ -89,7 +94,9 @@ class QuantumLayer(KerasLayer):
         self.symbol_weights = None
         self._size: int | None = None
         self._layout: Blueprint | None = None
-        self._options = Options(backend, repetitions, detached(noise), trajectories, differentiator)
+        self._options = Options(
+            backend, repetitions, detached(noise), trajectories, differentiator, mitigation
+        )
         self._runner = Runner(self.seed, self._complex)
         self._is_made_in_trace, self._is_in_model = not tf.executing_eagerly(), False
         self._is_connected = self._mixes = False
@@ -100,10 +107,15 @@ class QuantumLayer(KerasLayer):
     noise = property(operator.attrgetter("_options.noise"))
     trajectories = property(operator.attrgetter("_options.trajectories"))
     differentiator = property(operator.attrgetter("_options.differentiator"))
+    mitigation = property(operator.attrgetter("_options.mitigation"))
 
     def blueprint_for(self, n: Any) -> Blueprint:
         """The circuit and readouts for `n` qubits; n is None if nothing has given their number."""
         raise NotImplementedError
+
+    def group_for(self, n: int) -> Group | None:
+        """The layer's symmetry on data of `n` qubits. Mitigation uses its permutations."""
+        return getattr(self, "group", None)
 
     def initial_range(self, name: str) -> tuple[float, float]:
         """Where the weight of the symbol `name` starts, uniformly."""
@@ -198,9 +210,17 @@ class QuantumLayer(KerasLayer):
 
             self.symbol_weights = self.new_weight("symbols", low.shape, spread)
 
+    def _context(self, options: Options) -> Context:
+        context = options.context(self._complex, self._runner.rng, self.mixed)
+        return dataclasses.replace(context, group_for=self.group_for)
+
+    def stage_for(self, blueprint: Blueprint) -> Stage:
+        """What the layer's options make of one of its blueprints."""
+        return self._options.stage(blueprint, self._context(self._options))
+
     def _connect(self, options: Options) -> None:
         """Makes the layer run with `options`. If they are refused, nothing changes."""
-        context = options.context(self._complex, self._runner.rng, self.mixed)
+        context = self._context(options)
 
         @functools.cache
         def sized(n: int | None) -> Stage:

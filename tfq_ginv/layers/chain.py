@@ -11,6 +11,7 @@ import numpy as np
 from tfq_ginv import ops
 from tfq_ginv.checks import as_qubits
 from tfq_ginv.compilation.deferral import scoped
+from tfq_ginv.groups import Group
 from tfq_ginv.layers import registers
 from tfq_ginv.layers.arguments import Backend
 from tfq_ginv.layers.base import QuantumLayer
@@ -129,6 +130,9 @@ class Chain(QuantumLayer):
                 feature_checks=joined.feature_checks + part.feature_checks,
             )
         return joined
+
+    def group_for(self, n: int) -> Group | None:
+        return next(filter(None, (layer.group_for(n) for layer in self.layers)), None)
 
     def _names(self) -> Iterator[dict[str, str]]:
         """For each layer, what the chain calls its weights."""

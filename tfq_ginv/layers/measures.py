@@ -8,6 +8,7 @@ import cirq
 from tfq_ginv import observables
 from tfq_ginv.checks import as_qubits, positive_integer
 from tfq_ginv.circuits.ansatzes import real
+from tfq_ginv.groups import Group, Symmetric
 from tfq_ginv.layers.arguments import Readout, as_readout
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -30,6 +31,9 @@ class ObservableLayer(QuantumLayer):
         self.observable.outputs(n)
         unitaries = isinstance(self.observable, observables.BellDynamics)
         return Blueprint(self.register_for(n), readout=[self.observable], unitaries=unitaries)
+
+    def group_for(self, n: int) -> Group | None:
+        return Symmetric(n) if getattr(self, "subset", None) is None else None
 
 
 class SwapTest(ObservableLayer):

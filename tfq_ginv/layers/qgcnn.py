@@ -11,6 +11,7 @@ from tfq_ginv import ops
 from tfq_ginv.backends.graphs.cones import Reach
 from tfq_ginv.checks import one_of, optional_positive_integer, positive_integer
 from tfq_ginv.circuits.graph_network import graph_network, parse_words
+from tfq_ginv.groups import Group, Symmetric
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.graph_feed import Embedding, GraphFeed, are_edges, live_edges, live_nodes
 from tfq_ginv.layers.keras_glue import keras
@@ -134,6 +135,9 @@ class QGCNN(QuantumLayer):
         kernel = self.new_weight(f"{name}_kernel", (features, width), glorot)
         bias = self.new_weight(f"{name}_bias", (width,), "zeros")
         return Embedding(kernel, bias)
+
+    def group_for(self, n: int) -> Group | None:
+        return Symmetric(n) if self.tied else None
 
     def _words(self, length: int) -> list[str]:
         """The readouts of nodes (length 1) or of edges (length 2)."""

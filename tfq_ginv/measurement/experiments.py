@@ -27,12 +27,14 @@ class Experiment:
         copies: How many copies of the register it takes.
         scorers: For each readout that shares the circuit, its setting and its output columns.
         draws: If the outputs are the bits themselves, of how many shots.
+        is_of_pauli_sums: Whether it was made for those, and not for an observable.
     """
 
     setting: Setting
     copies: int
     scorers: list[tuple[Setting, np.ndarray]]
     draws: int | None = None
+    is_of_pauli_sums: bool = False
 
     @property
     def columns(self) -> np.ndarray:
@@ -111,6 +113,10 @@ class Experiments(Sequence[Experiment]):
 
     def preparation(self, experiment: Experiment, data: Sequence[Any]) -> cirq.Circuit:
         """The gates before the blueprint's circuit: the data, laid down anew for each copy."""
+        return experiment.setting.preparation + self.laid_down(experiment, data)
+
+    def laid_down(self, experiment: Experiment, data: Sequence[Any]) -> cirq.Circuit:
+        """The part of `preparation` that follows the setting's own."""
         blueprint, n = self.blueprint, len(self.blueprint.qubits)
         if isinstance(blueprint.start, np.ndarray):
             raise ValueError("This backend cannot prepare a vector: give initial_state a circuit.")
@@ -138,7 +144,7 @@ class Experiments(Sequence[Experiment]):
             moved = dict(zip([*source, *ancillas], itertools.chain(place, spare), strict=False))
             laid.append(_moved(circuit, moved))
         start = self.on_copies(blueprint.start or cirq.Circuit(), experiment)
-        return experiment.setting.preparation + start + cirq.Circuit().zip(*laid)
+        return start + cirq.Circuit().zip(*laid)
 
     def on_copies(self, circuit: cirq.AbstractCircuit, experiment: Experiment) -> cirq.Circuit:
         """A circuit on the blueprint's register, run on each copy at once."""
@@ -160,7 +166,9 @@ class Experiments(Sequence[Experiment]):
             variances[experiment.columns] += scores.var(axis=0) / (len(scores) - 1 or np.nan)
         return values, np.sqrt(variances)
 
-    def _add(self, setting: Setting, copies: int, columns: np.ndarray) -> None:
+    def _add(
+        self, setting: Setting, copies: int, columns: np.ndarray, *, of_sums: bool = False
+    ) -> None:
         for known in self._experiments:
             if (
                 known.copies == copies
@@ -172,7 +180,7 @@ class Experiments(Sequence[Experiment]):
                 known.scorers.append((setting, columns))
                 return
         self._experiments.append(
-            Experiment(setting, copies, [(setting, columns)], self.blueprint.draws)
+            Experiment(setting, copies, [(setting, columns)], self.blueprint.draws, of_sums)
         )
 
     def _add_pauli_sums(self, sums: dict[int, cirq.PauliSum]) -> None:
@@ -197,7 +205,7 @@ class Experiments(Sequence[Experiment]):
             turns = to_z_basis(("IXYZ"[axes[j]] for j in measured), qubits)
             heads = [0] if len(group) == 1 else None
             setting = Setting(turns, qubits, _signed_sums(supports, weights), heads=heads)
-            self._add(setting, 1, np.array(columns))
+            self._add(setting, 1, np.array(columns), of_sums=True)
 
 
 def bits_of(indices: np.ndarray, width: int) -> np.ndarray:

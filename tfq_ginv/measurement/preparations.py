@@ -40,6 +40,35 @@ class Preparation(NamedTuple):
         return self.circuit.transform_qubits(dict(moved))
 
 
+class Amplitudes(cirq.Gate):
+    """Takes |0...0> to a vector. It stays whole until its qubits are settled: see `opened`."""
+
+    def __init__(self, vector: np.ndarray) -> None:
+        self.vector = vector
+
+    def _num_qubits_(self) -> int:
+        return len(self.vector).bit_length() - 1
+
+    def _has_unitary_(self) -> bool:
+        return True
+
+    def _parameter_names_(self) -> frozenset[str]:
+        return frozenset()
+
+    def _decompose_(self, qubits: Sequence[cirq.Qid]) -> list[cirq.Operation]:
+        return [*state_circuit(self.vector, qubits).all_operations()]
+
+
+def opened(circuit: cirq.Circuit) -> cirq.Circuit:
+    """With rotations and CNOTs in place of each `Amplitudes`."""
+    operations = [*circuit.all_operations()]
+    if not any(isinstance(one.gate, Amplitudes) for one in operations):
+        return circuit
+    return cirq.Circuit(
+        cirq.decompose_once(one) if isinstance(one.gate, Amplitudes) else one for one in operations
+    )
+
+
 class Prepared(States):
     """States that exist only as their circuits: an array of objects, each a `Preparation`."""
 
@@ -110,7 +139,8 @@ def _from_vector(state: np.ndarray, n: int) -> Preparation:
     pulse()
     qubits = cirq.LineQubit.range(len(state).bit_length() - 1)
     _require_at_most(len(qubits), limits.EXPORTED_VECTOR_QUBITS)
-    return Preparation(state_circuit(state / np.linalg.norm(state), qubits), tuple(qubits[:n]))
+    gate = Amplitudes(state / np.linalg.norm(state))
+    return Preparation(cirq.Circuit(gate.on(*qubits)), tuple(qubits[:n]))
 
 
 def _require_at_most(count: int, limit: int) -> None:
