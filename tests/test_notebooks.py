@@ -37,7 +37,7 @@ CLAIMS = {
     ],
     "8_hardware": [
         "all(((found[:, 0] > 0) == labels).all() for found, _ in results.values())",
-        "np.all(np.diff([abs(found[:, 0] - exact).mean() for found, _ in results.values()]) > 0)",
+        "np.all(np.diff([abs(found[:, 0] - exact).mean() for found, _ in results.values()]) < 0)",
     ],
     "9_images": ["accuracy['quantum'] > 0.95 > 0.6 > accuracy['dense']", "with_shots > 0.9"],
     "10_molecules": ["max(errors.values()) < 0.1", "net_force < 1e-4"],
