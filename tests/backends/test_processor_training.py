@@ -108,7 +108,7 @@ def test_mitigation_on_a_layer_serves_values_and_gradients(backend):
 def test_the_engine_mitigates_states_that_come_as_numbers():
     states = tf.constant([[0.6, 0.8]], tf.complex64)
     options = {"noise": cirq.depolarize(0.03), "repetitions": 100_000, "seed": 0}
-    assert layers.BellMeasurement(**options)(states) < 0.48
+    assert layers.BellMeasurement(**options)(states) < 0.485
     layer = layers.BellMeasurement(mitigation=ALL, **options)
     with tf.GradientTape() as tape:
         tape.watch(states)

@@ -109,7 +109,7 @@ def test_equivalent_inputs_meet_the_same_noise(case):
 
     assert spread(None) > 1 == spread("symmetry")
     if case != "vectors":
-        assert job.report(mitigation="symmetry").sweeps == len(job._asked[0].experiments)
+        assert job.report(mitigation="symmetry").sweeps == 1
 
 
 def test_placements_restore_the_invariance_that_readout_errors_break():

@@ -15,6 +15,8 @@ from tfq_ginv.devices.shapes import Circuits, Shape, shapes
 from tfq_ginv.devices.sweeps import Sweep
 from tfq_ginv.progress import pulse
 
+_MOST_PARTS = 4
+
 
 def compile_circuit(
     circuit: cirq.AbstractCircuit,
@@ -57,7 +59,7 @@ def schedules(shape: Shape, processor: Processor) -> Iterator[Schedule]:
     """The circuits of a shape, placed, routed and in native gates.
 
     Those of a `kin` stay together. Otherwise circuits that need fewer two-qubit gates than the rest
-    go apart, so that none gets more than it would alone.
+    go apart, unless that would flood a queue with small sweeps.
     """
     pulse()
     measured = [qubit.x for one in shape.measurements for qubit in one.qubits]  # type: ignore[attr-defined]
@@ -68,6 +70,7 @@ def schedules(shape: Shape, processor: Processor) -> Iterator[Schedule]:
         routed = route(_without_products(blocks, couples, measured), frozenset(measured), processor)
         counts = processor.entangler.counts([one for one in routed.blocks if len(one.wires) == 2])
         parts = shape.split(counts) if shape.kin is None else [shape]
+        parts = parts if len(parts) <= _MOST_PARTS else [shape]
     if len(parts) > 1:
         yield from (schedule for part in parts for schedule in schedules(part, processor))
         return

@@ -1,15 +1,15 @@
-"""Sends requests to a sampler, and keeps each answer the moment that it arrives."""
+"""Sends requests to a sampler, and keeps each answer the moment that it arrives.
+
+cirq-google is imported late, because it is slow to load and may print warnings.
+"""
 
 import time
 from collections.abc import Callable, Sequence
+from http import HTTPStatus
 from typing import Any
 
 import cirq
-import cirq_google
 import duet
-from cirq_google.engine.engine_client import EngineException
-from cirq_google.engine.local_simulation_type import LocalSimulationType
-from google.api_core import exceptions
 
 from tfq_ginv.backends.sampler_circuits import noise_of
 from tfq_ginv.devices import Sweep
@@ -24,6 +24,8 @@ _CONCURRENT_JOBS = 10  # As in cirq-google 1.5, whose sampler does not show its 
 
 def origin_of(sampler: cirq.Sampler | str) -> str:
     """What tells one source of shots from another, alike in every process."""
+    import cirq_google
+
     if isinstance(sampler, str):
         return sampler
     if not isinstance(sampler, cirq.Sampler):
@@ -57,6 +59,8 @@ class Queue:
 
     @staticmethod
     def of(sampler: cirq.Sampler, ledger: Ledger, origin: str) -> "Queue":
+        import cirq_google
+
         is_engine = isinstance(sampler, cirq_google.ProcessorSampler)
         return (EngineQueue if is_engine else Queue)(sampler, ledger, origin)
 
@@ -150,6 +154,8 @@ class EngineQueue(Queue):
 
     def leave_waiting(self) -> int:
         """Forgets the live jobs that have not ended, and gives their number."""
+        from cirq_google.engine.local_simulation_type import LocalSimulationType
+
         # A virtual processor's job runs only when it is asked for its results.
         waiting = [
             name
@@ -172,8 +178,8 @@ class EngineQueue(Queue):
         options |= {"job_id": name, "params": sweep.params, "repetitions": repetitions}
         try:
             job = await sampler.processor.run_sweep_async(sweep.circuit, program_id=name, **options)
-        except EngineException as error:
-            if not isinstance(error.__cause__, exceptions.Conflict):
+        except Exception as error:
+            if _status(error) != HTTPStatus.CONFLICT:
                 raise
             # Another process made the program, and was killed before or after making its job.
             job = self._find(name)
@@ -216,8 +222,13 @@ class EngineQueue(Queue):
             job.execution_status()
         except KeyError:
             return None
-        except EngineException as error:
-            if isinstance(error.__cause__, exceptions.NotFound):
+        except Exception as error:
+            if _status(error) == HTTPStatus.NOT_FOUND:
                 return None
             raise
         return job
+
+
+def _status(error: Exception) -> int | None:
+    """The Engine's answer, which cirq-google gives as the cause of its own error."""
+    return getattr(error.__cause__, "code", None)
