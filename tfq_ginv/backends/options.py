@@ -10,9 +10,9 @@ from tfq_ginv import serialization
 from tfq_ginv.backends.base import Backend, Context, Estimator
 from tfq_ginv.backends.gradients import EstimatingBackend
 from tfq_ginv.backends.native import Native
+from tfq_ginv.backends.native.mitigated import Mitigated
 from tfq_ginv.backends.native.operators import with_states
 from tfq_ginv.backends.operators import ByOperators
-from tfq_ginv.backends.native.mitigated import Mitigated
 from tfq_ginv.backends.samplers import Sampled
 from tfq_ginv.backends.stages import Signal, Stage
 from tfq_ginv.backends.tfq import loading as tfq
@@ -139,7 +139,7 @@ class Options:
             backend = Sampled(backend)
         if self.mitigation:
             # The noise must follow the folding, so the backend inserts it.
-            return backend.stage(blueprint, context)
+            return backend.stage(blueprint.deferred(), context)
         if isinstance(backend, Sampled):
             return backend.stage(
                 noisy(blueprint, context), dataclasses.replace(context, noise=None)

@@ -18,12 +18,14 @@ from tfq_ginv.backends.gradients import (
     joined,
     not_a_circuit,
 )
+from tfq_ginv.backends.joined import with_data_symbols
 from tfq_ginv.backends.sampler_circuits import ForSampler, noise_of
 from tfq_ginv.backends.stages import PullBack, Signal, Stage, Wanted
 from tfq_ginv.backends.trotter_steps import TROTTER_ERROR
 from tfq_ginv.compilation.operations import parameter_names
 from tfq_ginv.compilation.rotations import SHIFTS, Rotations
 from tfq_ginv.devices.calibrations import is_remote
+from tfq_ginv.devices.simulator import Simulator
 from tfq_ginv.measurement import plans
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.measurement.estimates import Estimates
@@ -76,7 +78,17 @@ class Sampled(EstimatingBackend):
             raise not_a_circuit(blueprint)
         if context.noise is not None and self.processor is not None:
             raise ValueError("A processor has its own noise, so the layer takes no `noise=`.")
+        return with_data_symbols(blueprint, lambda one: self.plain(one, context), context.dtype)
+
+    def plain(self, blueprint: Blueprint, context: Context) -> Stage:
+        """The stage of a blueprint whose data hold no symbols."""
         return OnSampler(self, blueprint, context)
+
+    @property
+    def has_queue(self) -> bool:
+        """Whether a request may have to wait, so that one is better than two."""
+        is_local = isinstance(self.sampler, cirq.SimulatesSamples | Simulator)
+        return self.processor is not None or not (is_local or noise_of(self.sampler))
 
     def datum(self, states: States, row: int, qubits: tuple[cirq.Qid, ...]) -> Hashable:
         """One sample's quantum data, as `Experiments.preparation` takes them."""
@@ -84,10 +96,19 @@ class Sampled(EstimatingBackend):
             raise ValueError(NO_STATES)
         return bytes(states.array[row])
 
-    def run(self, sweeps: list[devices.Sweep], shots: list[int], context: Context) -> Sequence:
-        """Each sweep's results."""
+    def measure(
+        self, requests: list[plans.Request], batches: Sequence[Batch], context: Context
+    ) -> list[np.ndarray]:
+        """Each batch's values [rows, outputs], from one `run_batch`."""
+        sweeps, records = [one.sweep.at(one.points) for one in requests], []
+        shots = [one.repetitions for one in requests]
         circuits, points = [one.circuit for one in sweeps], [one.params for one in sweeps]
-        return self.sampler.run_batch(circuits, points, shots)
+        answers = self.sampler.run_batch(circuits, points, shots) if requests else []
+        for sweep, count, results in zip(sweeps, shots, answers, strict=True):
+            bits = plans.read_bits(results, (len(sweep), count, len(sweep.measured)))
+            records += plans.records(sweep, bits)
+        estimates = Estimates(records, Mitigation.of(context.mitigation), 0, context.rng)
+        return [means[0] for means in estimates.of(batches)]
 
 
 class Runs:
@@ -95,10 +116,8 @@ class Runs:
 
     def __init__(self, backend: Sampled, blueprint: Blueprint, context: Context) -> None:
         self._backend, self._blueprint, self._context = backend, blueprint, context
-        self._experiments, self._mitigation = (
-            Experiments(blueprint),
-            Mitigation.of(context.mitigation),
-        )
+        self._experiments = Experiments(blueprint)
+        self._mitigation = Mitigation.of(context.mitigation)
         self._own_gates = ForSampler(backend.sampler, context.noise)
 
     def values(self, signal: Signal) -> Batch:
@@ -144,28 +163,17 @@ class Runs:
             return [0] * len(signal.features)
         return [row.tobytes() for row in self.absent(signal)]
 
-    def requests(self, batches: Sequence[Batch]) -> list[plans.Request]:
-        processor = self._backend.processor
-        compiler = plans.ForProcessor(processor, TROTTER_ERROR) if processor else self._own_gates
-        return plans.Plan(batches, compiler).requests(
-            self._context.repetitions or 0, self._mitigation
-        )
-
     def measure(self, batches: Sequence[Batch]) -> list[np.ndarray]:
-        """Each batch's values [rows, outputs], from one `run_batch`."""
-        requests, records = self.requests(batches), []
-        sweeps = [one.sweep.at(one.points) for one in requests]
-        shots = [one.repetitions for one in requests]
-        answers = self._backend.run(sweeps, shots, self._context) if requests else []
-        for sweep, count, results in zip(sweeps, shots, answers, strict=True):
-            bits = plans.read_bits(results, (len(sweep), count, len(sweep.measured)))
-            records += plans.records(sweep, bits)
-        estimates = Estimates(records, self._mitigation, 0, self._context.rng)
-        return [means[0] for means in estimates.of(batches)]
+        processor, context = self._backend.processor, self._context
+        compiler = plans.ForProcessor(processor, TROTTER_ERROR) if processor else self._own_gates
+        requests = plans.Plan(batches, compiler).requests(
+            context.repetitions or 0, self._mitigation
+        )
+        return self._backend.measure(requests, batches, context)
 
 
 class OnSampler(Estimated):
-    """On a processor, parameter shifts go out with the values, so that a step queues only once."""
+    """Where there is a queue, parameter shifts go out with the values, so a step waits once."""
 
     def __init__(self, backend: Sampled, blueprint: Blueprint, context: Context) -> None:
         super().__init__(backend, blueprint, context)
@@ -177,22 +185,11 @@ class OnSampler(Estimated):
     def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
         if Wanted.STATES in signal.wanted or not self._takes_shifts(signal):
             return super().forward(signal)
-        if signal.replays is not None or self.backend.processor is None:
+        if signal.replays is not None or not self.backend.has_queue:
             shifts = functools.cache(lambda: self._shifts(signal, with_values=False)[1])
             return super().forward(signal)[0], lambda gradient: shifts()(gradient)
         values, pull_back = self._shifts(signal, with_values=True)
         return Signal(values=values), pull_back
-
-    def requests(self, signal: Signal) -> list[plans.Request]:
-        """All that `forward` and its pull-back would send. SPSA's points stand at their centre."""
-        runs = self.runs
-        if not self._takes_shifts(signal):
-            count = 1 + 2 * signal.wanted.bit_count()
-            return [one for _ in range(count) for one in runs.requests([runs.values(signal)])]
-        if self.backend.processor is not None:
-            return runs.requests(self._batches(signal, with_values=True)[0])
-        shifts, _ = self._batches(signal, with_values=False)
-        return runs.requests([runs.values(signal)]) + runs.requests(shifts)
 
     def _takes_shifts(self, signal: Signal) -> bool:
         return bool(signal.wanted & _SHIFTED and len(signal.features)) and not self._is_spsa

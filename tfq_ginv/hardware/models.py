@@ -31,10 +31,6 @@ def quantum_layers(model: Any) -> list[QuantumLayer]:
     return [layer for layer in model._flatten_layers() if isinstance(layer, QuantumLayer)]
 
 
-def call(model: Any, batch: Any) -> Any:
-    return model(batch, training=False)
-
-
 def no_gradient(gradient: object) -> NoReturn:
     raise ValueError("A model that takes gradients within its call cannot be exported.")
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from tfq_ginv.backends.stages import PullBack
 from tfq_ginv.hardware import models
 from tfq_ginv.hardware.reports import Report
 from tfq_ginv.layers.base import QuantumLayer
+from tfq_ginv.layers.frameworks import as_inputs
 from tfq_ginv.measurement.plans import Request
+from tfq_ginv.measurement.trials import Batch
 
 Call = tuple[QuantumLayer, Blueprint, Signal]
 
@@ -46,9 +48,27 @@ def preview(model: Any, inputs: Any, *, training: bool = True) -> Report:
         wanted = Wanted.WEIGHTS if layer.trainable_weights and blueprint.weights else Wanted.NOTHING
         if not np.array_equal(signal.features, other.features):
             wanted |= Wanted.FEATURES
-        stage: Any = layer.stage_for(blueprint)
-        requests += stage.requests(signal._replace(wanted=wanted if training else Wanted.NOTHING))
-    return Report.of(requests, stage.backend.processor)
+        own = layer.backend if isinstance(layer.backend, Sampled) else Sampled(layer.backend)
+        stage = layer.stage_for(blueprint, _Unsent(own, requests))
+        wanted = wanted if training else Wanted.NOTHING
+        output, pull_back = stage.forward(signal._replace(wanted=wanted))
+        if wanted:
+            pull_back(output)
+    return Report.of(requests, own.processor)
+
+
+class _Unsent(Sampled):
+    """Notes what another backend would send."""
+
+    def __init__(self, other: Sampled, requests: list[Request]) -> None:
+        super().__init__(other.sampler, other.processor)
+        self._requests = requests
+
+    def measure(
+        self, requests: list[Request], batches: Sequence[Batch], context: Context
+    ) -> list[np.ndarray]:
+        self._requests += requests
+        return [np.zeros(batch.shape) for batch in batches]
 
 
 def _calls(model: Any, batch: Any, seed: int) -> list[Call]:
@@ -61,7 +81,7 @@ def _calls(model: Any, batch: Any, seed: int) -> list[Call]:
             for layer in known:
                 if Sampled.takes(layer.backend):
                     swaps.enter_context(layer.running_on(_Listener(layer, calls, rng)))
-            models.call(model, batch)
+            model(as_inputs(batch, model), training=False)
     return calls
 
 

@@ -214,9 +214,10 @@ class QuantumLayer(KerasLayer):
         context = options.context(self._complex, self._runner.rng, self.mixed)
         return dataclasses.replace(context, group_for=self.group_for)
 
-    def stage_for(self, blueprint: Blueprint) -> Stage:
-        """What the layer's options make of one of its blueprints."""
-        return self._options.stage(blueprint, self._context(self._options))
+    def stage_for(self, blueprint: Blueprint, backend: Backend) -> Stage:
+        """What `backend` makes of one of the layer's blueprints, with its other options."""
+        options = dataclasses.replace(self._options, backend=backend)
+        return options.stage(blueprint, self._context(options))
 
     def _connect(self, options: Options) -> None:
         """Makes the layer run with `options`. If they are refused, nothing changes."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tfq_ginv.groups import Group
 from tfq_ginv.layers import guards
 from tfq_ginv.layers.base import QuantumLayer
 from tfq_ginv.layers.feeds import Feed, Operands, is_list
@@ -48,6 +49,9 @@ class SpaceLayer(QuantumLayer):
             raise ValueError(f"The circuit takes {n} qubits, but `qubits` has {len(self.qubits)}.")
         self.space, self.feed = space, SpaceFeed(space, n, self.angles, self.dtype)
         self.set_size(n)
+
+    def group_for(self, n: int) -> Group | None:
+        return self.space.group if n == self.space.qubit_count else None
 
     def angles(self, batch: Batch) -> Tensor:
         """The values of the circuit's features, in the order of `blueprint.features`."""

@@ -4,17 +4,19 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 
 import cirq
+import numpy as np
 
 from tfq_ginv.backends.base import Context
-from tfq_ginv.backends.gradients import Estimated, not_a_circuit
+from tfq_ginv.backends.gradients import Estimated
 from tfq_ginv.backends.native.exact import Exact
 from tfq_ginv.backends.samplers import Sampled
-from tfq_ginv.backends.stages import PullBack, Signal, Stage
+from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage
 from tfq_ginv.compilation.operations import is_channel
-from tfq_ginv.devices import Sweep
 from tfq_ginv.devices.simulator import Simulator
 from tfq_ginv.measurement import preparations
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.plans import Request
+from tfq_ginv.measurement.trials import Batch
 from tfq_ginv.states import Circuits, States
 
 
@@ -24,9 +26,7 @@ class Mitigated(Sampled):
     def __init__(self) -> None:
         super().__init__(Simulator())
 
-    def stage(self, blueprint: Blueprint, context: Context) -> Stage:
-        if blueprint.encoder is not None:
-            raise not_a_circuit(blueprint)
+    def plain(self, blueprint: Blueprint, context: Context) -> Stage:
         gates = cirq.Circuit(op for op in blueprint.circuit.all_operations() if not is_channel(op))
         noiseless = dataclasses.replace(blueprint, circuit=gates, unused_weights=blueprint.weights)
         exact = Exact(noiseless, dataclasses.replace(context, noise=None))
@@ -41,12 +41,11 @@ class Mitigated(Sampled):
         (found,) = preparations.from_data(states[row : row + 1], qubits)
         return found.on(qubits).freeze()
 
-    def run(self, sweeps: list[Sweep], shots: list[int], context: Context) -> Sequence:
-        simulator = Simulator(seed=int(context.rng.integers(2**32)))
-        return [
-            simulator.run_sweep(sweep.circuit, sweep.params, count)
-            for sweep, count in zip(sweeps, shots, strict=True)
-        ]
+    def measure(
+        self, requests: list[Request], batches: Sequence[Batch], context: Context
+    ) -> list[np.ndarray]:
+        seeded = Sampled(Simulator(seed=int(context.rng.integers(2**32))))
+        return seeded.measure(requests, batches, context)
 
 
 class _Adjoint(Stage):
@@ -58,3 +57,6 @@ class _Adjoint(Stage):
             return self._exact.forward(signal)[1](gradient)
 
         return self._estimated.forward(signal)[0], pull_back
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        return self._exact.jets(jet)
