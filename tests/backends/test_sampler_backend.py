@@ -9,7 +9,7 @@ import tfq_ginv as tg
 SIMPLE = cirq.Circuit(cirq.ry(x)(a), cirq.ry(w)(a), cirq.CNOT(a, b), cirq.rx(w)(b))
 
 
-@pytest.mark.parametrize(("differentiator", "sweeps"), [(None, [[2], [8]]), ("spsa", [[2]] * 3)])
+@pytest.mark.parametrize(("differentiator", "sweeps"), [(None, [[10]]), ("spsa", [[2]] * 3)])
 def test_a_step_is_batched_and_spends_nothing_on_the_inputs(differentiator, sweeps):
     sampler = QuickSampler()
     layer = L.PQC(SIMPLE, cirq.Z(a) + cirq.Z(b), [x], sampler, 10, differentiator=differentiator)

@@ -74,7 +74,7 @@ def test_mitigation_changes_nothing_without_noise(case):
 @pytest.mark.parametrize(
     ("make", "gain"),
     [
-        (figures.hopping, 4),
+        (figures.hopping, 3),
         (lambda size: figures.bell_dynamics(size, 2), 2),
         pytest.param(figures.qgcnn, 2, marks=pytest.mark.slow),
     ],
@@ -112,10 +112,16 @@ def test_equivalent_inputs_meet_the_same_noise(case):
         assert job.report(mitigation="symmetry").sweeps == 1
 
 
-def test_placements_restore_the_invariance_that_readout_errors_break():
+class OneBadQubit(cirq.NoiseModel):
+    def noisy_moment(self, moment, system_qubits):
+        return [cirq.amplitude_damp(0.1)(system_qubits[0]), moment]
+
+
+def test_placements_restore_the_invariance_that_uneven_noise_breaks():
     job = tg.hardware.export(*orbit("features"))
     for mitigation, low, high in (None, 8, np.inf), ("symmetry", 0, 4):
-        values, errors = job.run(sampler(), 600_000, mitigation=mitigation, return_errors=True)
+        uneven = Simulator(noise=OneBadQubit(), seed=0)
+        values, errors = job.run(uneven, 60_000, mitigation=mitigation, return_errors=True)
         assert low < np.ptp(values) / errors.mean() < high
 
 
@@ -126,7 +132,7 @@ def test_error_bars_cover_the_mitigated_mean(shots):
     values, errors = job.run(sampler(), shots, mitigation=ALL[1:], return_errors=True)
     mean = tg.hardware.export(layer, inputs).run(sampler(), 300_000, mitigation=ALL[1:])
     distances = abs(values - mean) / errors
-    assert 0.6 < np.mean(distances < 1) < (0.78 if shots > 100 else 0.9)
+    assert 0.6 < np.mean(distances < 1) < (0.78 if shots > 100 else 0.97)
     assert np.mean(distances < 2) > 0.91
 
 

@@ -221,24 +221,26 @@ class OnSampler(Estimated):
             part = Signal(features=features, states=tuple(one[own] for one in signal.states))
             return runs.batch(Experiments(shifted), part, [kin[row] for row in own])
 
-        found = [rows(exponents[is_needed], samples[is_needed])]
-        if with_values:
-            # A shifted circuit has less symmetry, so the values then keep their own.
-            found.append(rows(centres, np.arange(batch)) if self._joins else runs.values(signal))
-        return found, is_needed
+        exponents, samples = exponents[is_needed], samples[is_needed]
+        if with_values and self._joins:
+            whole = np.vstack([exponents, centres]), np.r_[samples, :batch]
+            return [rows(*whole)], is_needed
+        # A shifted circuit has less symmetry, so the values then keep their own.
+        own = [runs.values(signal)] if with_values else []
+        return [rows(exponents, samples), *own], is_needed
 
     def _shifts(self, signal: Signal, *, with_values: bool) -> tuple[np.ndarray, PullBack]:
         batches, is_needed = self._batches(signal, with_values=with_values)
-        measured = self.runs.measure(batches)
+        shifted, values = np.vsplit(np.vstack(self.runs.measure(batches)), [is_needed.sum()])
         answers = np.zeros((len(is_needed), self._width))
-        answers[is_needed] = measured[0]
+        answers[is_needed] = shifted
 
         def pull_back(gradient: Signal) -> Signal:
             left = iter(answers)
             rule = self._rule_with(lambda rows: np.array([next(left) for _ in rows.features]))
             return rule(signal._replace(replays=None), gradient.values)
 
-        return measured[-1], pull_back
+        return values, pull_back
 
     def _rule_with(self, estimator: Callable[[Signal], np.ndarray]) -> ParameterShift:
         rule = ParameterShift(self._blueprint, lambda shifted: estimator, self._unchecked_noise)
