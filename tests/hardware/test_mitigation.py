@@ -114,14 +114,14 @@ def test_equivalent_inputs_meet_the_same_noise(case):
 
 class OneBadQubit(cirq.NoiseModel):
     def noisy_moment(self, moment, system_qubits):
-        return [cirq.amplitude_damp(0.1)(system_qubits[0]), moment]
+        return [cirq.amplitude_damp(0.3)(system_qubits[0]), moment]
 
 
 def test_placements_restore_the_invariance_that_uneven_noise_breaks():
     job = tg.hardware.export(*orbit("features"))
     for mitigation, low, high in (None, 8, np.inf), ("symmetry", 0, 4):
         uneven = Simulator(noise=OneBadQubit(), seed=0)
-        values, errors = job.run(uneven, 60_000, mitigation=mitigation, return_errors=True)
+        values, errors = job.run(uneven, 600_000, mitigation=mitigation, return_errors=True)
         assert low < np.ptp(values) / errors.mean() < high
 
 
