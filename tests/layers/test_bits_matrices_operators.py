@@ -96,7 +96,9 @@ def test_shots_have_readout_errors_and_follow_measurements():
     assert np.mean(noisy()) == pytest.approx(0.8, abs=0.03)
 
 
-@pytest.mark.parametrize("backend", ["native", "tfq"])
+@pytest.mark.parametrize(
+    "backend", ["native", "tfq", cirq.Simulator(seed=0)], ids=["native", "tfq", "sampler"]
+)
 def test_sample_on_each_backend_alone_and_in_a_chain(backend):
     if backend == "tfq":
         pytest.importorskip("tensorflow_quantum")
@@ -109,6 +111,18 @@ def test_sample_on_each_backend_alone_and_in_a_chain(backend):
         mean = tf.reduce_mean(tf.cast(bits, tf.float32))
     assert_drawn_from(bits, wanted)
     assert tape.gradient(mean, chain.trainable_weights) == [None]
+
+
+def test_sample_is_exported():
+    model = keras.Sequential([keras.Input((1,)), made(layers.Sample, 2000)])
+    job, sampler = tg.hardware.export(model, X, progress=False), cirq.Simulator(seed=0)
+    assert_drawn_from(job.run(sampler, 3000), [final(one) for (one,) in X])
+    for cause, options in {
+        "2000 shots": {"repetitions": 5},
+        "single": {"mitigation": "readout"},
+    }.items():
+        with pytest.raises(ValueError, match=cause):
+            job.run(sampler, **options)
 
 
 def test_sample_in_a_saved_model(tmp_path):
@@ -216,8 +230,11 @@ def test_operators_in_a_chain_on_a_sampler_and_exported():
     first.set_symbol_values({w: 0.7})
     chain = layers.Chain([first, layers.Expectation(cirq.Circuit(), qubits=Q)])
     np.testing.assert_allclose(chain([X, OPERATORS]), wanted, atol=1e-5)
-    job = tg.hardware.export(chain, [X, OPERATORS], progress=False)
-    np.testing.assert_allclose(job.run(sampler, 4000), wanted, atol=0.12)
+    inputs = [keras.Input((1,)), keras.Input((2,), dtype="string")]
+    stack = keras.Model(inputs, chain.layers[1]([first(inputs[0]), inputs[1]]))
+    for model in (chain, stack):
+        job = tg.hardware.export(model, [tf.constant(X), OPERATORS], progress=False)
+        np.testing.assert_allclose(job.run(sampler, 4000), wanted, atol=0.12)
     layers.set_backend(chain, sampler, 4000)
     np.testing.assert_allclose(chain([X, OPERATORS]), wanted, atol=0.12)
     assert EXACT([X[:0], OPERATORS[:0]]).shape == chain([X[:0], OPERATORS[:0]]).shape == (0, 2)
@@ -262,7 +279,8 @@ def test_agrees_with_tfqs_layers():
 
 BAD = {
     "`repetitions` must be": lambda: made(layers.Sample, 0),
-    "shape of 5 shots": lambda: layers.set_backend(made(layers.Sample, 5), repetitions=6),
+    "shape of 5 shots": lambda: layers.set_backend(made(layers.Sample, 5), repetitions=4),
+    "single shots": lambda: made(layers.Sample, 5, mitigation="readout"),
     "leave out `trajectories`": lambda: made(layers.Sample, 5, trajectories=3),
     "must end the Chain": lambda: layers.Chain([made(layers.Sample, 5), made(layers.State)]),
     "bits needs .* memory": lambda: made(layers.Sample, 10**13)(X),

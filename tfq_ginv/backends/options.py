@@ -19,6 +19,7 @@ from tfq_ginv.backends.tfq import loading as tfq
 from tfq_ginv.backends.tfq.ops import TfqEstimator
 from tfq_ginv.checks import optional_positive_integer
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.measurement.estimates import check_draws
 from tfq_ginv.measurement.mitigation import Mitigation, MitigationLike
 from tfq_ginv.measurement.noise_insertion import with_noise
 from tfq_ginv.observables.base import needs_pure_states
@@ -130,6 +131,8 @@ class Options:
         if blueprint.operator_qubits:
             return self._with_operators(blueprint, context)
         _check_outputs(blueprint, context)
+        if blueprint.draws:  # More may be asked for the sake of a model's other layers.
+            context = dataclasses.replace(context, repetitions=blueprint.draws)
         sees_state = backend == "native" and self.noise is None and not self.mitigation
         if not sees_state and needs_pure_states(blueprint.readout) and blueprint.has_channels:
             raise not_pure("the layer's circuit holds channels")
@@ -159,11 +162,7 @@ def noisy(blueprint: Blueprint, context: Context) -> Blueprint:
 
 
 def _check_outputs(blueprint: Blueprint, context: Context) -> None:
-    if blueprint.draws and context.repetitions not in (None, blueprint.draws):
-        raise ValueError(
-            f"Sample's output has the shape of {blueprint.draws} shots, so it cannot run with "
-            f"repetitions={context.repetitions}."
-        )
+    check_draws(blueprint.draws, context.repetitions, context.mitigation)
     if blueprint.draws and context.trajectories:
         raise ValueError("Each of Sample's shots has noise of its own: leave out `trajectories`.")
     gives_unitary = blueprint.unitaries and blueprint.readout is None

@@ -16,6 +16,7 @@ from tfq_ginv.hardware.ledger import Order
 from tfq_ginv.hardware.queues import EngineQueue, Queue, origin_of
 from tfq_ginv.hardware.recording import Trace
 from tfq_ginv.hardware.stored import Stored
+from tfq_ginv.measurement.estimates import check_draws
 from tfq_ginv.measurement.mitigation import Mitigation, MitigationLike
 from tfq_ginv.measurement.plans import Request
 from tfq_ginv.progress import task
@@ -291,6 +292,8 @@ class Job(Stored):
     ) -> Order:
         """Compiles, which may refuse, and then writes down what is wanted."""
         repetitions = positive_integer(repetitions, "repetitions")
+        for batch in self._asked:
+            check_draws(batch.experiments.blueprint.draws, repetitions, methods.names)
         self._check_weights()
         with task("Compiling", None, progress):
             self._plan.requests(repetitions, methods)

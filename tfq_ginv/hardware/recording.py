@@ -108,7 +108,8 @@ class Trace:
         self._check(name, blueprint, signal)
         known = (self._groups.get(one) for one in signal.states)
         group = next(filter(None, [layer.group_for(len(blueprint.data_qubits)), *known]), None)
-        self._unread.difference_update(signal.states)
+        for one in signal.states:
+            self._unread -= {one, getattr(one, "whole", None)}
         if blueprint.readout is None:
             if self._answers is None:
                 states = Prepared.of(_prepared(*_samples(name, blueprint, signal), blueprint))

@@ -147,7 +147,7 @@ class Sample(CircuitLayer):
     ) -> None:
         self._draws = positive_integer(repetitions, "`repetitions`")
         # On the engine the shots are only a shape, so that the layer can join a chain.
-        if kwargs.get("backend", "native") != "native":
+        if kwargs.get("backend", "native") != "native" or kwargs.get("mitigation"):
             kwargs["repetitions"] = repetitions
         super().__init__(circuit, Probabilities(), features, **{"trainable": False, **kwargs})
 

@@ -29,6 +29,17 @@ class MissingShotsError(ValueError):
     """The shots at hand do not serve the estimate that was asked for."""
 
 
+def check_draws(draws: int | None, shots: int | None, mitigation: Sequence[str]) -> None:
+    """Refuses what a layer that outputs the bits of `draws` shots cannot be given."""
+    if draws and mitigation:
+        raise ValueError(
+            "Mitigation corrects means, and Sample gives single shots. Read "
+            "tg.observables.Probabilities instead."
+        )
+    if draws and shots and shots < draws:
+        raise MissingShotsError(f"Sample's output has the shape of {draws} shots, not {shots}.")
+
+
 class Estimates:
     """Turns the records of a plan into its batches' outputs.
 
@@ -57,6 +68,9 @@ class Estimates:
             for index in range(batch.size):
                 row, k = divmod(index, len(batch.experiments))
                 experiment = batch.experiments[k]
+                if experiment.draws:
+                    means[:, row] = self._bits(first + index, experiment)
+                    continue
                 symmetry = batch.symmetries[index] if self._mitigation.symmetry else None
                 for folds, weight in self._mitigation.folds.items():
                     own = self._chosen(first + index, folds, symmetry)
@@ -66,6 +80,14 @@ class Estimates:
                 pulse()
             first += batch.size
             yield means
+
+    def _bits(self, circuit: int, experiment: Experiment) -> np.ndarray:
+        """The first `draws` shots, in a row for each replica."""
+        count, width = experiment.draws or 0, len(experiment.setting.measured)
+        bits = np.concatenate([one.bits[:, :width] for one in self._chosen(circuit, 0, None)])
+        check_draws(count, len(bits), self._mitigation.names)
+        resampled = self._rng.integers(len(bits), size=(self._resamples, count))
+        return bits[np.vstack([np.arange(count), resampled])].reshape(-1, count * width)
 
     def _chosen(self, circuit: int, folds: int, symmetry: Symmetry | None) -> list[Record]:
         """Shots that were taken for the symmetry also serve without it.

@@ -70,9 +70,19 @@ def opened(circuit: cirq.Circuit) -> cirq.Circuit:
 
 
 class Prepared(States):
-    """States that exist only as their circuits: an array of objects, each a `Preparation`."""
+    """States that exist only as their circuits: an array of objects, each a `Preparation`.
+
+    Attributes:
+        whole: The batch of which these are some rows, if any.
+    """
 
     description = "recorded circuits"
+    whole: "Prepared | None" = None
+
+    def like(self, array: np.ndarray) -> "Prepared":
+        part = Prepared(array)
+        part.whole = self if self.whole is None else self.whole
+        return part
 
     @classmethod
     def of(cls, preparations: Sequence[Preparation]) -> "Prepared":
