@@ -54,7 +54,9 @@ def test_synthesis_holds_on_every_face_of_the_weyl_chamber(name):
             cirq.testing.assert_allclose_up_to_global_phase(found, wanted, atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, {"echoes": True}, {"processor": None, "gateset": "cnot"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"echoes": True}, {"processor": None}, {"processor": None, "gateset": "cz"}]
+)
 def test_each_point_is_its_own_circuit_with_no_more_gates(options):
     job = tg.hardware.export(LAYER, POINTS, **options)
     assert len(job.sweeps) < len(POINTS)
@@ -62,8 +64,10 @@ def test_each_point_is_its_own_circuit_with_no_more_gates(options):
     for k, (x, y) in enumerate(POINTS.tolist()):
         (logical,) = Experiments(LAYER.blueprint).circuits(values={X: x, Y: y})
         alone = two_qubit_gates(tg.devices.compile_circuit(logical, job.processor))
-        plain, even, odd, both = own = folded[4 * k : 4 * k + 4]
-        assert plain == job.circuits[k]
+        own, plain = [job.circuits[k], *folded[8 * k : 8 * k + 8]], job.circuits[k]
+        flipped, even, odd, both = own[1::2]
+        assert flipped != own[2]
+        assert two_qubit_gates(flipped) == two_qubit_gates(plain)
         assert two_qubit_gates(plain) <= alone
         assert two_qubit_gates(even + odd) == 4 * two_qubit_gates(plain)
         assert two_qubit_gates(both) == 3 * two_qubit_gates(plain)
@@ -170,3 +174,12 @@ def test_the_engine_as_a_sampler_takes_any_measurements():
     wide = cirq.LineQubit.range(13)
     flips = cirq.Circuit(cirq.bit_flip(0.3).on_each(wide), cirq.measure(*wide, key="m"))
     assert 0.25 < Simulator(seed=0).run(flips, repetitions=100).measurements["m"].mean() < 0.35
+
+
+def test_samples_that_differ_in_many_gate_counts_still_share_a_sweep():
+    names = sympy.symbols("a:8")
+    pairs = itertools.cycle([(A, B), (B, C)])
+    gates = (cirq.FSimGate(x, y)(*next(pairs)) for x, y in zip(names[:4], names[4:], strict=True))
+    layer = tg.layers.PQC(cirq.Circuit(cirq.H.on_each(Q), gates), [*map(cirq.Z, Q)], names)
+    points = np.random.default_rng(0).uniform(0, 3, (30, 8)).astype(np.float32)
+    assert len(tg.hardware.export(layer, points).sweeps) == 1

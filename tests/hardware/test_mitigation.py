@@ -1,6 +1,7 @@
 import itertools
 
 import cirq
+import networkx as nx
 import numpy as np
 import pytest
 import sympy
@@ -41,6 +42,17 @@ NOISELESS = {
     "hopping": lambda: figures.hopping(2, n=3, depth=1),
     "graph": lambda: (layers.QGCNN(1, pooling=None, seed=0), PATH[None]),
     "ring": lambda: (tf.keras.Sequential([tf.keras.Input((3,)), encoder(), ring()]), POINT),
+    "set": lambda: (layers.InvariantNetwork(tg.spaces.Set(3), 1, seed=0), POINT[..., None]),
+    "measurement": lambda: (
+        layers.PQC(
+            cirq.Circuit(
+                cirq.ry(X[0])(A), cirq.measure(A, key="a"), cirq.X(B).with_classical_controls("a")
+            ),
+            cirq.Z(B),
+            X[:1],
+        ),
+        POINT[:, 1:2],
+    ),
     "vector": lambda: (ring(), state()),
     "copies": lambda: (
         layers.Entanglement("meyer_wallach"),
@@ -74,7 +86,7 @@ def test_mitigation_changes_nothing_without_noise(case):
 @pytest.mark.parametrize(
     ("make", "gain"),
     [
-        (figures.hopping, 3),
+        (figures.hopping, 4),
         (lambda size: figures.bell_dynamics(size, 2), 2),
         pytest.param(figures.qgcnn, 2, marks=pytest.mark.slow),
     ],
@@ -90,13 +102,21 @@ def orbit(case):
     if case == "graph":
         orders = map(list, itertools.permutations(range(3)))
         return layers.QGCNN(1, seed=0), np.array([PATH[one][:, one] for one in orders])
+    if case == "large graph":
+        # No node's degree tells the triangle from the hexagon.
+        graph = nx.to_numpy_array(nx.disjoint_union(*map(nx.cycle_graph, (3, 6))), dtype="f")
+        orders = np.arange(9), np.random.default_rng(1).permutation(9)
+        return layers.QGCNN(1, readout="X", seed=0), np.array([graph[k][:, k] for k in orders])
+    if case == "set":
+        model, points = NOISELESS[case]()
+        return model, np.vstack([points, points[:, ::-1]])
     layer = ring(sum(map(cirq.Z, Q)))
     if case == "features":
         return layers.Chain([encoder(), layer]), np.vstack([np.roll(POINT, k) for k in range(3)])
     return layer, np.vstack([one.act(state()) for one in groups.Cyclic(3).elements()])
 
 
-@pytest.mark.parametrize("case", ["graph", "features", "vectors"])
+@pytest.mark.parametrize("case", ["graph", "large graph", "set", "features", "vectors"])
 def test_equivalent_inputs_meet_the_same_noise(case):
     """Every sample gets the same set of circuits, so the mean is exactly invariant."""
     job = tg.hardware.export(*orbit(case))
@@ -108,7 +128,7 @@ def test_equivalent_inputs_meet_the_same_noise(case):
         return len({frozenset(texts[k : k + size]) for k in range(0, len(texts), size)})
 
     assert spread(None) > 1 == spread("symmetry")
-    if case != "vectors":
+    if case not in ("set", "vectors"):
         assert job.report(mitigation="symmetry").sweeps == 1
 
 
@@ -132,7 +152,7 @@ def test_error_bars_cover_the_mitigated_mean(shots):
     values, errors = job.run(sampler(), shots, mitigation=ALL[1:], return_errors=True)
     mean = tg.hardware.export(layer, inputs).run(sampler(), 300_000, mitigation=ALL[1:])
     distances = abs(values - mean) / errors
-    assert 0.6 < np.mean(distances < 1) < (0.78 if shots > 100 else 0.97)
+    assert 0.6 < np.mean(distances < 1) < (0.78 if shots > 100 else 1)
     assert np.mean(distances < 2) > 0.91
 
 

@@ -40,7 +40,9 @@ class ForSampler(Compiler):
         self._rotations = functools.lru_cache(_CACHED_CIRCUITS)(Rotations)
 
     def compile(self, trials: list[Trial]) -> Folded:
-        return lambda folds: [sweep for trial in trials for sweep in self._sweeps(trial, folds)]
+        return lambda folds, flips: [
+            sweep for trial in trials for sweep in self._sweeps(trial, folds)
+        ]
 
     def calibration(self, qubits: tuple[cirq.Qid, ...], labels: tuple[Point, Point]) -> list[Sweep]:
         is_noisy = not str(qubits[0]).startswith(_EXACT)

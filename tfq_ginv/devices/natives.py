@@ -5,6 +5,7 @@ gates between the entanglers that reach those coordinates, and `_around` finds t
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -41,6 +42,12 @@ class Entangler:
     between: Callable[[np.ndarray, int], list[np.ndarray]]
     frame: np.ndarray
     mirror: tuple[np.ndarray, np.ndarray]
+
+    @functools.cached_property
+    def unflip(self) -> list[np.ndarray]:
+        """A gate for each qubit. With their product U, the gate G is U G XX, up to a phase."""
+        gate = cirq.unitary(self.gate)[None]
+        return [one.matrix for one in Block((0, 1), gate @ kron(_X, _X) @ dagger(gate)).factors()]
 
     def counts(self, blocks: list[Block]) -> list[np.ndarray]:
         """How many gates each matrix of each two-qubit block takes."""

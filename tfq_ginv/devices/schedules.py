@@ -1,4 +1,4 @@
-"""Routed blocks as layers of native gates, with spin echoes and folding."""
+"""Routed blocks as layers of native gates, with spin echoes, folding and flips."""
 
 import collections
 import dataclasses
@@ -33,15 +33,16 @@ class Schedule:
     labels: tuple[Any, ...]
     processor: Processor
 
-    def sweeps(self, folds: int = 0) -> list[Sweep]:
+    def sweeps(self, folds: int = 0, flips: int = 0) -> list[Sweep]:
         """The validated circuits: one sweep, unless Cirq compiles each for a gate set of its own.
 
         Args:
             folds: Bit 0 runs each gate of the even layers as G G^-1 G, with three times its noise.
                 Bit 1 does so for the odd layers.
+            flips: Likewise, which of the resulting layers run their two-qubit gates between flips.
         """
         if self.processor.gateset is None:
-            found = [self._sweep(self._folded(folds))]
+            found = [self._sweep(self._flipped(self._folded(folds), flips))]
         else:
             circuits = (self._converted(one, folds) for one in self._sweep(self.layers).circuits())
             pairs = zip(circuits, self.labels, strict=True)
@@ -62,6 +63,16 @@ class Schedule:
                 there.update(zip(pair, self.processor.entangler.mirror, strict=True))
             yield Layer(there, pairs)
             yield Layer({wire: dagger(matrix) for wire, matrix in there.items()}, pairs)
+
+    def _flipped(self, layers: Iterable[Layer], flips: int) -> Iterator[Layer]:
+        """X on both qubits before a gate, undone after it, reverses its stray turns about Z."""
+        undoing: dict[int, np.ndarray] = {}
+        for place, (turns, pairs) in enumerate(layers):
+            turns = {wire: one @ undoing.pop(wire, IDENTITY) for wire, one in turns.items()}
+            for pair in pairs if flips >> place % 2 & 1 else ():
+                turns |= {wire: _FLIP @ turns[wire] for wire in pair}
+                undoing.update(zip(pair, self.processor.entangler.unflip, strict=True))
+            yield Layer(turns, pairs)
 
     def _converted(self, circuit: cirq.Circuit, folds: int) -> cirq.Circuit:
         convert = functools.partial(

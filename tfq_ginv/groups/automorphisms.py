@@ -67,6 +67,17 @@ class Automorphisms(Group):
         return f"Automorphisms(<graph of {self.n} nodes and {len(self.edges)} edges>)"
 
 
+def canonical_orders(adjacency: np.ndarray, draws: int) -> list[tuple[int, ...]]:
+    """Some places for the nodes, in which the graph is the same however its nodes were numbered.
+
+    They differ by random automorphisms. Only nodes that are unlike, but that colours cannot tell
+    apart even after a pin, as in some strongly regular graphs, make them depend on the numbering.
+    """
+    search, rng = _Search(adjacency), np.random.default_rng(0)
+    places = search.canonical_places()
+    return sorted({tuple(places[search.sample(rng)].tolist()) for _ in range(draws)})
+
+
 class _Search:
     """Finds generators of the group and its order, without listing its elements."""
 
@@ -103,6 +114,13 @@ class _Search:
     def sample(self, rng: np.random.Generator) -> list[int]:
         """Each pin goes to a random one of the nodes that it can reach, which is uniform."""
         return self.completed(0, self._colours[0], rng) or []
+
+    def canonical_places(self) -> np.ndarray:
+        """Each pin is the one that gives the least colours, so no node's number matters."""
+        colours = self._colours[0]
+        while len(shared := _smallest_class(colours)):
+            colours = min((self._pinned(colours, node) for node in shared), key=sorted)
+        return np.argsort(np.argsort(colours))
 
     def completed(
         self, level: int, colours: np.ndarray, rng: np.random.Generator | None = None

@@ -11,12 +11,11 @@ import numpy as np
 from tfq_ginv import devices
 from tfq_ginv.checks import positive_integer
 from tfq_ginv.hardware import models
-from tfq_ginv.hardware.files import Compiled
 from tfq_ginv.hardware.recording import Trace
 from tfq_ginv.hardware.reports import Report
 from tfq_ginv.measurement.estimates import Estimates
 from tfq_ginv.measurement.mitigation import Mitigation, MitigationLike
-from tfq_ginv.measurement.plans import CALIBRATION, ForProcessor, Plan, Record
+from tfq_ginv.measurement.plans import CALIBRATION, Compiled, ForProcessor, Plan, Record
 from tfq_ginv.progress import mapped, task
 
 _RESAMPLES = 200

@@ -13,11 +13,10 @@ from tfq_ginv import serialization
 from tfq_ginv.devices import Processor, Sweep, storage
 from tfq_ginv.hardware.journal import Entry, Journal
 from tfq_ginv.hardware.recording import Trace
+from tfq_ginv.measurement.plans import Compiled
 from tfq_ginv.measurement.trials import Point, Slot
 
 IDENTITY = "about/identity"
-
-Compiled = dict[tuple[bool, int], list[Sweep]]
 
 _FLOAT = re.compile(rb"-?\d+\.\d+(?:e[-+]?\d+)?|-?\d+e[-+]?\d+")
 _ROUNDING = 1e-5
@@ -67,8 +66,8 @@ def store_compiled(journal: Journal, processor: Processor, compiled: Compiled) -
     fields = storage.stored(processor)
     name = last[0][0] if last and _gist(last[0][1].fields) == _gist(fields) else uuid.uuid4().hex
     entries = {f"processor/{name}": Entry(fields)}
-    for (symmetric, folds), sweeps in compiled.items():
-        if (key := f"sweeps/{name}/{int(symmetric)}/{folds}") not in journal.entries:
+    for (symmetric, folds, flips), sweeps in compiled.items():
+        if (key := f"sweeps/{name}/{int(symmetric)}/{folds}/{flips}") not in journal.entries:
             stored = [
                 (one.circuit, one.names, [(tuple(slot), own) for slot, own in one.labels])
                 for one in sweeps
@@ -89,8 +88,8 @@ def last_compiled(entries: Mapping[str, Entry]) -> tuple[Processor, Compiled]:
     compiled: Compiled = {}
     for other, (fields, arrays) in entries.items():
         if other.startswith(f"sweeps/{key.partition('/')[2]}/"):
-            symmetric, folds = map(int, other.split("/")[2:])
-            compiled[bool(symmetric), folds] = [
+            symmetric, folds, flips = map(int, other.split("/")[2:])
+            compiled[bool(symmetric), folds, flips] = [
                 Sweep(circuit, names, arrays[str(k)], tuple(Point(Slot(*a), b) for a, b in labels))
                 for k, (circuit, names, labels) in enumerate(fields["sweeps"])
             ]

@@ -40,6 +40,7 @@ class Shots:
         circuit: An index into `job.circuits`, or -1 for a readout calibration.
         placement: From 1, the circuit was changed for "symmetry". For a calibration, its bit.
         folds: For "extrapolation", 1 if the even layers were folded, 2 the odd ones, and 3 all.
+        flips: Likewise, which layers then ran between flips.
         qubits: Where each column was measured.
         origin: The sampler that gave them.
         run: Which of that origin's runs they belong to, from 0.
@@ -51,6 +52,7 @@ class Shots:
     circuit: int
     placement: int
     folds: int
+    flips: int
     qubits: tuple[cirq.Qid, ...]
     origin: str
     run: int
@@ -128,14 +130,13 @@ class Ledger(Journal):
         ]
 
     def shots(self) -> list[Shots]:
-        return [
-            Shots(
-                bits, *slot[:3], qubits, fields["origin"], fields["run"], name, fields["received"]
-            )
-            for name, entry in self.of_kind("shots").items()
-            for fields in [entry.fields]
-            for slot, qubits, bits in _records(entry)
-        ]
+        found = []
+        for name, entry in self.of_kind("shots").items():
+            origin, run, received = (entry.fields[key] for key in ("origin", "run", "received"))
+            for slot, qubits, bits in _records(entry):
+                which = slot.circuit, slot.placement, slot.folds, slot.flips
+                found.append(Shots(bits, *which, qubits, origin, run, name, received))
+        return found
 
     def _is_closed(self, name: str) -> bool:
         return f"shots/{name}" in self.entries or f"failure/{name}" in self.entries

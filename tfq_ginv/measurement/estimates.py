@@ -93,14 +93,17 @@ class Estimates:
         """Shots that were taken for the symmetry also serve without it.
 
         Plain ones serve with it, in the place of its placements, if they hold what it checks.
+        Those with flips serve without extrapolation if there are no others.
         """
         own = self._records[circuit, folds]
+        if self._mitigation.extrapolation:
+            own = [record for record in own if record.slot.flips] or own
         plain = [record for record in own if not record.slot.placement]
         placed = [record for record in own if record.slot.placement]
         if symmetry is not None:
             plain = [record for record in plain if len(record.qubits) == len(symmetry.measured)]
         if found := (plain or placed) if symmetry is None else (placed or plain):
-            return found
+            return [record for record in found if not record.slot.flips] or found
         if not folds and not own:
             raise MissingShotsError(f"The circuit {circuit} has no shots.")
         name = "symmetry" if own else "extrapolation"

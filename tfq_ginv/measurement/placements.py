@@ -3,11 +3,13 @@
 Renaming qubits never changes what an experiment gives without noise. Under uneven noise, the mean
 is invariant if x and g x are measured through the same set of circuits. So the set is chosen by
 what the renamed circuit looks like: its couplings have the least of some fixed random score.
-Those circuits have one shape, and so they share a sweep.
+Those circuits have one shape, and so they share a sweep. Where all permutations are too many to
+score, colour refinement finds such orders.
 """
 
 import functools
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import cirq
@@ -21,6 +23,7 @@ from tfq_ginv.compilation.lowered import lower
 from tfq_ginv.compilation.primitives import Matrix, rotations, support
 from tfq_ginv.gates import PauliEvolution
 from tfq_ginv.groups import Group
+from tfq_ginv.groups.automorphisms import canonical_orders
 from tfq_ginv.measurement.preparations import Amplitudes
 
 MOST_PLACEMENTS = 24
@@ -37,8 +40,11 @@ def placements(
     values: np.ndarray,
 ) -> list[list[Order]]:
     """For each row of `values`, the orders of the group's `qubits` in which to run `circuit`."""
-    orders, is_whole = _orders(group)
-    if len(orders) == 1 or not is_whole:
+    orders, size = _orders(group)
+    if len(orders) < size == math.factorial(group.n):
+        couplings, angles = _tables(circuit, qubits, names, values)
+        return [canonical_orders(one, MOST_PLACEMENTS) for one in angles << 16 | couplings]
+    if size == 1 or len(orders) < size:
         return [[*map(tuple, orders.tolist())]] * len(values)
     chosen, alike = [], {}
     for couplings, angles in zip(*_tables(circuit, qubits, names, values), strict=True):
@@ -55,14 +61,14 @@ def placements(
 
 
 @functools.lru_cache(16)
-def _orders(group: Group) -> tuple[np.ndarray, bool]:
-    """The group's permutations of qubits, and whether they are all, and not a random few."""
+def _orders(group: Group) -> tuple[np.ndarray, int]:
+    """The group's permutations of qubits, or a random few of too many, and their number."""
     images = [one.permutation for one in group.unitaries if one.permutation] or [range(group.n)]
     generated = PermutationGroup([Permutation(list(image)) for image in images])
     if (count := int(generated.order())) <= limits.LISTED_PERMUTATIONS:
-        return np.array(sorted(generated.generate(af=True))), True
+        return np.array(sorted(generated.generate(af=True))), count
     ranks = (int(share * count) for share in np.random.default_rng(0).random(MOST_PLACEMENTS))
-    return np.array([generated.coset_unrank(rank, af=True) for rank in ranks]), False
+    return np.array([generated.coset_unrank(rank, af=True) for rank in ranks]), count
 
 
 def _scores(table: np.ndarray, orders: np.ndarray) -> np.ndarray:

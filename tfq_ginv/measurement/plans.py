@@ -13,6 +13,7 @@ import numpy as np
 
 from tfq_ginv.devices import Limits, Processor, Sweep
 from tfq_ginv.devices.compilation import readout_sweeps, schedules
+from tfq_ginv.devices.schedules import Schedule
 from tfq_ginv.devices.shapes import Circuits, shapes
 from tfq_ginv.measurement.experiments import KEY
 from tfq_ginv.measurement.mitigation import Mitigation
@@ -20,14 +21,22 @@ from tfq_ginv.measurement.trials import Batch, Point, Slot, Trial
 
 CALIBRATION = -1
 
-Folded = Callable[[int], list[Sweep]]
-"""Compiled circuits, as sweeps with some of their layers folded."""
+Folded = Callable[[int, int], list[Sweep]]
+"""Compiled circuits, as sweeps with some of their layers folded, and some flipped."""
+
+Compiled = dict[tuple[bool, int, int], list[Sweep]]
+"""The sweeps by whether they use the symmetry, and by their folds and flips."""
 
 
 class Compiler(abc.ABC):
-    """Writes trials as sweeps that some sampler takes. Their labels are those of the trials."""
+    """Writes trials as sweeps that some sampler takes. Their labels are those of the trials.
+
+    Attributes:
+        flips: The variants among which an extrapolation shares each circuit's shots.
+    """
 
     limits: Limits | None = None
+    flips: tuple[int, ...] = (0,)
 
     @abc.abstractmethod
     def compile(self, trials: list[Trial]) -> Folded: ...
@@ -42,6 +51,8 @@ class ForProcessor(Compiler):
 
     def __init__(self, processor: Processor, tolerance: float) -> None:
         self.processor, self.limits, self._tolerance = processor, processor.limits, tolerance
+        # Folding alone adds up coherent errors, past what a parabola can follow.
+        self.flips = (0b01, 0b10) if processor.gateset is None else (0,)
 
     def compile(self, trials: list[Trial]) -> Folded:
         found = shapes(map(_circuits, trials), self.processor, self._tolerance)
@@ -53,8 +64,8 @@ class ForProcessor(Compiler):
         return readout_sweeps(qubits, labels, self.processor, KEY) if has_them else []
 
 
-def _folded(placed: Iterable, folds: int) -> list[Sweep]:
-    return [sweep for schedule in placed for sweep in schedule.sweeps(folds)]
+def _folded(placed: Iterable[Schedule], folds: int, flips: int) -> list[Sweep]:
+    return [sweep for schedule in placed for sweep in schedule.sweeps(folds, flips)]
 
 
 def _circuits(trial: Trial) -> Circuits:
@@ -110,30 +121,26 @@ def read_bits(results: Sequence[cirq.Result], expected: tuple[int, int, int]) ->
 
 
 class Plan:
-    """Batches, compiled as late as possible and only once.
-
-    Attributes:
-        compiled: For whether they use the symmetry, and each way to fold, the sweeps.
-    """
+    """Batches, compiled as late as possible and only once."""
 
     def __init__(self, batches: Sequence[Batch], compiler: Compiler) -> None:
         self.batches, self.compiler = batches, compiler
         *self._firsts, self.size = itertools.accumulate((one.size for one in batches), initial=0)
-        self.compiled: dict[tuple[bool, int], list[Sweep]] = {}
+        self.compiled: Compiled = {}
         self._makers: dict[bool, Folded] = {}
         self._calibrations: dict[tuple[cirq.Qid, ...], list[Sweep]] = {}
 
-    def sweeps(self, *, symmetric: bool = False, folds: int = 0) -> list[Sweep]:
-        if (symmetric, folds) not in self.compiled:
+    def sweeps(self, *, symmetric: bool = False, folds: int = 0, flips: int = 0) -> list[Sweep]:
+        if (key := (symmetric, folds, flips)) not in self.compiled:
             if symmetric not in self._makers:
                 ways = (batch.symmetric if symmetric else batch.plain for batch in self.batches)
                 trials = [one for way, k in zip(ways, self._firsts, strict=True) for one in way(k)]
                 self._makers[symmetric] = self.compiler.compile(trials)
-            self.compiled[symmetric, folds] = [
-                dataclasses.replace(sweep, labels=tuple(_with_folds(sweep.labels, folds)))
-                for sweep in self._makers[symmetric](folds)
+            self.compiled[key] = [
+                dataclasses.replace(sweep, labels=tuple(_varied(sweep.labels, folds, flips)))
+                for sweep in self._makers[symmetric](folds, flips)
             ]
-        return self.compiled[symmetric, folds]
+        return self.compiled[key]
 
     def requests(
         self, repetitions: int, mitigation: Mitigation, have: Iterable[tuple[Slot, tuple, int]] = ()
@@ -143,15 +150,16 @@ class Plan:
         Args:
             have: The slot, qubits and number of any shots that are taken or on their way.
         """
+        variants = self.compiler.flips if mitigation.extrapolation else (0,)
         sweeps = [
             sweep
-            for folds in mitigation.folds
-            for sweep in self.sweeps(symmetric=mitigation.symmetry, folds=folds)
+            for folds, flips in itertools.product(mitigation.folds, variants)
+            for sweep in self.sweeps(symmetric=mitigation.symmetry, folds=folds, flips=flips)
         ]
-        shares = {slot: 1 for sweep in sweeps for slot, _ in sweep.labels}
+        shares = {slot: len(variants) for sweep in sweeps for slot, _ in sweep.labels}
         if mitigation.symmetry:
             counts = [len(one.placements) for batch in self.batches for one in batch.symmetries]
-            shares = {slot: counts[slot.circuit] for slot in shares}
+            shares = {slot: share * counts[slot.circuit] for slot, share in shares.items()}
         taken, registers = dict.fromkeys(shares, 0), [sweep.measured for sweep in sweeps]
         for slot, qubits, count in have:
             taken[slot] = taken.get(slot, 0) + count
@@ -186,5 +194,5 @@ class Plan:
         return sweep.requests(shots, limits.repetitions, limits.program_bytes)
 
 
-def _with_folds(labels: Iterable[Point], folds: int) -> Iterator[Point]:
-    return (Point(slot._replace(folds=folds), columns) for slot, columns in labels)
+def _varied(labels: Iterable[Point], folds: int, flips: int) -> Iterator[Point]:
+    return (Point(slot._replace(folds=folds, flips=flips), columns) for slot, columns in labels)

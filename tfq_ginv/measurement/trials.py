@@ -29,12 +29,14 @@ class Slot(NamedTuple):
             the bit that is prepared.
         folds: Which of its layers are folded; see `Mitigation.folds`.
         register: The qubits of a calibration.
+        flips: Which of its layers run between flips; see `Schedule.sweeps`.
     """
 
     circuit: int
     placement: int = 0
     folds: int = 0
     register: tuple[cirq.Qid, ...] = ()
+    flips: int = 0
 
 
 class Point(NamedTuple):
