@@ -10,6 +10,7 @@ import sympy
 from benchmarks.timing import median_seconds
 from tfq_ginv import serialization
 from tfq_ginv.gates import ProductFormula
+from tfq_ginv.serialization.circuits import table_from_bytes
 
 
 def milliseconds(task):
@@ -26,11 +27,13 @@ def layered_circuit(layers):
 
 def codecs():
     yield "tfq_ginv", serialization.circuit_to_bytes, serialization.circuit_from_bytes
+    yield "as arrays", serialization.circuit_to_bytes, table_from_bytes
     yield "Cirq JSON", cirq.to_json, lambda text: cirq.read_json(json_text=text)
     if importlib.util.find_spec("tensorflow_quantum"):
         import tensorflow_quantum as tfq
 
         yield "TFQ", lambda circuit: tfq.convert_to_tensor([circuit]), tfq.from_tensor
+        yield "TFQ arrays", lambda one: tfq.convert_to_tensor([one]).numpy()[0], table_from_bytes
 
 
 def round_trip_milliseconds(circuit, write, read):

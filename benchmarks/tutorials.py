@@ -2,8 +2,8 @@
 
 Both libraries run the same Keras code, on the same generated circuits and first weights, and their
 outputs after training must agree. The first epoch includes building the model and tracing it. Later
-epochs are a median. Each library is first warmed up on a small problem. "Keras alone" is a later
-epoch with a classical stand-in for the quantum layers, which no library can beat.
+epochs are a median. Each library is first warmed up on a small problem. "Keras alone" is the
+first and a later epoch with a classical stand-in for the quantum layers, which no library can beat.
 """
 
 import argparse
@@ -398,8 +398,8 @@ def row(name, workload, library, clock):
     if workload.is_noisy:
         found, expected = (untrained_outputs(workload, one) for one in (library, Theirs(4000)))
     np.testing.assert_allclose(found, expected, atol=workload.tolerance, err_msg=name)
-    is_fitted = workload.labels is not None
-    floor = milliseconds(run(workload, Classical(), clock)[0][2]) if is_fitted else "-"
+    floors = () if workload.labels is None else run(workload, Classical(), clock)[0][1:]
+    floor = ", ".join(map(milliseconds, floors)) or "-"
     cells = name, *map(compared, ours, theirs), floor, f"{abs(found - expected).max():.0e}"
     return f"| {' | '.join(cells)} |"
 

@@ -273,3 +273,60 @@ class TestLargeRegisters:
         for options, tolerance in ({}, 1e-10), ({"repetitions": 10**6}, 0.01):
             for one, other in zip(results(40, **options), expected, strict=True):
                 np.testing.assert_allclose(one, other, atol=tolerance)
+
+    def test_basis_states_run_in_their_own_sectors(self):
+        """One particle hops as a matrix of n x n says, and free fermions add their densities."""
+        qubits, ones = cirq.LineQubit.range(24), [[11], [9, 12], [], [14, 10]]
+        bonds = [(k, k + 1) for layer in range(14) for k in range(layer % 2, 23, 2)]
+        body = cirq.Circuit(cirq.FSimGate(w, u)(qubits[j], qubits[k]) for j, k in bonds)
+        layer = PQC(body, cirq.Z(qubits[12]), dtype="float64")
+        layer.set_symbol_values({w: 0.4, u: 0.0})
+        data = to_tensor([cirq.Circuit(cirq.Y(qubits[k]) for k in one) for one in ones])
+        hops = np.eye(24, dtype=complex)
+        for bond in map(list, bonds):
+            hops[bond] = cirq.unitary(cirq.rx(0.8)) @ hops[bond]
+        expected = [[1 - 2 * np.sum(abs(hops[12, one]) ** 2)] for one in ones]
+        np.testing.assert_allclose(layer(data), expected, atol=1e-10)
+        assert layer.cost(data)[:2] == ("particle number", 276)
+
+        def slopes():
+            with tf.GradientTape() as tape:
+                outputs = layer(data)
+            return tape.gradient(outputs, layer.symbol_weights)
+
+        with tf.GradientTape() as tape:
+            before = slopes()[1]
+        curvature = tape.gradient(before, layer.symbol_weights)[1]
+        layer.set_symbol_values({w: 0.4 + 1e-7})
+        np.testing.assert_allclose(curvature, (slopes()[1] - before) / 1e-7, rtol=1e-4)
+
+    @pytest.mark.parametrize("noise", [[], [cirq.bit_flip(0.1)]], ids=["pure", "noisy"])
+    @pytest.mark.parametrize("is_symmetric", [True, False])
+    def test_product_states_of_many_qubits(self, is_symmetric, noise):
+        qubits, angles = cirq.LineQubit.range(16), np.random.default_rng(0).normal(size=(3, 16))
+        circuits = [
+            cirq.Circuit(
+                [cirq.ry(t)(q), *(one(q) for one in noise)]
+                for t, q in zip(row, qubits, strict=True)
+            )
+            for row in angles
+        ]
+        read = qubits if is_symmetric else qubits[:5]
+        layer = PQC(cirq.Circuit(cirq.H.on_each(qubits)), sum(map(cirq.X, read)))
+        expected = np.cos(angles[:, : len(read)]).sum(axis=1) * (0.8 if noise else 1)
+        np.testing.assert_allclose(layer(to_tensor(circuits))[:, 0], expected, atol=1e-4)
+
+    @pytest.mark.parametrize("form", ["one shape", "all differ", "matrices"])
+    def test_entangled_states_keep_their_order_and_phase(self, form):
+        qubits, rng = cirq.LineQubit.range(15), np.random.default_rng(0)
+
+        def circuit(k):
+            turn = cirq.X ** rng.normal()
+            turn = cirq.MatrixGate(cirq.unitary(turn)) if form == "matrices" and k % 2 else turn
+            last = qubits[-1 - k if form == "all differ" else -1]
+            return cirq.Circuit(turn(a), cirq.CNOT(a, last), cirq.Y(last) ** rng.normal())
+
+        circuits = [*map(circuit, range(8))]
+        expected = [one.final_state_vector(qubit_order=qubits) for one in circuits]
+        found = State(cirq.Circuit(), qubits=qubits)(to_tensor(circuits))
+        np.testing.assert_allclose(found, expected, atol=1e-6)

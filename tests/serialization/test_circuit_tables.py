@@ -80,7 +80,8 @@ def test_other_gates_and_expressions_keep_their_moments():
     assert circuit_from_bytes(circuit_to_bytes(circuit, [d, a])) == (circuit, (d, a))
     qutrit = cirq.Circuit(cirq.XPowGate(dimension=3)(cirq.LineQid(0, 3)), cirq.X(a))
     assert circuit_from_bytes(circuit_to_bytes(qutrit))[0] == qutrit
-    assert circuit_from_bytes(circuit_to_bytes(cirq.Circuit())) == (cirq.Circuit(), ())
+    for empty in cirq.Circuit(), cirq.Circuit([cirq.Moment()] * 200):
+        assert circuit_from_bytes(circuit_to_bytes(empty)) == (empty, ())
 
 
 def test_frames_nest_round_an_element_of_format_1():
@@ -141,7 +142,7 @@ class TestTfqTensors:
     def test_usual_gates_are_read_without_tfq_as_it_reads_them(self, convert, usual, monkeypatch):
         data = convert(usual)
         expected, qubits = tfq_format.read_circuit(data)
-        noisy = convert(cirq.Circuit(cirq.depolarize(0.1)(a)))
+        unusual = convert(cirq.Circuit(cirq.ry(1)(a).controlled_by(b, c)))
         monkeypatch.setitem(sys.modules, "tensorflow_quantum.core.proto", None)
         found, own_qubits = circuit_from_bytes(data)
         assert own_qubits == qubits
@@ -152,16 +153,34 @@ class TestTfqTensors:
         np.testing.assert_allclose(*matrices, atol=1e-12)
         assert circuit_from_bytes(convert(cirq.Circuit())) == (cirq.Circuit(), ())
         with pytest.raises(ImportError, match="pip install"):
-            circuit_from_bytes(noisy)
+            circuit_from_bytes(unusual)
+
+    def test_channels_are_read_without_tfq(self, convert, monkeypatch):
+        simple = (
+            cirq.depolarize,
+            cirq.amplitude_damp,
+            cirq.phase_damp,
+            cirq.bit_flip,
+            cirq.phase_flip,
+        )
+        channels = [make(1.234567e-7) for make in simple] + [cirq.ResetChannel()]
+        channels += (
+            cirq.asymmetric_depolarize(0.1, 0.2, 0.3),
+            cirq.generalized_amplitude_damp(0.1, 0.4),
+        )
+        data = convert(cirq.Circuit([one(b), cirq.X(a)] for one in channels))
+        expected = tfq_format.read_circuit(data)
+        monkeypatch.setitem(sys.modules, "tensorflow_quantum.core.proto", None)
+        assert circuit_from_bytes(data) == expected
 
     def test_unusual_gates_are_left_to_tfq(self, convert):
         shifted = cirq.ZPowGate(exponent=0.5, global_shift=0.25)(a)
-        for gate in (cirq.depolarize(0.25)(a), cirq.ry(1)(a).controlled_by(b, c), shifted):
+        for gate in (cirq.ry(1)(a).controlled_by(b, c), shifted):
             data = convert(cirq.Circuit(cirq.H(b), gate))
             assert circuit_from_bytes(data) == tfq_format.read_circuit(data)
 
     def test_damage_is_refused_or_gives_a_valid_table(self, convert, usual):
-        data, rng = convert(usual), np.random.default_rng(0)
+        data, rng = convert(usual + cirq.bit_flip(0.1).on_each(a, b)), np.random.default_rng(0)
         for damaged in (b"", b"not a circuit", data[:-3]):
             with pytest.raises(ValueError, match="Expected a circuit"):
                 circuit_from_bytes(damaged)

@@ -19,7 +19,7 @@ from tfq_ginv.progress import pulse
 from tfq_ginv.serialization.gate_kinds import KINDS, Kind
 from tfq_ginv.serialization.tables import EXPRESSION, Table, expression_from_text
 
-WIDEST = 20
+WIDEST = 19
 """Past this many qubits, a plan that keeps amplitudes in the cache pays for itself."""
 
 # Work is counted in updates of one amplitude.

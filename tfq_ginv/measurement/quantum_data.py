@@ -41,6 +41,7 @@ _Item = TypeVar("_Item", Table, States)
 _CACHE_BYTES = 1 << 28
 _ENTRY_BYTES = 1024
 _AMPLITUDES_AT_ONCE = 1 << 22
+_FEWEST_PLANNED_QUBITS, _FEWEST_PLANNED_SAMPLES = 15, 8
 
 _cache: cachetools.LRUCache = cachetools.LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry[1])
 _lock = threading.Lock()
@@ -93,6 +94,12 @@ def in_few_shapes(circuits: Circuits, qubits: Qubits) -> list[shapes.Group]:
         return shapes.by_shape(given)
     folded = _remembered(_folded, circuits, qubits)
     return shapes.by_shape(folded if count == 1 or shapes.count(folded) < count else given)
+
+
+def basis_states(circuits: Circuits, qubits: Qubits) -> np.ndarray | None:
+    """Their bits [batch, qubits], if the circuits all prepare basis states qubit by qubit."""
+    bits = [*map(shapes.basis_state, _remembered(_folded, circuits, qubits))]
+    return None if any(one is None for one in bits) else np.array(bits)
 
 
 def read_circuit(element: bytes, qubits: Qubits) -> cirq.Circuit:
@@ -192,9 +199,13 @@ def _folded(given: list[Table]) -> Iterable[Table]:
 
 def _states(given: list[Table], dtype: np.dtype) -> list[States]:
     """Most circuits run straight from their tables, and the others with a plan for each shape."""
+    # A plan runs twice as fast, which repays its making if many large circuits share it.
+    is_large = given[0].data >= _FEWEST_PLANNED_QUBITS and len(given) >= _FEWEST_PLANNED_SAMPLES
+    share_plan = is_large and shapes.count(given) == 1
     by_width: dict[int, list[int]] = {}
     for sample, table in enumerate(given):
-        by_width.setdefault(len(table.qubits) if direct.takes(table) else -1, []).append(sample)
+        is_direct = direct.takes(table) and not share_plan
+        by_width.setdefault(len(table.qubits) if is_direct else -1, []).append(sample)
     found: dict[int, States] = {}
 
     def keep(samples: Sequence[int], final: np.ndarray) -> None:
@@ -211,7 +222,10 @@ def _states(given: list[Table], dtype: np.dtype) -> list[States]:
         for part in limits.chunks(len(samples), 1 << width, budget=_AMPLITUDES_AT_ONCE):
             batch = direct.Bound([given[sample] for sample in samples[part]])
             keep(samples[part], batch.states(width, dtype))
-    for shape, members, angles in shapes.by_shape([given[sample] for sample in planned]):
+    others = [given[sample] for sample in planned]
+    # Where no two are alike, neither will later ones be, and a plan with features costs more.
+    all_differ = 1 < len(others) == shapes.count(others)
+    for shape, members, angles in (shapes.by_circuit if all_differ else shapes.by_shape)(others):
         require_known(shape.symbols)
         size = 1 << (len(shape.table.qubits) << shape.has_channels)
         for part in limits.chunks(len(members), size, budget=_AMPLITUDES_AT_ONCE):

@@ -64,10 +64,6 @@ class Shape:
         has_some = self.table.expressions or self.table.rest
         return parameter_names(self.circuit) - set(self.features) if has_some else set()
 
-    @property
-    def is_product(self) -> bool:
-        return not self.table.rest and not _joins_qubits(self.table.rows).any()
-
 
 class Group(NamedTuple):
     """The places in a batch of the samples of one shape, and their features."""
@@ -98,6 +94,11 @@ def by_circuit(tables: Sequence[Table]) -> list[Group]:
 def count(tables: Sequence[Table]) -> int:
     """How many shapes there are."""
     return len(_alike(tables))
+
+
+def is_product(table: Table) -> bool:
+    """Whether it is known to have only one-qubit gates."""
+    return not table.rest and not _joins_qubits(table.rows).any()
 
 
 def _key(table: Table) -> Hashable:
@@ -185,6 +186,14 @@ def folded(table: Table) -> Table:
     order = np.lexsort((rows[:, QUBIT], rows[:, MOMENT]))
     numbers = np.concatenate([angles, table.numbers[stays]])
     return table._replace(depth=4 * last + 3, rows=rows[order], numbers=numbers[order])
+
+
+def basis_state(table: Table) -> np.ndarray | None:
+    """The bits that a folded table prepares, if it only flips some of its data qubits."""
+    if table.rest or table.ancillas or len(table.rows) != 3 * table.data:
+        return None
+    tilts = abs(table.numbers[table.rows[:, KIND] == _RY, 0])
+    return (tilts > 0).astype(np.int8) if (tilts % np.pi == 0).all() else None
 
 
 def _euler_angles(matrices: np.ndarray, from_zero: np.ndarray) -> np.ndarray:

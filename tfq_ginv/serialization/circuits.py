@@ -112,7 +112,7 @@ def _sizes(layout: struct.Struct, data: bytes) -> tuple[tuple[int, ...], int]:
 def _read_table(data: bytes) -> Table:
     _require(_form(data) == _TABLE, "a frame holds no circuit")
     (gates, depth, count), start = _sizes(_TABLE_SIZES, data)
-    limits.require_at_most(max(gates, depth), limits.STORED_OPERATIONS, "gates or moments")
+    limits.require_at_most(gates, limits.STORED_OPERATIONS, "gates of a circuit")
     middle = start + gates * ANGLES * _NUMBERS.itemsize
     end = middle + gates * COLUMNS * _ROWS.itemsize
     lines = [line.split(b"\t") if line else [] for line in data[end:].split(b"\n")]
@@ -126,8 +126,9 @@ def _read_table(data: bytes) -> Table:
     _require(count <= len(set(qubits)) == len(qubits), "its qubits are too few, or listed twice")
     _require(table.is_valid(), "a gate is unknown, out of place or not finite")
     _require(not gates or all(one.dimension == 2 for one in qubits), "a gate is on a qudit")
+    _require(bool(rest) or depth <= gates + tables.FREE_MOMENTS, "its depth is wrong")
     for other in map(tables.rest_from_text, lines[2]):
-        is_within = len(other) <= depth and other.all_qubits() <= set(qubits)
+        is_within = len(other) == depth and other.all_qubits() <= set(qubits)
         _require(is_within, "a gate lies outside it")
     return table
 

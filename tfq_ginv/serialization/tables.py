@@ -20,12 +20,22 @@ from .gate_kinds import ARITIES, CODES, FIELD_COUNTS, KINDS
 ANGLES = 3
 """The most angles, and the most qubits besides a control, that a row has."""
 
+FREE_MOMENTS = 100
+"""Further empty ones are listed in the rest, so that a few bytes cannot stand for millions."""
+
 # Columns of `Table.rows`. A qubit or an expression that is absent is -1.
 KIND, MOMENT, QUBIT, CONTROL, CONTROL_VALUE, EXPRESSION = 0, 1, 2, 5, 6, 7
 COLUMNS = EXPRESSION + ANGLES
 QUBIT_COLUMNS = slice(QUBIT, CONTROL + 1)
 
 _ON_QUBITS = cirq.GateOperation, cirq.SingleQubitPauliStringGateOperation
+_CHANNELS = {
+    cirq.AmplitudeDampingChannel,
+    cirq.BitFlipChannel,
+    cirq.DepolarizingChannel,
+    cirq.PhaseDampingChannel,
+    cirq.PhaseFlipChannel,
+}
 _REALS = float, int, np.floating, np.integer
 _NO_EXPRESSIONS = (-1,) * ANGLES
 
@@ -105,8 +115,7 @@ class Table(NamedTuple):
             tags += getattr(rest, "tags", ())
             for place, moment in enumerate(rest, start):
                 moments[place] += moment.operations
-        whole: Any = cirq.Circuit.from_moments(*(cirq.Moment.from_ops(*one) for one in moments))
-        return whole.with_tags(*tags) if tags else whole
+        return _from_moments(moments, tags)
 
     def is_valid(self) -> bool:
         """Whether every index is in range, every number finite, and no qubit twice in a moment."""
@@ -158,14 +167,37 @@ def table_of(circuit: cirq.AbstractCircuit, data: tuple[cirq.Qid, ...] | None) -
         rest.append(
             [one for one in moment.operations if not (only_qubits and writer.add(one, place))]
         )
-    texts: tuple[tuple[int, bytes], ...] = ()
-    if (tags := getattr(circuit, "tags", ())) or any(rest):
-        others: Any = cirq.Circuit.from_moments(*(cirq.Moment.from_ops(*one) for one in rest))
-        texts = ((0, to_text(others.with_tags(*tags) if tags else others)),)
+    tags = getattr(circuit, "tags", ())
+    is_sparse = len(rest) > len(writer.rows) // COLUMNS + FREE_MOMENTS
+    texts = ((0, rest_text(rest, tags)),) if tags or is_sparse or any(rest) else ()
     rows = np.array(writer.rows, np.int32).reshape(-1, COLUMNS)
     numbers = np.array(writer.numbers, float).reshape(-1, ANGLES)
     expressions = tuple(map(short_text, writer.expressions))
     return Table(qubits, count, len(rest), rows, numbers, expressions, texts)
+
+
+def rest_text(moments: Sequence[Sequence[cirq.Operation]], tags: Sequence[object] = ()) -> bytes:
+    """The text of a circuit with these moments."""
+    # Samples tend to share their noise. Other gates may be equal though their phases are not.
+    if not tags and all(type(one.gate) in _CHANNELS for moment in moments for one in moment):
+        return _noise_text(tuple(map(tuple, moments)))
+    return _circuit_text(moments, tags)
+
+
+def _circuit_text(
+    moments: Sequence[Sequence[cirq.Operation]], tags: Sequence[object] = ()
+) -> bytes:
+    return to_text(_from_moments(moments, tags))
+
+
+_noise_text = functools.lru_cache(maxsize=64)(_circuit_text)
+
+
+def _from_moments(
+    moments: Sequence[Sequence[cirq.Operation]], tags: Sequence[object]
+) -> cirq.Circuit:
+    circuit: Any = cirq.Circuit.from_moments(*(cirq.Moment.from_ops(*one) for one in moments))
+    return circuit.with_tags(*tags) if tags else circuit
 
 
 class _RowWriter:
@@ -294,4 +326,4 @@ def _reader(kind: type, what: str, remembered: int) -> Callable[[bytes], Any]:
 
 qubit_from_text = _reader(cirq.Qid, "a qubit", 1 << 14)
 expression_from_text = _reader(sympy.Expr, "an angle", 1 << 14)
-rest_from_text = _reader(cirq.Circuit, "a circuit", 16)
+rest_from_text = _reader(cirq.Circuit, "a circuit", 128)

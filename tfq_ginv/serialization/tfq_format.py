@@ -6,10 +6,12 @@ import re
 from typing import Any
 
 import cirq
+import numpy as np
 import sympy
 
 from . import tables, tfq_parser
-from .tables import Table
+from .gate_kinds import KINDS
+from .tables import ANGLES, COLUMNS, CONTROL, EXPRESSION, KIND, MOMENT, QUBIT, Table
 
 _START = b"\n\x0e\n\x0ctfq_gate_set"
 _QUBIT = re.compile(rb"(-?[0-9]{1,9})(?:_(-?[0-9]{1,9}))?")
@@ -23,17 +25,45 @@ NOT_INSTALLED = (
 def read_table(data: bytes) -> Table:
     """One element of a `tfq.convert_to_tensor` result.
 
-    TFQ itself is asked only for channels, several controls on one gate, and rare global shifts.
+    TFQ itself is asked only for several controls on one gate, and for rare global shifts.
     """
     if not data.startswith(_START):
         raise _not_a_circuit(data, "it starts as neither does")
-    with contextlib.suppress(tfq_parser.UnusualError, UnicodeDecodeError):
+    with contextlib.suppress(tfq_parser.UnusualError, ValueError):
         depth, rows, numbers, names, symbols = tfq_parser.parse(data)
-        qubits, expressions = tuple(map(_qubit, names)), tuple(map(_symbol_text, symbols))
+        qubits, expressions = _qubits(names), tuple(map(_symbol_text, symbols))
         table = Table(qubits, len(qubits), depth, rows, numbers, expressions)
-        if len(set(qubits)) == len(qubits) and table.is_valid():
-            return table.on(sorted(qubits), ())
+        if (is_noise := rows[:, KIND] >= len(KINDS)).any():
+            text = _noise_text(qubits, depth, rows[is_noise].tobytes(), numbers[is_noise].tobytes())
+            table = table._replace(
+                rows=rows[~is_noise], numbers=numbers[~is_noise], rest=((0, text),)
+            )
+        if table.is_valid():
+            return table.on(_sorted(frozenset(qubits)), ())
     return tables.table_of(*read_circuit(data))
+
+
+@functools.lru_cache(maxsize=64)
+def _noise_text(qubits: tuple[cirq.Qid, ...], depth: int, rows: bytes, numbers: bytes) -> bytes:
+    """The channels of a table as its rest. Samples tend to share theirs."""
+    moments: list[list[cirq.Operation]] = [[] for _ in range(depth)]
+    places = np.frombuffer(rows, np.int32).reshape(-1, COLUMNS).tolist()
+    for row, own in zip(places, np.frombuffer(numbers).reshape(-1, ANGLES).tolist(), strict=True):
+        make, count = tfq_parser.CHANNELS[row[KIND]]
+        if row[QUBIT] < 0 or max(row[QUBIT + 1 : CONTROL + 1] + row[EXPRESSION:]) >= 0:
+            raise tfq_parser.UnusualError
+        moments[row[MOMENT]].append(make(*own[:count]).on(qubits[row[QUBIT]]))
+    return tables.rest_text(moments)
+
+
+_sorted = functools.lru_cache(maxsize=256)(sorted)
+
+
+def _qubits(names: list[bytes]) -> tuple[cirq.Qid, ...]:
+    qubits = tuple(map(_qubit, names))
+    if len(set(qubits)) < len(qubits):
+        raise tfq_parser.UnusualError
+    return qubits
 
 
 @functools.lru_cache(maxsize=4096)
@@ -67,8 +97,8 @@ def read_circuit(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...]]:
         from tensorflow_quantum.core.serialize import serializer
     except ImportError as error:
         raise ImportError(
-            "This circuit of TFQ's has a channel or a gate with several controls, or is damaged, "
-            f"so only TFQ can read it. {NOT_INSTALLED}"
+            "This circuit of TFQ's has several controls or a rare global shift on a gate, or is "
+            f"damaged, so only TFQ can read it. {NOT_INSTALLED}"
         ) from error
     try:
         program = program_pb2.Program.FromString(data)

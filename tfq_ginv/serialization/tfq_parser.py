@@ -31,8 +31,22 @@ _GATES = {
     b"PISP": cirq.PhasedISwapPowGate,
     b"FSIM": cirq.FSimGate,
 }
-# What an argument is: the first or second angle, a factor of it, or one of these.
-_FACTOR, _SHIFT, _UNUSED, _CONTROL_QUBITS, _CONTROL_VALUES = 2, 4, 5, 6, 7
+_CHANNELS = {
+    b"DP": (cirq.depolarize, 1),
+    b"ADP": (cirq.asymmetric_depolarize, 3),
+    b"AD": (cirq.amplitude_damp, 1),
+    b"GAD": (cirq.generalized_amplitude_damp, 2),
+    b"PD": (cirq.phase_damp, 1),
+    b"BF": (cirq.bit_flip, 1),
+    b"PF": (cirq.phase_flip, 1),
+    b"RST": (cirq.ResetChannel, 0),
+}
+_FIRST_CHANNEL = 1000
+CHANNELS = dict(enumerate(_CHANNELS.values(), _FIRST_CHANNEL))
+"""Kinds past those of a table: what makes each channel, and from how many numbers."""
+
+# What an argument is: one of the numbers, a factor of one, or one of these.
+_FACTOR, _SHIFT, _GAMMA, _UNUSED, _CONTROL_QUBITS, _CONTROL_VALUES = 3, 6, 7, 8, 9, 10
 _ARGUMENTS = {
     b"exponent": 0,
     b"exponent_scalar": _FACTOR,
@@ -46,15 +60,22 @@ _ARGUMENTS = {
     b"phi": 1,
     b"phi_scalar": _FACTOR + 1,
     b"unused": _UNUSED,
+    b"p": 0,
+    b"p_x": 0,
+    b"p_y": 1,
+    b"p_z": 2,
+    b"gamma": _GAMMA,
 }
-_SMALLEST_GATE = 32  # bytes; a buffer with smaller ones runs out of rows, and is left to TFQ
+_SMALLEST_GATE = 12  # bytes
 _MOST_NAMES = 1024
 
 # A field's tag is its number times 8, plus 2 for a message or text, or 5 for a float.
 _FIRST, _SECOND, _THIRD, _FLOAT, _STRATEGY = 10, 18, 26, 13, 8
 
 _checked = functools.partial(jit, boundscheck=True)
-_inner = functools.partial(_checked, cache=False, no_cpython_wrapper=True, _nrt=False)
+_inner = functools.partial(
+    _checked, cache=False, no_cpython_wrapper=True, _nrt=False, forceinline=True
+)
 
 
 class UnusualError(Exception):
@@ -115,11 +136,16 @@ def _listed(names: np.ndarray, data: np.ndarray, start: int, stop: int) -> int:
 
 @_inner
 def _number(data: np.ndarray, at: int) -> float:
-    """TFQ writes single precision, and rounds to 6 decimals what it reads."""
     word = 0
     for k in range(4):
         word |= _byte(data, at + k) << 8 * k
-    return np.rint(1e6 * float(np.uint32(word).view(np.float32))) / 1e6
+    return np.float64(np.uint32(word).view(np.float32))
+
+
+@_inner
+def _rounded(number: float) -> float:
+    """As TFQ reads the numbers of a gate, but not those of a channel."""
+    return np.rint(1e6 * number) / 1e6
 
 
 @_inner
@@ -196,8 +222,13 @@ def _parse(
             shift = values[_SHIFT]
             row[KIND] = gate[1] if shift == 0 else gate[2] if shift == -0.5 else -1
             row[MOMENT] = depth
+            if not math.isnan(values[_GAMMA]) and gate[3]:  # It is a channel's last number.
+                values[gate[3] - 1] = values[_GAMMA]
             for k in range(ANGLES):
-                numbers[count, k] = values[k] * values[_FACTOR + k] if k < gate[3] else 0.0
+                number = values[k] if k < gate[3] else 0.0
+                if k < gate[3] and gate[1] < _FIRST_CHANNEL:
+                    number = _rounded(number) * _rounded(values[_FACTOR + k])
+                numbers[count, k] = number
             count += 1
         depth += 1
     return count, depth
@@ -214,7 +245,15 @@ def _gate_row(name: bytes, gate: type) -> tuple[int, ...]:
     return _hashed(name), plain, CODES.get((gate, -0.5), -1), FIELD_COUNTS[plain]
 
 
-_GATE_ROWS = np.array([_gate_row(*pair) for pair in _GATES.items()])
+_GATE_ROWS = np.array(
+    [
+        *(_gate_row(*pair) for pair in _GATES.items()),
+        *(
+            (_hashed(name), kind, -1, CHANNELS[kind][1])
+            for name, kind in zip(_CHANNELS, CHANNELS, strict=True)
+        ),
+    ]
+)
 _ARGUMENT_ROWS = np.array([(_hashed(name), role) for name, role in _ARGUMENTS.items()])
 
 

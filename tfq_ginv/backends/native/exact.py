@@ -5,22 +5,18 @@ import functools
 import numpy as np
 
 from tfq_ginv.backends.base import Context
-from tfq_ginv.backends.joined import Joiner, data_hazards
+from tfq_ginv.backends.joined import data_hazards
 from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.local import local_stage
 from tfq_ginv.backends.native.readouts import readout_stage
 from tfq_ginv.backends.native.shadows import shadow_stage
 from tfq_ginv.backends.native.sources import Copies, Source
 from tfq_ginv.backends.native.symbols import Symbols
+from tfq_ginv.backends.native.wide_data import WideData
 from tfq_ginv.backends.stages import Jet, JetPullBack, Pipeline, PullBack, Signal, Stage
 from tfq_ginv.engine import Cost
-from tfq_ginv.engine.tables import WIDEST
-from tfq_ginv.measurement import quantum_data
 from tfq_ginv.measurement.blueprint import Blueprint
-from tfq_ginv.observables.base import needs_pure_states
-from tfq_ginv.states import Circuits, Dense, Shadows, States, Unitaries, Vectors, Zero
-
-_FEWEST_JOINED_QUBITS = 12  # Fewer are as quick to hold whole.
+from tfq_ginv.states import Circuits, Dense, Shadows, States, Unitaries, Zero
 
 
 def up_to_circuit(blueprint: Blueprint, context: Context, circuit: Circuit, widens: bool) -> Stage:
@@ -37,8 +33,8 @@ class Exact(Stage):
     """Pauli readouts run within the circuit's own plan.
 
     Other observables read its final states, or only the few qubits that they depend on if that is
-    cheaper: see `local.py`. On a large register, circuits given as data may join the blueprint's,
-    so that every method applies to them.
+    cheaper: see `local.py`. Circuits given as data may join the blueprint's, so that every method
+    applies to them: see `wide_data.py`.
     """
 
     has_jets = True
@@ -54,8 +50,11 @@ class Exact(Stage):
         if needs_amplitudes:
             self._whole = Pipeline(self._whole, readout_stage(blueprint))
         self.hazards = {**data_hazards(blueprint), **self._circuit.hazards}
-        self._source = Source(blueprint, context, needs_amplitudes, self._circuit.program)
-        self._joiner = Joiner(blueprint, lambda one: Exact(one, context), context.dtype)
+        program = self._circuit.program
+        source = Source(blueprint, context, needs_amplitudes, program)
+        self._for_circuits = WideData(
+            blueprint, context, self._whole, source, program, lambda one: Exact(one, context)
+        )
         self._routes: dict[tuple[type[States], int], Stage] = {}
         self._local: dict[type[States], Stage | None] = {}
 
@@ -88,37 +87,12 @@ class Exact(Stage):
         if isinstance(start, Shadows):
             return self._on_shadows
         if isinstance(start, Circuits):
-            return self._joined(signal, start) or self._whole
+            return self._for_circuits.stage(signal, start)
         if not self._reads_states or isinstance(start, Dense | Unitaries):
             return self._whole
         if (key := (type(start), len(start).bit_length())) not in self._routes:
             self._routes[key] = self._cheaper(signal)
         return self._routes[key]
-
-    def _joined(self, signal: Signal, data: Circuits) -> Stage | None:
-        """The data and the blueprint as one circuit, if that is better than the data's states."""
-        blueprint = self._blueprint
-        takes_one_state = not (blueprint.source or blueprint.unitaries) and blueprint.inputs == 1
-        if data.n < _FEWEST_JOINED_QUBITS or not (len(data) and takes_one_state):
-            return None
-        if blueprint.readout is None:
-            return None
-        if not blueprint.data_symbols and self._source.stays_compact(data):
-            return None
-        groups = quantum_data.in_few_shapes(data, blueprint.qubits)
-        has_ancillas = any(group.shape.table.ancillas for group in groups)
-        # Joined, these would be sampled where the states are exact, or their purity go unchecked.
-        if any(group.shape.has_channels for group in groups):
-            return None
-        if has_ancillas and (blueprint.has_channels or needs_pure_states(blueprint.readout)):
-            return None
-        if data.n > WIDEST or has_ancillas or all(group.shape.is_product for group in groups):
-            return self._joiner(groups)
-        if len(groups) > 1 or len(data) == 1:
-            return None
-        stage, vectors = self._joiner(groups), Vectors(np.empty((0, 1 << data.n), complex))
-        cost, to_beat = stage.cost(signal), self._circuit.program.cost(len(data), vectors)
-        return stage if cost and cost.operations < to_beat.operations else None
 
     def _cheaper(self, signal: Signal) -> Stage:
         blueprint, start = self._blueprint, signal.states[0]

@@ -1,7 +1,5 @@
 """The stages that make the state on which a circuit starts."""
 
-import contextlib
-
 import numpy as np
 
 from tfq_ginv import engine
@@ -95,9 +93,9 @@ class Source(Stage):
         blueprint, context = self._blueprint, self._context
         if blueprint.unitaries:
             return quantum_data.unitaries(circuits, blueprint.data_qubits, context.dtype)
-        if self._is_averaged(circuits):
+        if self.is_averaged(circuits):
             return quantum_data.averaged(circuits, blueprint.data_qubits, context.dtype)
-        if compact := self._in_sector(circuits):
+        if compact := self.in_sector(circuits):
             return compact
         states = quantum_data.prepared(circuits, blueprint.data_qubits, context.dtype)
         if gives_mixed_states(blueprint, context):
@@ -106,24 +104,20 @@ class Source(Stage):
             require_mixed_output(blueprint, context)
         return states
 
-    def stays_compact(self, circuits: Circuits) -> bool:
-        """Whether these run in spin blocks or in a sector, with no state vector."""
-        if self._is_averaged(circuits):
-            return True
-        if circuits.n < _FEWEST_SECTOR_QUBITS or self._reader is None:
-            return False
-        with contextlib.suppress(TooLargeError):
-            return self._reader.keeps(Sector.of(circuits.n, 1)) and bool(self._in_sector(circuits))
-        return False
-
-    def _is_averaged(self, circuits: Circuits) -> bool:
+    def is_averaged(self, circuits: Circuits) -> bool:
+        """Whether these become blocks of total spin."""
         reader = self._reader if circuits.n >= _FEWEST_AVERAGED_QUBITS else None
         return reader is not None and reader.sees_only_average(Densities)
 
-    def _in_sector(self, circuits: Circuits) -> Sector | None:
+    @property
+    def reads_sectors(self) -> bool:
         """Pauli sums are read from a sector, which the program widens if it has to."""
-        is_read = self._reader is not None and self._blueprint.pauli_sums and not self._widens
-        if not is_read or circuits.n < _FEWEST_SECTOR_QUBITS:
+        is_read = self._reader is not None and bool(self._blueprint.pauli_sums) and not self._widens
+        return is_read and len(self._blueprint.data_qubits) >= _FEWEST_SECTOR_QUBITS
+
+    def in_sector(self, circuits: Circuits) -> Sector | None:
+        """The circuits' states, if they are read from a sector that holds them all."""
+        if not self.reads_sectors:
             return None
         return quantum_data.in_sector(circuits, self._blueprint.data_qubits, self._context.dtype)
 
