@@ -61,17 +61,18 @@ def optimise_with_tangents(
 def _cost(primitive: Primitive) -> int:
     if isinstance(primitive, Rotation):
         return 4 if primitive.x else 1
-    alone = _with_control_apart(primitive)
-    return _DENSE_COST[moved(alone).bit_count()] // (2 if alone is not primitive else 1)
+    if isinstance(primitive, Matrix) and _with_control_apart(primitive) is not primitive:
+        return _DENSE_COST[1] // 2
+    return _DENSE_COST[moved(primitive).bit_count()]
 
 
-def _with_control_apart(primitive: Primitive) -> Primitive:
+def _with_control_apart(gate: Matrix) -> Matrix:
     """A two-qubit matrix such as CNOT's as a controlled one, which takes a quarter of the work."""
-    if not isinstance(primitive, Matrix) or len(primitive.targets) != 2:
-        return primitive
-    (control, target), matrix, controls, values = primitive
+    if len(gate.targets) != 2:
+        return gate
+    (control, target), matrix, controls, values = gate
     if not np.array_equal(matrix[:2], np.eye(2, 4)) or matrix[2:, :2].any():
-        return primitive
+        return gate
     return Matrix((target,), matrix[2:, 2:], controls | control, values | control)
 
 

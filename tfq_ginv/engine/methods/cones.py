@@ -189,7 +189,7 @@ def _merged(shapes: list[_Shape]) -> list[_Shape]:
     kin = collections.defaultdict(list)
     for shape in shapes:
         kin[shape.circuit.n, len(shape.circuit.primitives), shape.readouts.count].append(shape)
-    merged = []
+    merged: list[_Shape] = []
     for group in kin.values():
         found: dict[Hashable, _Shape] = {}
         for circuit, readouts, members in group if len(group) > 1 else ():
