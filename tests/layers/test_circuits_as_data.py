@@ -178,8 +178,8 @@ class TestAddCircuit:
         model.save(tmp_path / "model.keras")
         for other in tg.load_model(tmp_path / "model.keras"), copy.deepcopy(model):
             np.testing.assert_allclose(other(inputs), expected, atol=1e-9)
-        job = tg.hardware.export(model, inputs, processor="rainbow")
-        estimates = job.run(cirq.Simulator(seed=0), 4000)
+        tg.hardware.export(model, inputs, processor="rainbow").save(tmp_path / "job")
+        estimates = tg.hardware.load(tmp_path / "job").run(cirq.Simulator(seed=0), 4000)
         np.testing.assert_allclose(estimates, expected, atol=0.08)
         model.compile(tf.keras.optimizers.SGD(0.1), "mse")
         losses = model.fit(inputs, np.zeros((3, 2)), epochs=2, verbose=0).history["loss"]
