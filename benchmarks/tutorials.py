@@ -134,6 +134,7 @@ class Workload:
     labels: np.ndarray | None = None
     batch: int = 32
     epochs: int = 3
+    distance: Callable = lambda ours, theirs: abs(ours - theirs).max()
     tolerance: float = 2e-3
     is_noisy: bool = False
 
@@ -267,10 +268,22 @@ def random_circuits(rng, shots=None):
     def build(library):
         if not shots:
             return library.expectation([cirq.Z(qubits[4])], qubits)
-        layer = library.sample(qubits, shots)
-        return lambda data: np.mean(layer(data), axis=1)
+        return library.sample(qubits, shots)
 
-    return Workload(build, epochs, tolerance=4 / shots**0.5 if shots else 2e-3)
+    if shots:
+        return Workload(build, epochs, distance=lack_of_overlap, tolerance=0.03)
+    return Workload(build, epochs)
+
+
+def lack_of_overlap(ours, theirs):
+    """How much less often our shots meet theirs than they meet each other: 0.5 if unrelated."""
+
+    def meetings(*pair):
+        numbers = (bits.astype(int) @ 2 ** np.arange(bits.shape[2]) for bits in pair)
+        return np.mean([np.equal.outer(*one).mean() for one in zip(*numbers, strict=True)])
+
+    first, second = np.split(ours, 2, axis=1)  # TFQ sorts its shots, so its halves differ.
+    return abs(1 - meetings(ours, theirs) / meetings(first, second))
 
 
 def projected_kernel(rng):
@@ -397,10 +410,11 @@ def row(name, workload, library, clock):
     theirs, expected = run(workload, Theirs(), clock)
     if workload.is_noisy:
         found, expected = (untrained_outputs(workload, one) for one in (library, Theirs(4000)))
-    np.testing.assert_allclose(found, expected, atol=workload.tolerance, err_msg=name)
+    if not (distance := workload.distance(found, expected)) <= workload.tolerance:
+        raise SystemExit(f"The outputs of {name!r} differ by {distance}.")
     floors = () if workload.labels is None else run(workload, Classical(), clock)[0][1:]
     floor = ", ".join(map(milliseconds, floors)) or "-"
-    cells = name, *map(compared, ours, theirs), floor, f"{abs(found - expected).max():.0e}"
+    cells = name, *map(compared, ours, theirs), floor, f"{distance:.0e}"
     return f"| {' | '.join(cells)} |"
 
 
@@ -430,7 +444,8 @@ def main():
     )
     print("|---|---|---|---|---|---|")
     for name in options.names or WORKLOADS:
-        print(row(name, WORKLOADS[name](np.random.default_rng(0)), library, clock), flush=True)
+        rng = np.random.default_rng([*name.encode()])  # Equal circuits would be found in the cache.
+        print(row(name, WORKLOADS[name](rng), library, clock), flush=True)
 
 
 if __name__ == "__main__":

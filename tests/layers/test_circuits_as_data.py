@@ -153,6 +153,8 @@ class TestSymbols:
             Chain([State(BODY), PQC(BODY, READOUT, data_symbols=[u])])
         with pytest.raises(ValueError, match=r"circuits read \['u'\]"):
             tg.diagnostics.fisher_information(symbolic_layer(), [to_tensor(LINEAR), VALUES])
+        with pytest.raises(Exception, match="far too large"):
+            symbolic_layer()([to_tensor(LINEAR), 1e308 * VALUES])
         root = to_tensor([cirq.Circuit(cirq.rx(sympy.sqrt(t))(a))])
         with pytest.raises(tf.errors.InvalidArgumentError, match="no derivative"):
             value_and_slopes(symbolic_layer(), root, np.zeros((1, 1)))

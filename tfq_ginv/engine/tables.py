@@ -17,7 +17,7 @@ from tfq_ginv.engine.cpu.threads import in_threads
 from tfq_ginv.limits import THREADS, chunks, require_memory
 from tfq_ginv.progress import pulse
 from tfq_ginv.serialization.gate_kinds import KINDS, Kind
-from tfq_ginv.serialization.tables import EXPRESSION, Table, expression_from_text
+from tfq_ginv.serialization.tables import ANGLES, EXPRESSION, LARGEST, Table, expression_from_text
 
 WIDEST = 19
 """Past this many qubits, a plan that keeps amplitudes in the cache pays for itself."""
@@ -164,14 +164,19 @@ class Bound(Batch):
         firsts = np.cumsum([0, *(len(one.expressions) for one in tables)])
         forms = [_linear_form(text, names) for text in texts]
         self._matrix = np.array(forms, float).reshape(-1, 1 + len(names))
-        self._places = gates, columns = np.nonzero(self.rows[:, EXPRESSION:] >= 0)
+        named = self.rows[: len(rows) if texts else 0, EXPRESSION:]
+        self._places = gates, columns = np.divmod(np.flatnonzero(named >= 0), ANGLES)
         samples = np.searchsorted(self.starts, gates, side="right") - 1
         listed = firsts[samples] + self.rows[gates, EXPRESSION + columns]
         self._sources = samples, np.array(own, int)[listed]
         self._factors = self.numbers[self._places]
         values = np.empty((len(tables), 0)) if values is None else values
         evaluated = self._matrix[:, 0] + values @ self._matrix[:, 1:].T
-        self.numbers[self._places] *= evaluated[self._sources]
+        self.numbers[self._places] = angles = self._factors * evaluated[self._sources]
+        if not (abs(angles) < LARGEST).all():
+            raise ValueError(
+                "An angle of a circuit given as data is NaN, infinite or far too large."
+            )
 
     def gradient(self, final: np.ndarray, upstream: np.ndarray) -> np.ndarray:
         """For the values, from that for the final states."""

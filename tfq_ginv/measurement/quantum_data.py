@@ -133,6 +133,8 @@ def _placed(element: bytes, qubits: Qubits, known: frozenset[cirq.Qid]) -> Table
     table = table_from_bytes(element)
     if any(b"Measurement" in text for _, text in table.rest):
         table = _deferred(table)
+    if table.qubits == qubits and table.data == len(qubits):
+        return table
     if not known.issuperset(data := table.qubits[: table.data]):
         raise ValueError(
             f"A circuit given as data has its state on {sorted(set(data) - known)}, which the "

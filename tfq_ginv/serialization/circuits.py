@@ -5,6 +5,7 @@ that tabs part: its qubits, its expressions and its rest. A frame puts circuits 
 Elements of format 1, which are JSON, and those of TensorFlow Quantum are read too.
 """
 
+import functools
 import json
 import struct
 from collections.abc import Iterable
@@ -70,13 +71,13 @@ def table_from_bytes(data: bytes) -> Table:
     if not isinstance(data, bytes):
         raise ValueError(f"Expected the bytes of a circuit, got {data!r:.40}.")
     frames: list[tuple[Table, Table]] = []
-    while _form(data) == _FRAME:
+    while (form := _form(data)) == _FRAME:
         limits.require_at_most(len(frames) + 1, limits.NESTING_DEPTH, "frames round a circuit")
         (first, last), start = _sizes(_FRAME_SIZES, data)
         middle, end = start + first, start + first + last
         frames.append((_read_table(data[start:middle]), _read_table(data[middle:end])))
         data = data[end:]
-    if _form(data):
+    if form:
         table = _read_table(data)
     elif data.startswith(JSON_PREFIX):
         table = tables.table_of(*_read_json(data))
@@ -115,22 +116,31 @@ def _read_table(data: bytes) -> Table:
     limits.require_at_most(gates, limits.STORED_OPERATIONS, "gates of a circuit")
     middle = start + gates * ANGLES * _NUMBERS.itemsize
     end = middle + gates * COLUMNS * _ROWS.itemsize
-    lines = [line.split(b"\t") if line else [] for line in data[end:].split(b"\n")]
-    _require(len(lines) == 3 and len(lines[2]) <= 1, "it ends early, or has too many parts")
+    lines = data[end:].split(b"\n")
+    _require(len(lines) == 3, "it ends early, or has too many parts")
+    qubits, has_qudits = _read_qubits(lines[0])
+    expressions = tuple(lines[1].split(b"\t")) if lines[1] else ()
     # The copies are aligned and writable, as Numba's compiled signatures are.
     numbers = np.ndarray((gates, ANGLES), _NUMBERS, data, start).astype(float)
     rows = np.ndarray((gates, COLUMNS), _ROWS, data, middle).astype(np.int32)
-    qubits = tuple(map(tables.qubit_from_text, lines[0]))
-    rest = tuple((0, text) for text in lines[2])
-    table = Table(qubits, count, depth, rows, numbers, tuple(lines[1]), rest)
-    _require(count <= len(set(qubits)) == len(qubits), "its qubits are too few, or listed twice")
+    rest = ((0, lines[2]),) if lines[2] else ()
+    table = Table(qubits, count, depth, rows, numbers, expressions, rest)
+    _require(count <= len(qubits) and not (gates and has_qudits), "its qubits do not fit it")
     _require(table.is_valid(), "a gate is unknown, out of place or not finite")
-    _require(not gates or all(one.dimension == 2 for one in qubits), "a gate is on a qudit")
-    _require(bool(rest) or depth <= gates + tables.FREE_MOMENTS, "its depth is wrong")
-    for other in map(tables.rest_from_text, lines[2]):
-        is_within = len(other) == depth and other.all_qubits() <= set(qubits)
-        _require(is_within, "a gate lies outside it")
+    if rest:
+        other = tables.rest_from_text(lines[2])
+        _require(len(other) == depth and other.all_qubits() <= set(qubits), "a gate is outside it")
+    else:
+        _require(depth <= gates + tables.FREE_MOMENTS, "its depth is wrong")
     return table
+
+
+@functools.lru_cache(maxsize=256)
+def _read_qubits(line: bytes) -> tuple[tuple[cirq.Qid, ...], bool]:
+    """The qubits, and whether any is a qudit."""
+    qubits = tuple(map(tables.qubit_from_text, line.split(b"\t"))) if line else ()
+    _require(len(set(qubits)) == len(qubits), "a qubit is listed twice")
+    return qubits, any(qubit.dimension != 2 for qubit in qubits)
 
 
 def _read_json(data: bytes) -> tuple[cirq.Circuit, tuple[cirq.Qid, ...] | None]:

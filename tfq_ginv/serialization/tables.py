@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -22,6 +21,9 @@ ANGLES = 3
 
 FREE_MOMENTS = 100
 """Further empty ones are listed in the rest, so that a few bytes cannot stand for millions."""
+
+LARGEST = 1e30
+"""A row's numbers are smaller, so that no multiple of one overflows."""
 
 # Columns of `Table.rows`. A qubit or an expression that is absent is -1.
 KIND, MOMENT, QUBIT, CONTROL, CONTROL_VALUE, EXPRESSION = 0, 1, 2, 5, 6, 7
@@ -151,7 +153,7 @@ def _is_valid(
                 return False
         for k in range(ANGLES):
             known = expressions if k < field_counts[row[KIND]] else 0
-            if not (-1 <= row[EXPRESSION + k] < known and math.isfinite(numbers[gate, k])):
+            if not (-1 <= row[EXPRESSION + k] < known and abs(numbers[gate, k]) < LARGEST):
                 return False
         if not 0 <= row[CONTROL_VALUE] <= 1:
             return False
@@ -224,7 +226,7 @@ class _RowWriter:
             return False
         angles, named = layout.angles(gate), _NO_EXPRESSIONS
         for angle in angles:
-            if not isinstance(angle, _REALS) or angle - angle != 0:
+            if not isinstance(angle, _REALS) or not abs(angle) < LARGEST:
                 if (found := self._split(angles)) is None:
                     return False
                 angles, named = found
@@ -241,7 +243,7 @@ class _RowWriter:
             if isinstance(angle, sympy.Expr):
                 numbers[k], expression = _number_and_expression(angle)
                 named[k] = self.expressions.setdefault(expression, len(self.expressions))
-            elif not isinstance(angle, _REALS) or not math.isfinite(angle):
+            elif not isinstance(angle, _REALS) or not abs(angle) < LARGEST:
                 return None
         return numbers, named
 
@@ -251,7 +253,7 @@ def _number_and_expression(angle: sympy.Expr) -> tuple[float, sympy.Expr]:
     if angle.is_Mul and len(angle.args) == 2:
         factor, symbol = angle.args
         is_double = factor.is_Float and factor._prec == 53
-        if is_double and symbol.is_Symbol and 0 < abs(float(factor)) < math.inf and factor != 1.0:
+        if is_double and symbol.is_Symbol and 0 < abs(float(factor)) < LARGEST and factor != 1.0:
             return float(factor), symbol
     return 1.0, angle
 

@@ -5,6 +5,7 @@ Every access is checked against its array's bounds. Names are known by their has
 
 import functools
 import math
+from collections.abc import Callable
 
 import cirq
 import numpy as np
@@ -31,7 +32,7 @@ _GATES = {
     b"PISP": cirq.PhasedISwapPowGate,
     b"FSIM": cirq.FSimGate,
 }
-_CHANNELS = {
+_CHANNELS: dict[bytes, tuple[Callable[..., cirq.Gate], int]] = {
     b"DP": (cirq.depolarize, 1),
     b"ADP": (cirq.asymmetric_depolarize, 3),
     b"AD": (cirq.amplitude_damp, 1),
@@ -139,7 +140,7 @@ def _number(data: np.ndarray, at: int) -> float:
     word = 0
     for k in range(4):
         word |= _byte(data, at + k) << 8 * k
-    return np.float64(np.uint32(word).view(np.float32))
+    return np.float64(np.uint32(word).view(np.float32))  # type: ignore[return-value]
 
 
 @_inner
