@@ -20,7 +20,8 @@ from tfq_ginv.measurement import shapes
 from tfq_ginv.observables import SwapTest, subsystems
 from tfq_ginv.progress import pulse
 from tfq_ginv.serialization.circuits import table_from_bytes
-from tfq_ginv.serialization.tables import Table, table_of
+from tfq_ginv.serialization.tables import Table
+from tfq_ginv.serialization.tabulation import table_of
 from tfq_ginv.spin.blocks import entry_count
 from tfq_ginv.states import (
     Circuits,

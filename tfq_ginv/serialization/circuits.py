@@ -15,7 +15,7 @@ import numpy as np
 
 from tfq_ginv import limits
 
-from . import tables, tfq_format
+from . import tables, tabulation, tfq_format
 from .formats import JSON_PREFIX, decode
 from .tables import ANGLES, COLUMNS, Table
 
@@ -41,7 +41,7 @@ def circuit_to_bytes(
     """
     if not isinstance(circuit, cirq.AbstractCircuit):
         raise TypeError(f"circuit must be a cirq.Circuit, got {type(circuit).__name__}.")
-    table = tables.table_of(circuit, None if data_qubits is None else _distinct(data_qubits))
+    table = tabulation.table_of(circuit, None if data_qubits is None else _distinct(data_qubits))
     texts = map(tables.short_text, table.qubits), table.expressions, dict(table.rest).values()
     parts = (
         _START.pack(_MAGIC, TENSOR_VERSION, _TABLE),
@@ -80,7 +80,7 @@ def table_from_bytes(data: bytes) -> Table:
     if form:
         table = _read_table(data)
     elif data.startswith(JSON_PREFIX):
-        table = tables.table_of(*_read_json(data))
+        table = tabulation.table_of(*_read_json(data))
     else:
         table = tfq_format.read_table(data)
     for before, after in reversed(frames):

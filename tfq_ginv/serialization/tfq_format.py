@@ -9,7 +9,7 @@ import cirq
 import numpy as np
 import sympy
 
-from . import tables, tfq_parser
+from . import tables, tabulation, tfq_parser
 from .gate_kinds import KINDS
 from .tables import ANGLES, COLUMNS, CONTROL, EXPRESSION, KIND, MOMENT, QUBIT, Table
 
@@ -40,7 +40,7 @@ def read_table(data: bytes) -> Table:
             )
         if table.is_valid():
             return table.on(_sorted(frozenset(qubits)), ())
-    return tables.table_of(*read_circuit(data))
+    return tabulation.table_of(*read_circuit(data))
 
 
 @functools.lru_cache(maxsize=64)
@@ -53,7 +53,7 @@ def _noise_text(qubits: tuple[cirq.Qid, ...], depth: int, rows: bytes, numbers: 
         if row[QUBIT] < 0 or max(row[QUBIT + 1 : CONTROL + 1] + row[EXPRESSION:]) >= 0:
             raise tfq_parser.UnusualError
         moments[row[MOMENT]].append(make(*own[:count]).on(qubits[row[QUBIT]]))
-    return tables.rest_text(moments)
+    return tabulation.rest_text(moments)
 
 
 _sorted = functools.lru_cache(maxsize=256)(sorted)
