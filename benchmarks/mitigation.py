@@ -17,6 +17,7 @@ import tfq_ginv as tg
 
 ALL = ("readout", "symmetry", "extrapolation")
 COLUMNS = [(), *((name,) for name in ALL), ALL[:2], ALL]
+SHOTS = {"willow_pink": 500_000}  # Its errors would otherwise hide in the shot noise.
 
 
 def first(dataset, size):
@@ -74,7 +75,7 @@ def errors(name, make, size, shots):
 
 
 def coverage(name, make, size, shots, runs):
-    """The mitigated mean is taken from a run with 2,000 times the shots."""
+    """The mitigated mean is taken from a run with 2,000 times the shots, or a million."""
     job = tg.hardware.export(*make(size), name)
     sampler = tg.devices.virtual_sampler(name, seed=0)
     mean = job.run(sampler, min(2000 * shots, 1_000_000), mitigation=ALL)
@@ -92,13 +93,14 @@ def main():
     parser.add_argument("--runs", type=int, default=10)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
-    size, shots = (1, 100) if arguments.smoke else (11, 50_000)
+    size = 1 if arguments.smoke else 11
     columns = [*(" + ".join(one) or "none" for one in COLUMNS), "gain", "times the shots"]
     if arguments.coverage:
         columns = ["shots", "within 1 bar", "within 2", "estimates"]
     print("| model | processor |", " | ".join(columns), "|\n" + "|---" * (2 + len(columns)) + "|")
     for model, make in MODELS.items():
         for name in arguments.processors if any(k in model for k in arguments.models) else ():
+            shots = 100 if arguments.smoke else SHOTS.get(name, 50_000)
             counted = [
                 coverage(name, make, size, k, arguments.runs) for k in arguments.coverage or ()
             ]

@@ -46,6 +46,7 @@ CASES = {
     "dataset": lambda: (quantum(), tf.data.Dataset.from_tensor_slices(POINTS).batch(2), None),
     "circuits": lambda: (layers.SwapTest(qubits=1), [cirq.Circuit(cirq.X(A) ** 0.3)], Line()),
     "graphs": lambda: (layers.QGCNN(1), {"adjacency": 1 - np.eye(2)[None]}, "weber"),
+    "no data": lambda: (layers.PQC(cirq.Circuit(cirq.ry(W)(A)), cirq.Z(A)), None, "rainbow"),
     "states": lambda: (layers.BellMeasurement(), np.array([[0.6, 0.8j]], np.complex64), "rainbow"),
 }
 
@@ -77,6 +78,19 @@ def test_a_dry_run_is_not_taken_for_the_real_one(tmp_path):
     for source, values in zip(sources, found, strict=True):
         np.testing.assert_array_equal(again.run(source, 100, checkpoint=tmp_path), values)
         np.testing.assert_array_equal(job.estimate(origin=source), values)
+
+
+def test_data_circuits_that_another_cpu_rounded_are_the_same_job(tmp_path):
+    first, rounded, other = (
+        tg.hardware.export(layers.SwapTest(qubits=1), [cirq.Circuit(cirq.rx(angle)(A))])
+        for angle in (0.3, 0.3 + 1e-12, 0.31)
+    )
+    first.save(path := tmp_path / "run.job")
+    first.run(sampler(), 10)
+    rounded.save(path)
+    np.testing.assert_array_equal(rounded.bits(0), first.bits(0))
+    with pytest.raises(ValueError, match="other circuits"):
+        other.save(path)
 
 
 def test_saving_never_destroys_shots(tmp_path):

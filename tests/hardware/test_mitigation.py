@@ -177,7 +177,7 @@ def test_an_estimate_needs_the_shots_of_its_mitigation():
 
 
 def test_a_run_whose_every_shot_is_rejected_stays_finite():
-    job = tg.hardware.export(layers.PQC(cirq.Circuit(cirq.X(A)), cirq.Z(A)), np.empty((1, 0)))
+    job = tg.hardware.export(layers.PQC(cirq.Circuit(cirq.X(A)), cirq.Z(A)))
     job.add_shots([{"0": 3}])
     values, errors = job.estimate(mitigation="symmetry", return_errors=True)
     assert values == 1

@@ -37,9 +37,11 @@ class EstimatingBackend(Backend):
     def stage(self, blueprint: Blueprint, context: Context) -> Stage:
         if blueprint.encoder is not None:
             raise not_a_circuit(blueprint)
-        return with_data_symbols(
-            blueprint, lambda one: Estimated(self, one, context), context.dtype
-        )
+        return with_data_symbols(blueprint, lambda one: self.plain(one, context), context.dtype)
+
+    def plain(self, blueprint: Blueprint, context: Context) -> Stage:
+        """The stage of a blueprint whose data hold no symbols."""
+        return Estimated(self, blueprint, context)
 
 
 def not_a_circuit(blueprint: Blueprint) -> ValueError:

@@ -144,9 +144,8 @@ class Options:
             # The noise must follow the folding, so the backend inserts it.
             return backend.stage(blueprint.deferred(), context)
         if isinstance(backend, Sampled):
-            return backend.stage(
-                noisy(blueprint, context), dataclasses.replace(context, noise=None)
-            )
+            inserted = dataclasses.replace(context, noise=None)
+            return backend.stage(noisy(blueprint, context), inserted)
         return backend.stage(noisy(blueprint, context), context)
 
     def _with_operators(self, blueprint: Blueprint, context: Context) -> Stage:

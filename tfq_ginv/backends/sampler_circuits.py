@@ -56,11 +56,8 @@ class ForSampler(Compiler):
         ]
 
     def _sweeps(self, trial: Trial, folds: int) -> Iterator[Sweep]:
-        experiments, experiment, values = (
-            trial.batch.experiments,
-            trial.experiment,
-            trial.batch.values,
-        )
+        experiments, values = trial.batch.experiments, trial.batch.values
+        experiment = trial.experiment
         qubits = experiments.blueprint.qubits
         start, finish = _folded(trial.start, folds), _folded(trial.finish, folds)
         is_noisy = not experiment.is_of_pauli_sums

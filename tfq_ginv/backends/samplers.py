@@ -16,9 +16,7 @@ from tfq_ginv.backends.gradients import (
     EstimatingBackend,
     ParameterShift,
     joined,
-    not_a_circuit,
 )
-from tfq_ginv.backends.joined import with_data_symbols
 from tfq_ginv.backends.sampler_circuits import ForSampler, noise_of
 from tfq_ginv.backends.stages import PullBack, Signal, Stage, Wanted
 from tfq_ginv.backends.trotter_steps import TROTTER_ERROR
@@ -74,14 +72,11 @@ class Sampled(EstimatingBackend):
         return noise_of(self.sampler) if self.processor is None else None
 
     def stage(self, blueprint: Blueprint, context: Context) -> Stage:
-        if blueprint.encoder is not None:
-            raise not_a_circuit(blueprint)
         if context.noise is not None and self.processor is not None:
             raise ValueError("A processor has its own noise, so the layer takes no `noise=`.")
-        return with_data_symbols(blueprint, lambda one: self.plain(one, context), context.dtype)
+        return super().stage(blueprint, context)
 
     def plain(self, blueprint: Blueprint, context: Context) -> Stage:
-        """The stage of a blueprint whose data hold no symbols."""
         return OnSampler(self, blueprint, context)
 
     @property

@@ -74,8 +74,10 @@ def schedules(shape: Shape, processor: Processor) -> Iterator[Schedule]:
     if len(parts) > 1:
         yield from (schedule for part in parts for schedule in schedules(part, processor))
         return
-    ends = {cirq.LineQubit(wire): processor.qubit(place) for wire, place in routed.end.items()}
-    measurements = [one.transform_qubits(ends) for one in shape.measurements]  # type: ignore[arg-type]
+    ends: dict[cirq.Qid, cirq.Qid] = {
+        cirq.LineQubit(wire): processor.qubit(place) for wire, place in routed.end.items()
+    }
+    measurements = [one.transform_qubits(ends) for one in shape.measurements]
     layers = in_layers(routed.blocks, routed.end.values(), processor)
     yield Schedule(layers, measurements, shape.labels, processor)
 

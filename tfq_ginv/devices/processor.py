@@ -85,7 +85,7 @@ class Processor:
         if device is None:
             self.name, device, gateset = "no device", cirq.UNCONSTRAINED_DEVICE, gateset or "cnot"
             self.limits = limits or Limits(moments=sys.maxsize)
-            self.device, self.qubits, self.couplers = device, [], nx.Graph()
+            self.device, self.qubits, self.couplers = device, list[cirq.Qid](), nx.Graph()
         else:
             if isinstance(device, str):
                 self.name, device = device, virtual.device(device)

@@ -124,7 +124,9 @@ def _read(circuits: Circuits, processor: Processor, tolerance: float) -> Iterato
                 blocks += next(parts)
             elif own := tuple(wires[qubit] for qubit in operation.qubits):
                 blocks.append(Block(own, matrices).at(np.array(rows)))
-        lines = {qubit: cirq.LineQubit(wire) for qubit, wire in wires.items()}
+        lines: dict[cirq.Qid, cirq.Qid] = {
+            qubit: cirq.LineQubit(wire) for qubit, wire in wires.items()
+        }
         measurements = tuple(one.transform_qubits(lines) for one in circuits.measurements)
         labels = tuple(circuits.labels[row] for row in rows)
         yield Shape(_paired(blocks, len(wires)), measurements, labels, kin)
@@ -139,7 +141,7 @@ def _is_simple(operation: cirq.Operation) -> bool:
 def _matrices(operation: Any, columns: Mapping[str, np.ndarray]) -> np.ndarray:
     if not cirq.is_parameterized(operation):
         return exact_unitary(operation)[None]
-    word = _word(type(operation.gate))
+    word = _word(operation.gate.__class__)
     phases = np.exp(1j * np.pi * compact(columns[operation.gate.exponent.name]))[:, None, None]
     return ((1 + phases) * np.eye(len(word)) + (1 - phases) * word) / 2
 
@@ -181,7 +183,7 @@ def _decomposed(
 
 def _paired(blocks: Iterable[Block], width: int) -> list[Block]:
     """Each one-qubit block goes into the next pair on its wire, so that it changes no shape."""
-    waiting, pairs = {}, []
+    waiting, pairs = dict[int, Block](), []
     for block in blocks:
         matrix = block.matrix
         for earlier in (waiting.pop(wire) for wire in block.wires if wire in waiting):

@@ -35,7 +35,7 @@ class Simulator(cirq.Sampler):
             return simulator.run_sweep(program, params, repetitions)
         qubits, names = sorted(program.all_qubits()), sorted(parameter_names(program))
         measured = [qubit for one in measurements for qubit in one.qubits]
-        gates, done = [], set()
+        gates, done = [], set[cirq.Qid]()
         for operation in cirq.flatten_to_ops(self.noise.noisy_moments(program, qubits)):
             if _measures(operation):
                 done.update(operation.qubits)

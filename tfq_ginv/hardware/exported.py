@@ -119,16 +119,14 @@ class Exported:
         self,
         records: list[Record],
         mitigation: Mitigation,
-        *,
         return_errors: bool,
         seed: int | None,
         progress: bool,
     ) -> Any:
         self._check_weights()
         resamples = _RESAMPLES if return_errors else 0
-        means = Estimates(records, mitigation, resamples, np.random.default_rng(seed)).of(
-            self._asked
-        )
+        estimates = Estimates(records, mitigation, resamples, np.random.default_rng(seed))
+        means = estimates.of(self._asked)
         with task("Estimating", len(self._traces) * (resamples + 1), progress) as advance:
             replicas = self._replicas(means, resamples + 1, advance)
         outputs = models.map_structure(lambda one: one[0], replicas)

@@ -14,6 +14,7 @@ from tfq_ginv.devices import Processor, Sweep, storage
 from tfq_ginv.hardware.journal import Entry, Journal
 from tfq_ginv.hardware.recording import Trace
 from tfq_ginv.measurement.plans import Compiled
+from tfq_ginv.measurement.quantum_data import read_circuit
 from tfq_ginv.measurement.trials import Point, Slot
 
 IDENTITY = "about/identity"
@@ -45,8 +46,12 @@ def identity(traces: Iterable[Trace], tolerance: float) -> Entry:
 def _parts(trace: Trace) -> Iterator[bytes | np.ndarray]:
     for blueprint, weights, arrays in trace.calls:
         yield _text([blueprint.circuit, blueprint.readout, blueprint.start, blueprint.encoder])
+        yield _text([blueprint.qubits, blueprint.kept, blueprint.draws])
         for array in (weights, *arrays):
-            yield from map(bytes, array) if array.dtype.kind in "OS" else [array]
+            if array.dtype.kind in "OS":
+                yield from (_text(read_circuit(bytes(one), blueprint.data_qubits)) for one in array)
+            else:
+                yield array
 
 
 def _text(value: Any) -> bytes:

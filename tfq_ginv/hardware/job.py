@@ -24,7 +24,7 @@ from tfq_ginv.progress import task
 
 def export(
     model: Any,
-    inputs: Any,
+    inputs: Any = None,
     processor: ProcessorLike = "rainbow",
     *,
     gateset: str | cirq.CompilationTargetGateset | None = None,
@@ -39,7 +39,8 @@ def export(
 
     Args:
         model: A Keras model of any kind, or one layer.
-        inputs: A batch, a batched `tf.data.Dataset`, or a list of circuits.
+        inputs: A batch, a batched `tf.data.Dataset`, or a list of circuits. None for a layer
+            that takes no data.
         processor: "rainbow", "weber", "willow_pink", an Engine processor or its sampler, a
             `cirq.Device`, a `devices.Processor`, or None for no device.
         gateset: See `devices.Processor`, also for `echoes`.
@@ -156,10 +157,7 @@ class Job(Stored):
             queue = Queue.of(sampler, self._ledger, origin)
             queue.take(order, self._missing(order, queue), batch_size, progress)
             self._ledger.finish(order)
-        records = self._ledger.records(order)
-        return self._outputs(
-            records, methods, return_errors=return_errors, seed=seed, progress=progress
-        )
+        return self._outputs(self._ledger.records(order), methods, return_errors, seed, progress)
 
     def submit(
         self,
@@ -227,10 +225,8 @@ class Job(Stored):
                 "job.submit(sampler) sends only what is not on its way."
             )
         self._ledger.finish(order)
-        records, methods = self._ledger.records(order), Mitigation.of(order.mitigation)
-        return self._outputs(
-            records, methods, return_errors=return_errors, seed=seed, progress=progress
-        )
+        methods = Mitigation.of(order.mitigation)
+        return self._outputs(self._ledger.records(order), methods, return_errors, seed, progress)
 
     def estimate(
         self,
@@ -253,15 +249,11 @@ class Job(Stored):
             seed: That of the resampling.
             progress: Whether to show a bar if the work is long.
         """
-        methods, orders = (
-            chosen(mitigation, correct_readout),
-            self._ledger.orders(origin and origin_of(origin)),
-        )
+        methods, orders = chosen(mitigation, correct_readout), self._orders(origin)
         if not orders or not self._is_complete(orders[-1]):
             raise ValueError("The job has no complete run: call job.run or job.collect first.")
-        records = self._ledger.records(orders[-1])
         return self._outputs(
-            records, methods, return_errors=return_errors, seed=seed, progress=progress
+            self._ledger.records(orders[-1]), methods, return_errors, seed, progress
         )
 
     def _is_complete(self, order: Order) -> bool:

@@ -41,8 +41,8 @@ class Journal:
         self.files: list[Path] = []
 
     def of_kind(self, kind: str) -> dict[str, Entry]:
-        parts = ((*key.split("/", 1), entry) for key, entry in self.entries.items())
-        return {name: entry for own, name, entry in parts if own == kind}
+        prefix, entries = f"{kind}/", self.entries.items()
+        return {key.removeprefix(prefix): one for key, one in entries if key.startswith(prefix)}
 
     def add(self, entries: Mapping[str, Entry]) -> None:
         """Those whose keys are new. They stay in memory even if a file refuses them."""

@@ -36,7 +36,9 @@ def no_gradient(gradient: object) -> NoReturn:
 
 
 def batches(inputs: Any, most: int | None = None) -> list[Any]:
-    """One batch, or the inputs in those of a dataset."""
+    """One batch, or the inputs in those of a dataset. None is one sample without features."""
+    if inputs is None:
+        return [tf.zeros((1, 0))]
     if not isinstance(inputs, tf.data.Dataset):
         return [_tensors(inputs)]
     inputs = inputs if most is None else inputs.take(most)

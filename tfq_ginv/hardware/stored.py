@@ -34,7 +34,8 @@ class Stored(Exported):
 
     def __init__(self, model: Any, batches: list[Any], tolerance: float, progress: bool) -> None:
         super().__init__(model, batches, tolerance, progress)
-        self._ledger, self.path = Ledger(), None
+        self._ledger = Ledger()
+        self.path: Path | None = None
 
     def save(
         self, path: str | os.PathLike, *, with_model: bool = True, overwrite: bool = False
@@ -125,7 +126,7 @@ class Stored(Exported):
         """The bits [shots, measured qubits] of `circuits[index]`, in the last run of `origin`."""
         index = range(self._plan.size)[index]
         width = len(self._points(Mitigation())[index][0].measured)
-        orders = self._ledger.orders(origin and origin_of(origin))
+        orders = self._orders(origin)
         records = self._ledger.records(orders[-1]) if orders else []
         own = [
             one.bits[:, :width]
@@ -133,6 +134,9 @@ class Stored(Exported):
             if (one.slot.circuit, one.slot.folds) == (index, 0)
         ]
         return np.concatenate([np.empty((0, width), np.uint8), *own])
+
+    def _orders(self, origin: cirq.Sampler | str | None) -> list[Order]:
+        return self._ledger.orders(None if origin is None else origin_of(origin))
 
     def add_shots(
         self,

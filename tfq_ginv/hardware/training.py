@@ -20,7 +20,7 @@ from tfq_ginv.measurement.trials import Batch
 Call = tuple[QuantumLayer, Blueprint, Signal]
 
 
-def preview(model: Any, inputs: Any, *, training: bool = True) -> Report:
+def preview(model: Any, inputs: Any = None, *, training: bool = True) -> Report:
     """The circuits, sweeps and shots of one step on the batch `inputs`. Nothing is sent.
 
     It counts the layers whose backend is a sampler.
@@ -32,7 +32,7 @@ def preview(model: Any, inputs: Any, *, training: bool = True) -> Report:
     >>> q, w = cirq.LineQubit(0), sympy.Symbol("w")
     >>> sampler = tg.devices.virtual_sampler("rainbow")
     >>> layer = tg.layers.PQC(cirq.Circuit(cirq.rx(w)(q)), cirq.Z(q), [], sampler, 100)
-    >>> report = preview(layer, np.empty((1, 0)))
+    >>> report = preview(layer)
     >>> report.circuits, report.sweeps, report.shots
     (3, 1, 300)
     """

@@ -151,8 +151,8 @@ def _images(data: bytes, width: int) -> tuple[dict[paulis.Word, Stabilizer], lis
     overlaps = images @ basis.reshape(len(words), -1).T / size
     # A lenient test would let through words whose products fail it.
     found = {
-        words[old]: Stabilizer(*words[new], _power(overlaps[old, new]))
-        for old, new in np.argwhere(abs(overlaps) > 1 - _ROUNDING**2)
+        words[old]: Stabilizer(new // size, new % size, _power(overlaps[old, new]))
+        for old, new in np.argwhere(abs(overlaps) > 1 - _ROUNDING**2).tolist()
     }
     obstacles = [word for word in words if not any(paulis.anticommute(word, k) for k in found)]
     if len(found) * len(obstacles) != len(words):

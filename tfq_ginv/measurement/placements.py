@@ -63,7 +63,7 @@ def placements(
 @functools.lru_cache(16)
 def _orders(group: Group) -> tuple[np.ndarray, int]:
     """The group's permutations of qubits, or a random few of too many, and their number."""
-    images = [one.permutation for one in group.unitaries if one.permutation] or [range(group.n)]
+    images = [one.permutation for one in group.unitaries if one.permutation] or [(*range(group.n),)]
     generated = PermutationGroup([Permutation(list(image)) for image in images])
     if (count := int(generated.order())) <= limits.LISTED_PERMUTATIONS:
         return np.array(sorted(generated.generate(af=True))), count

@@ -191,7 +191,8 @@ class Batch:
     @functools.cached_property
     def _orders(self) -> list[list[Order]]:
         """For each row, its placements. An empty order leaves the circuit as it is."""
-        blueprint, found = self.experiments.blueprint, [[()]] * len(self.values)
+        blueprint = self.experiments.blueprint
+        found: list[list[Order]] = [[()]] * len(self.values)
         n, size = len(blueprint.qubits), len(blueprint.data_qubits)
         if not self.experiments or self.group is None or self.group.n != size:
             return found
@@ -218,7 +219,7 @@ class Batch:
         places = [*range(n - blueprint.uses * len(order))]
         while len(places) < n:
             places += [len(places) + place for place in order]
-        lines = {
+        lines: dict[cirq.Qid, cirq.Qid] = {
             old: new
             for copy in range(experiment.copies)
             for old, new in zip(register(n, copy), register(n, copy, places), strict=True)
@@ -227,7 +228,7 @@ class Batch:
             old: blueprint.qubits[new] for old, new in zip(blueprint.qubits, places, strict=True)
         }
 
-        def moved(circuit: Any, moves: Any) -> cirq.Circuit:
+        def moved(circuit: Any, moves: dict[cirq.Qid, cirq.Qid]) -> cirq.Circuit:
             return renamed(circuit, moves) if order else circuit
 
         prepare = functools.cache(lambda owner: opened(moved(self._preparations[k][owner], lines)))
