@@ -76,6 +76,33 @@ def test_fit_shifts_the_features_only_after_a_trainable_layer(first, points):
     assert sum(count for count, _ in sent(processor)) == report.circuits == 2 * points
 
 
+def with_data_symbols(**options):
+    layer = layers.PQC(HOPS[2:], cirq.Z(B), data_symbols=[X], qubits=[A, B, C], **options)
+    return layer, tg.datasets.to_tensor([HOPS[:2]])
+
+
+def with_operators(**options):
+    operators = tg.datasets.to_tensor([[cirq.Z(A)], [cirq.X(A) * cirq.X(B)]])
+    return layers.Expectation(HOPS, features=[X], **options), [POINTS[:2], operators]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        with_data_symbols,
+        with_operators,
+        lambda **options: (six_weights(differentiator="spsa", **options), POINTS[:1]),
+    ],
+)
+def test_a_preview_is_what_a_mitigated_step_sends(make):
+    processor, sampler = noiseless()
+    layer, inputs = make(backend=sampler, repetitions=20, mitigation=ALL[:2])
+    report = tg.hardware.preview(layer, inputs)
+    assert not sent(processor)
+    step(layer, inputs)
+    assert sent(processor) == [(len(sweep), shots) for sweep, shots in report.requests]
+
+
 def test_a_graph_pays_only_for_its_own_edges():
     graphs = np.array([[[0, 1, 0], [1, 0, 1], [0, 1, 0]], [[0, 1, 0], [1, 0, 0], [0, 0, 0]]], "f")
     layer = layers.QGCNN(1, readout="X", seed=0, backend=noiseless()[1], repetitions=20_000)
@@ -115,6 +142,18 @@ def test_the_engine_mitigates_states_that_come_as_numbers():
         value = layer(states)
     np.testing.assert_allclose(value, 0.5, atol=0.01)
     np.testing.assert_allclose(tape.gradient(value, states), 2 * states, atol=1e-5)
+
+
+def test_mitigated_shots_have_the_second_derivatives_of_the_noiseless_circuit():
+    options = {"noise": cirq.depolarize(0.03), "repetitions": 10, "mitigation": ALL}
+    layer, x = layers.PQC(HOPS, cirq.Z(A), [X], **options), tf.constant([[0.3]])
+    with tf.GradientTape() as outer:
+        outer.watch(x)
+        with tf.GradientTape() as inner:
+            inner.watch(x)
+            value = layer(x)
+        slope = inner.gradient(value, x)
+    np.testing.assert_allclose(outer.gradient(slope, x), 4 * np.cos(0.6), atol=1e-5)
 
 
 def test_the_option_is_checked_and_saved(tmp_path):
