@@ -64,7 +64,7 @@ nav:
           - backends.md
           - noise.md
           - hardware.md
-      - mitigation.md
+          - mitigation.md
       - Scale up:
           - methods.md
           - symmetric-states.md
