@@ -2,31 +2,41 @@
 
 python run.py demo [ARGS]    train a graph-invariant model
 python run.py test           lint, type-check and test on every stack that this machine can run
-python run.py release [ARGS] run the notebooks in full, and the packaging, stress and PyTorch tests
+python run.py release [ARGS] run the slow tests, all the others on every stack, and PyTorch's
 python run.py docs           build the manual, the notebooks and the API reference in site/
 python run.py bench [ARGS]   time the engine beside TensorFlow Quantum
 """
 
+import functools
 import os
 import platform
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 PYTHON = sys.version_info[:2]
 TFQ_HAS_WHEELS = sys.platform == "linux" and platform.machine() == "x86_64" and PYTHON <= (3, 12)
 PYTEST = ("python", "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal")
+# The test command repeats only what depends on the version of Keras, or of Cirq and TensorFlow.
 KERAS_TESTS = [
-    *(f"tests/{name}" for name in ("layers", "spaces", "diagnostics")),
-    *(f"tests/{name}" for name in ("test_testing.py", "test_demo.py", "test_losses.py")),
+    *(f"tests/layers/test_{name}.py" for name in ("keras_models", "saving", "guards", "calls")),
+    *(f"tests/layers/test_{name}.py" for name in ("circuit_layers", "optimizers", "qgcnn")),
+    *(f"tests/{name}" for name in ("fixtures", "test_testing.py", "test_losses.py")),
 ]
 CURRENT_STACK_TESTS = [
     *KERAS_TESTS,
-    *(f"tests/{name}" for name in ("compilation", "engine", "gates", "serialization", "datasets")),
-    *(f"tests/{name}" for name in ("hardware", "fixtures", "test_imports.py", "test_tasks.py")),
+    *(f"tests/{name}" for name in ("compilation", "gates", "serialization", "datasets", "devices")),
+    *(f"tests/hardware/test_{name}.py" for name in ("export", "job", "job_files")),
+    *(f"tests/test_{name}.py" for name in ("demo", "imports", "tasks")),
+    "tests/layers/test_higher_derivatives.py",
 ]
+FIRST_CALL = (
+    "import cirq, sys, tfq_ginv as tg;"
+    "tg.engine.Program(cirq.Circuit(cirq.H(cirq.q(0)))).run(dtype=sys.argv[1])"
+)
 TORCH = "torch==2.13.0"
 
 
@@ -52,6 +62,12 @@ class Stack:
         if status := subprocess.call(command, cwd=ROOT, env={**os.environ, **variables}):
             sys.exit(status)
 
+    def compile_kernels(self) -> None:
+        """One precision on each core. Every worker of pytest would compile both."""
+        with ThreadPoolExecutor() as pool:
+            first_call = functools.partial(self.run, "python", "-c", FIRST_CALL)
+            list(pool.map(first_call, ["complex64", "complex128"]))
+
     def pytest(self, *arguments: str, tf_keras: bool = False) -> None:
         # The two workers already fill two cores.
         self.run(*PYTEST, *arguments, OMP_NUM_THREADS="1", TF_USE_LEGACY_KERAS=str(int(tf_keras)))
@@ -71,6 +87,7 @@ def test() -> None:
     if TFQ_HAS_WHEELS:
         stack.run("mypy")
     stack.run("lint-imports")
+    stack.compile_kernels()
     stack.pytest()
     if TFQ_HAS_WHEELS:
         stack.pytest(*KERAS_TESTS, tf_keras=True)
@@ -84,7 +101,10 @@ def release(*arguments: str) -> None:
     stack.pytest("-m", "slow", *arguments)
     if arguments:
         return
-    stack.pytest_on("jax")  # TensorFlow Quantum brings an older JAX.
+    if TFQ_HAS_WHEELS:
+        stack.pytest("tests/layers", "tests/spaces", "tests/diagnostics", tf_keras=True)
+        stack.pytest_on("jax")  # TensorFlow Quantum brings an older JAX.
+        Stack(False, "test").pytest()
     stack = Stack(False, "test", name="torch")
     stack.run("python", "-m", "pip", "install", "-q", "--disable-pip-version-check", TORCH)
     stack.pytest_on("torch", "tests/test_ops.py")
