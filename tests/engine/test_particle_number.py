@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from random_circuits import FEATURES, WEIGHTS, random_readouts
 
 from tfq_ginv import engine, gates
-from tfq_ginv.engine import Program, Sector
+from tfq_ginv.engine import Program
 from tfq_ginv.engine.methods import Parity, ParticleNumber, StateVector
 from tfq_ginv.limits import TooLargeError
+from tfq_ginv.states import Sector
 
 QUBITS = cirq.LineQubit.range(7)
 WAYS = range(len(number_gates(np.random.default_rng(0), QUBITS)))

@@ -210,6 +210,6 @@ def test_second_derivatives_and_pooling_from_blocks():
         return outer.gradient(slope, layer.trainable_weights[0])
 
     np.testing.assert_allclose(curvature(blocks), curvature(states), atol=1e-8)
-    average = tg.engine.SpinBlocks(blocks["blocks"].numpy()).to(Densities)[0].array
+    average = tg.states.SpinBlocks(blocks["blocks"].numpy()).to(Densities)[0].array
     pool = tg.layers.Pool(tg.groups.Cyclic(4))
     np.testing.assert_allclose(pool(blocks), pool(average), atol=1e-6)

@@ -9,11 +9,11 @@ import sympy
 import tensorflow as tf
 
 import tfq_ginv as tg
-from tfq_ginv.engine import Sector
 from tfq_ginv.feature_maps import GroundState
 from tfq_ginv.limits import TooLargeError
 from tfq_ginv.measurement.preparations import from_data
 from tfq_ginv.observables.collective import CollectiveMoments
+from tfq_ginv.states import Sector
 
 W, V = sympy.symbols("w v")
 

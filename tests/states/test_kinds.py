@@ -4,7 +4,7 @@ import cirq
 import numpy as np
 import pytest
 
-from tfq_ginv import states
+from tfq_ginv import engine, states
 
 RNG = np.random.default_rng(0)
 
@@ -63,3 +63,9 @@ def test_a_conversion_and_its_pull_back(name):
 def test_a_kind_is_never_narrowed():
     with pytest.raises(ValueError, match="needs state vectors, but got density matrices"):
         states.Densities(MATRIX).to(states.Vectors)
+
+
+def test_check_states_names_the_sample():
+    engine.check_states(np.eye(2, dtype=complex))
+    with pytest.raises(ValueError, match="State 1 of the batch is not normalised"):
+        engine.check_states(np.diag([1, 2j]))

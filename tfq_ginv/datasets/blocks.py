@@ -27,7 +27,7 @@ def to_blocks(
 
     A model of one copy that is invariant under permutations gives the same outputs for it as for
     `data`. Any other, such as a swap test, sees the average, which is a mixed state. This works in
-    `tf.data.Dataset.map`, where `cache` can follow. It has no gradient. See `tg.engine.SpinBlocks`
+    `tf.data.Dataset.map`, where `cache` can follow. It has no gradient. See `tg.states.SpinBlocks`
     for the layout.
 
     Args:

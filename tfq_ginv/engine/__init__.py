@@ -2,9 +2,10 @@
 
 from tfq_ginv.engine.methods import METHODS
 from tfq_ginv.engine.methods.base import Cost, Method, Problem
-from tfq_ginv.engine.preparation import prepare, prepare_blocks, prepare_sector
+from tfq_ginv.engine.preparation import prepare
 from tfq_ginv.engine.program import Gradients, NoisyProgram, Program
-from tfq_ginv.states import Dicke, Sector, SpinBlocks, qubit_count
+from tfq_ginv.states import Dicke
+from tfq_ginv.states.dense import check_states, qubit_count
 
 __all__ = [
     "METHODS",
@@ -15,10 +16,7 @@ __all__ = [
     "NoisyProgram",
     "Problem",
     "Program",
-    "Sector",
-    "SpinBlocks",
+    "check_states",
     "prepare",
-    "prepare_blocks",
-    "prepare_sector",
     "qubit_count",
 ]

@@ -15,6 +15,7 @@ from tfq_ginv import engine, limits, states
 from tfq_ginv.compilation import deferral
 from tfq_ginv.compilation.channels import holds_channels
 from tfq_ginv.engine import tables as direct
+from tfq_ginv.engine.preparation import prepare_blocks, prepare_sector
 from tfq_ginv.limits import require_memory
 from tfq_ginv.measurement import shapes
 from tfq_ginv.observables import SwapTest, subsystems
@@ -251,13 +252,13 @@ def _circuits(given: Iterable[Table]) -> Iterator[tuple[cirq.Circuit, Qubits]]:
 
 def _blocks(given: list[Table], dtype: np.dtype) -> Iterator[States]:
     for circuit, qubits in _circuits(given):
-        yield SpinBlocks(engine.prepare_blocks(circuit, qubits, dtype)[None])
+        yield SpinBlocks(prepare_blocks(circuit, qubits, dtype)[None])
 
 
 def _sectors(given: list[Table], dtype: np.dtype) -> Iterator[States]:
     """The cache must also remember a circuit that has none."""
     for circuit, qubits in _circuits(given):
-        yield engine.prepare_sector(circuit, qubits, dtype) or Zero(1, len(qubits))
+        yield prepare_sector(circuit, qubits, dtype) or Zero(1, len(qubits))
 
 
 def _matrices(given: list[Table], dtype: np.dtype) -> Iterator[States]:

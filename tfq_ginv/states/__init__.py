@@ -3,7 +3,7 @@
 from tfq_ginv.states.base import States, Zero
 from tfq_ginv.states.blocks import SpinBlocks
 from tfq_ginv.states.circuits import Circuits
-from tfq_ginv.states.dense import Dense, Densities, Vectors, of, qubit_count
+from tfq_ginv.states.dense import Dense, Densities, Vectors, of
 from tfq_ginv.states.dicke import Dicke
 from tfq_ginv.states.sector import Sector
 from tfq_ginv.states.shadows import Shadows
@@ -23,7 +23,6 @@ def keyed(key: str) -> type[Dicke | SpinBlocks | Shadows | Sector] | None:
 
 
 __all__ = [
-    "KEYED",
     "Circuits",
     "Dense",
     "Densities",
@@ -35,7 +34,5 @@ __all__ = [
     "Unitaries",
     "Vectors",
     "Zero",
-    "keyed",
     "of",
-    "qubit_count",
 ]

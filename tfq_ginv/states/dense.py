@@ -161,3 +161,8 @@ def of(array: npt.ArrayLike) -> Dense:
     """A user's array as vectors or density matrices, complex and contiguous."""
     array = np.asarray(array)
     return dense_kind(array.shape)(np.ascontiguousarray(array, np.result_type(array, np.complex64)))
+
+
+def check_states(states: np.ndarray) -> None:
+    """Raises ValueError unless each sample is a unit vector or a density matrix."""
+    of(states).check()
