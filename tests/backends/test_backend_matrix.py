@@ -31,6 +31,8 @@ NAMES = [pytest.param(name, marks=[needs_tfq] * ("tfq" in name)) for name in BAC
 
 def test_the_matrix_holds_every_measuring_layer():
     others = {"QuantumLayer", "State", "Encode", "Forces", "GroupAverage"}
+    # These give no expectation values or take further inputs, and have their own tests.
+    others |= {"AddCircuit", "Unitary", "Sample", "Expectation"}
     named = {name for name in tg.layers.__all__ if name[0].isupper()} - others
     assert named == {name.partition("-")[0] for name in CASES}
 

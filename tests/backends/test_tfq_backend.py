@@ -57,11 +57,11 @@ def test_numbers_are_not_rounded_to_six_decimals():
 @pytest.mark.parametrize("backend", ["tfq", cirq.Simulator()])
 def test_a_measurement_is_not_dropped(backend):
     circuit = cirq.Circuit(cirq.H(a), cirq.measure(a), cirq.H(a))
-    with pytest.raises(ValueError, match="measurement"):
-        L.PQC(circuit, cirq.Z(a), backend=backend, repetitions=10)
-    layer = L.SwapTest(qubits=1, backend=backend, repetitions=10)
-    with pytest.raises(ValueError, match="measurement"):
-        layer(tg.datasets.to_tensor([circuit]))
+    options = {"backend": backend, "repetitions": 1000}
+    # Without the measurement both would be 1.
+    assert abs(L.PQC(circuit, cirq.Z(a), **options)()) < 0.2
+    purity = L.SwapTest(qubits=1, **options)(tg.datasets.to_tensor([circuit]))
+    assert abs(purity - 0.5) < 0.2
 
 
 def test_one_qubit_channels_run_and_wider_ones_are_refused():

@@ -128,6 +128,7 @@ CASES = {
         lambda x: side_by_side(x, layers.Dynamics(ANSATZ, READOUT), layers.BellDynamics()),
         UNITARIES,
     ),
+    "unitary": (lambda x: layers.BellDynamics()(layers.Unitary(ENCODE + ANSATZ, [X])(x)), FEATURES),
     "chain": (chain, FEATURES),
     "natural": (chain, FEATURES),
     "noise": (noise, (DENSITIES, FEATURES)),

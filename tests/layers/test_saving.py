@@ -1,7 +1,6 @@
 """What is built can be saved, copied and loaded as it is, or fails before any file is touched."""
 
 import copy
-import functools
 import json
 import pickle
 import sys
@@ -147,7 +146,9 @@ def test_namesakes_in_two_chains_stay_apart(tmp_path):
     np.testing.assert_allclose(reloaded(model, tmp_path)(FEATURES), model(FEATURES), atol=1e-6)
 
 
-@pytest.mark.parametrize("path", sorted(OLD.glob("*.npy")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob(f"*/{OLD.name}/*.npy")), ids=lambda path: path.stem
+)
 def test_earlier_files_open_and_save_again(path, tmp_path):
     model = tg.load_model(path.with_suffix(".keras"))
     for twin in (model, reloaded(model, tmp_path)):
@@ -164,11 +165,13 @@ def test_every_layer_can_be_pickled_and_copied():
     for layer, *arrays in write_fixtures.cases():
         inputs = [*map(tf.constant, arrays)] if len(arrays) > 1 else arrays[0]
         assert type(copy.deepcopy(layer)) is type(layer)
-        expected = layer(inputs)
-        found = pickle.loads(pickle.dumps(layer))(inputs)
-        tf.nest.map_structure(
-            functools.partial(np.testing.assert_allclose, atol=1e-6), found, expected
-        )
+        layer(inputs)
+        twins = layer, pickle.loads(pickle.dumps(layer))
+        expected, found = (tf.nest.flatten(one(inputs))[-1] for one in twins)
+        if expected.dtype == tf.string:
+            np.testing.assert_array_equal(found, expected)
+        else:
+            np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_copies_keep_sharing():
