@@ -47,9 +47,6 @@ class Sector(Compact):
         super().__init__(amplitudes)
         self.qubit_count(self.array.shape)
 
-    def __reduce__(self) -> tuple:
-        return _restored, (self.qubits, self.ones, self.array)
-
     @staticmethod
     def of(n: int, ones: int) -> "type[Sector]":
         """The kind of the states that have `ones` ones on `n` qubits."""
@@ -137,11 +134,15 @@ class Sector(Compact):
 def _kind(n: int, ones: int) -> type[Sector]:
     key = f"sector_{n}_{ones}"
     fields = {"key": key, "qubits": n, "ones": ones, "size": math.comb(n, ones)}
-    return type(f"Sector.of({n}, {ones})", (Sector,), {**fields, "__module__": __name__})
+    place = {"__module__": __name__, "__qualname__": key}
+    return type(f"Sector.of({n}, {ones})", (Sector,), fields | place)
 
 
-def _restored(n: int, ones: int, amplitudes: np.ndarray) -> Sector:
-    return Sector.of(n, ones)(amplitudes)
+def __getattr__(name: str) -> type[Sector]:
+    """Each kind stands in this module under its key, where pickle looks for it."""
+    if kind := Sector.named(name):
+        return kind
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def occupied(n: int, ones: int) -> np.ndarray:
