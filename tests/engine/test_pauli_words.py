@@ -147,3 +147,16 @@ def test_a_circuit_with_many_words_keeps_its_amplitudes():
     qubits = cirq.LineQubit.range(18)
     circuit = ising_chain(qubits, 12) + ising_chain(qubits[::2] + qubits[1::2], 6)
     assert Program(circuit, cirq.Z(qubits[9]), **NAMES).cost().method == "parity"
+
+
+def test_one_sample_on_two_threads_has_the_state_vectors_slopes(monkeypatch):
+    qubits = cirq.LineQubit.range(6)
+    circuit = cirq.Circuit(cirq.ry(x + k).on(qubits[k]) for k in range(6)) + ising_chain(qubits, 5)
+    readout, inputs = cirq.Z(qubits[1]) + 2 * cirq.Z(qubits[4]), ([0.3, 0.7], [[0.4]])
+    wanted = Program(circuit, readout, **NAMES).linearised(*inputs)
+    only_words(monkeypatch)
+    monkeypatch.setattr(method, "_UPDATES_FOR_A_THREAD", 1)
+    monkeypatch.setattr(method.limits, "THREADS", 2)
+    monkeypatch.delattr(method.PauliWords, "_pass")
+    found = Program(circuit, readout, **NAMES).linearised(*inputs)
+    np.testing.assert_allclose(np.hstack(found), np.hstack(wanted), atol=1e-12)

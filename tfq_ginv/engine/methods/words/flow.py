@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfq_ginv import limits
+from tfq_ginv.engine.cpu.threads import in_threads
 from tfq_ginv.engine.methods.noisy.checkpoints import STORED_BYTES
 from tfq_ginv.engine.methods.words import kernels
 from tfq_ginv.engine.methods.words.reading import CONSTANT, Noise, Run
@@ -85,10 +86,42 @@ class Flow:
             kernels.rewind(both, self._segments[0].steps, self._pairs, *sines, slopes)
         else:
             self._rewind_noisy(start, both, sines, self._segments, slopes)
+        self._add_slopes(slopes, for_angles)
+        return both.imag.copy()
+
+    @property
+    def is_reversible(self) -> bool:
+        return len(self._segments) == 1
+
+    def from_both_ends(
+        self, start: np.ndarray, sines: Sines, upstream: np.ndarray, for_angles: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`advance` and `rewind` of a reversible flow, on two threads even for one sample.
+
+        The states and the gradient meet in the middle. Then the two go on together, to each end.
+        """
+        early, late = self._halves
+        forwards, backwards = sines, (sines[0], -sines[1])
+        middle = start.copy(), upstream.copy()
+        ways = (early, self._pairs, *forwards), (late, self._pairs, *backwards)
+        in_threads(lambda k: kernels.advance(middle[k], *ways[k]), 2)
+        ends = np.array([middle[0] + 1j * middle[1]] * 2)
+        slopes = np.zeros((2, *sines[0].shape))
+        in_threads(lambda k: kernels.rewind(ends[k], *ways[k], slopes[k]), 2)
+        self._add_slopes(slopes[0] + slopes[1], for_angles)
+        return ends[1].real, ends[0].imag.copy()
+
+    @functools.cached_property
+    def _halves(self) -> tuple[np.ndarray, np.ndarray]:
+        """The steps up to half of the work, and the others in reverse."""
+        steps = self._segments[0].steps
+        middle = np.searchsorted(np.cumsum(steps[:, 1] - steps[:, 0]), self.updates / 2)
+        return steps[:middle], steps[middle:][::-1].copy()
+
+    def _add_slopes(self, slopes: np.ndarray, for_angles: np.ndarray) -> None:
         varies = self._slots != CONSTANT
         for total, own in zip(for_angles, (slopes * self._scales)[:, varies], strict=True):
             total += np.bincount(self._slots[varies], own, len(total))
-        return both.imag.copy()
 
     def _advanced(
         self, states: np.ndarray, sines: Sines, segments: Sequence[_Segment]

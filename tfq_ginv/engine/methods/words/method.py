@@ -118,7 +118,7 @@ class PauliWords(Method):
 
         def work(rows: slice) -> None:
             done = self._pass(values[rows])
-            outputs[rows] = (self._weights @ done.final[:, : self._weights.shape[1]].T).T
+            outputs[rows] = self._outputs(done.final)
             if keep:
                 kept[rows.start] = done
 
@@ -136,29 +136,57 @@ class PauliWords(Method):
         totals = np.zeros(values.shape)
 
         def work(rows: slice) -> None:
-            angles, sines, singles, start, final = (
-                kept[rows.start] if kept else self._pass(values[rows])
-            )
-            slopes, seed = np.zeros(angles.shape), np.zeros(final.shape)
-            seed[:, : self._weights.shape[1]] = (self._to_words @ upstream[rows].T).T
-            for_start = self._flow.rewind(start, final, sines, seed, slopes)
-            if self._start_varies:
-                seed = kernels.pull_back_products(*self._letters, singles, for_start)
-                sines = self._qubits.sines(angles)
-                self._qubits.rewind(self._zero(len(angles)), singles, sines, seed, slopes)
+            trace = kept[rows.start] if kept else self._pass(values[rows])
+            slopes, seed = np.zeros(trace.angles.shape), self._seed(upstream[rows])
+            for_start = self._flow.rewind(trace.start, trace.final, trace.sines, seed, slopes)
+            self._pull_back_start(trace, for_start, slopes)
             self._angles.pull_back(values[rows], slopes, totals[rows])
 
         self._in_chunks(work, len(values))
         return totals, None
 
-    def _pass(self, values: np.ndarray) -> _Trace:
+    def both_ways(
+        self, values: np.ndarray, states: States, upstream: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        has_spare_thread = len(values) == 1 < limits.THREADS
+        is_long = self._flow.updates > 2 * _UPDATES_FOR_A_THREAD
+        if not (has_spare_thread and is_long and self._flow.is_reversible):
+            return super().both_ways(values, states, upstream)
+        trace, totals = self._begun(values), np.zeros(values.shape)
+        slopes, seed = np.zeros(trace.angles.shape), self._seed(upstream)
+        final, for_start = self._flow.from_both_ends(trace.start, trace.sines, seed, slopes)
+        self._pull_back_start(trace, for_start, slopes)
+        self._angles.pull_back(values, slopes, totals)
+        return self._outputs(final), totals
+
+    def _outputs(self, final: np.ndarray) -> np.ndarray:
+        return (self._weights @ final[:, : self._weights.shape[1]].T).T
+
+    def _seed(self, upstream: np.ndarray) -> np.ndarray:
+        """The gradient for the final expectations."""
+        seed = np.zeros((len(upstream), len(self._flow.words)))
+        seed[:, : self._weights.shape[1]] = (self._to_words @ upstream.T).T
+        return seed
+
+    def _pull_back_start(self, trace: _Trace, for_start: np.ndarray, slopes: np.ndarray) -> None:
+        """Adds the gradient for the leading gates' angles to `slopes`."""
+        if self._start_varies:
+            seed = kernels.pull_back_products(*self._letters, trace.singles, for_start)
+            sines = self._qubits.sines(trace.angles)
+            self._qubits.rewind(self._zero(len(seed)), trace.singles, sines, seed, slopes)
+
+    def _begun(self, values: np.ndarray) -> _Trace:
+        """The trace up to the leading gates, whose state is the final one so far."""
         angles = self._angles.of(values)
         singles, start = (
             self._product_states(angles) if self._start_varies else self._constant_start
         )
         start = np.broadcast_to(start, (len(values), start.shape[1]))
-        sines = self._flow.sines(angles)
-        return _Trace(angles, sines, singles, start, self._flow.advance(start, sines))
+        return _Trace(angles, self._flow.sines(angles), singles, start, start)
+
+    def _pass(self, values: np.ndarray) -> _Trace:
+        trace = self._begun(values)
+        return trace._replace(final=self._flow.advance(trace.start, trace.sines))
 
     def _in_chunks(self, work: Callable[[slice], None], batch: int) -> None:
         threads = min(limits.THREADS, 1 + batch * self._flow.updates // _UPDATES_FOR_A_THREAD)
