@@ -5,6 +5,7 @@ import cirq
 import numpy as np
 import pytest
 import sympy
+import threadpoolctl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_circuits import random_states
@@ -347,3 +348,19 @@ def test_second_derivatives_at_a_size_that_only_the_blocks_reach():
     corners = itertools.product((1, -1), repeat=2)
     terms = (a * b * twisted_mean(0.4, 0.03 + 1e-4 * a, polar + 1e-4 * b) for a, b in corners)
     np.testing.assert_allclose(parts[-1][:, 0], sum(terms) / 4e-8, rtol=1e-4)
+
+
+def test_blas_keeps_to_one_thread_within_a_pass(monkeypatch):
+    def blas_threads():
+        found = threadpoolctl.threadpool_info()
+        return {one["num_threads"] for one in found if one["user_api"] == "blas"}
+
+    seen = []
+    monkeypatch.setattr(
+        "tfq_ginv.engine.methods.blocks.evolution.pulse", lambda: seen.append(blas_threads())
+    )
+    qubits = cirq.LineQubit.range(3)
+    circuit = cirq.Circuit(cirq.rx(0.3).on_each(qubits))
+    with only(engine.methods.TotalSpin), threadpoolctl.threadpool_limits(2, "blas"):
+        engine.Program(circuit, sum(map(cirq.Z, qubits))).run(states=np.eye(2, 8))
+        assert (seen, blas_threads()) == ([{1}], {2})

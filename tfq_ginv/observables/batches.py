@@ -1,16 +1,14 @@
 """How the built-in observables go through a batch: in chunks that fit the cache, on all cores."""
 
 import abc
+import contextlib
 import copy
-import functools
-import threading
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-import threadpoolctl
 
 from tfq_ginv import limits
-from tfq_ginv.engine.cpu.threads import in_threads
+from tfq_ginv.engine.cpu.threads import in_threads, one_blas_thread
 from tfq_ginv.limits import THREADS
 from tfq_ginv.observables import subsystems
 from tfq_ginv.observables.base import LocalPart, Observable
@@ -18,9 +16,6 @@ from tfq_ginv.states import Dense, of
 
 _ELEMENTS_FOR_A_THREAD = 2**15
 _ELEMENTS_AT_ONCE = 2**26  # over all threads
-
-_cores = threading.Lock()
-_libraries = functools.cache(threadpoolctl.ThreadpoolController)
 
 
 class ChunkedObservable(Observable):
@@ -84,7 +79,9 @@ class ChunkedObservable(Observable):
             finally:
                 list(pending)
 
-        _spread(work, max(1, min(THREADS, len(chunks), _ELEMENTS_AT_ONCE // footprint)))
+        threads = max(1, min(THREADS, len(chunks), _ELEMENTS_AT_ONCE // footprint))
+        with one_blas_thread if threads > 1 else contextlib.nullcontext():
+            in_threads(work, threads)
         return result
 
 
@@ -116,14 +113,3 @@ class SubsetObservable(ChunkedObservable):
 
     def _qubits(self, n: int) -> subsystems.Subset:
         return subsystems.resolve(self.subset, n)
-
-
-def _spread(work: Callable[[int], None], threads: int) -> None:
-    """BLAS would start threads within ours. Its limit is global, so one caller sets it."""
-    if threads == 1 or not _cores.acquire(blocking=False):
-        return work(0)
-    try:
-        with _libraries().limit(limits=1, user_api="blas"):
-            in_threads(work, threads)
-    finally:
-        _cores.release()

@@ -1,12 +1,17 @@
 """The engine's threads, on a bare queue: a future's bookkeeping shows in a small step."""
 
+import contextlib
 import functools
 import os
 import queue
 import threading
 from collections.abc import Callable
 
+import threadpoolctl
+
 from tfq_ginv.limits import THREADS
+
+_libraries = functools.cache(threadpoolctl.ThreadpoolController)
 
 
 class _Part:
@@ -59,3 +64,29 @@ def in_threads(task: Callable[[int], None], threads: int) -> None:
         for part in parts:
             part.finish()
         raise
+
+
+class _OneBlasThread(contextlib.ContextDecorator):
+    """BLAS's own threads spin while they wait, and so take the cores from ours.
+
+    Its limit is global, so the first caller to come sets it and the last to leave restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+        self._limit = contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            self._callers += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()

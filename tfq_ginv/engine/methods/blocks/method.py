@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfq_ginv.engine.cpu.threads import one_blas_thread
 from tfq_ginv.engine.methods.base import CALL_OVERHEAD, Cost, Method, Problem
 from tfq_ginv.engine.methods.blocks.batches import Batch
 from tfq_ginv.engine.methods.blocks.clusters import ClusterStart
@@ -108,6 +109,7 @@ class TotalSpin(Method):
             operations += self._clusters.operations(batch)
         return Cost(self.name, self._entries, self.least_operations(batch) + operations)
 
+    @one_blas_thread
     def forward(
         self, values: np.ndarray, states: States, keep: bool
     ) -> tuple[np.ndarray, _Started | None]:
@@ -147,6 +149,7 @@ class TotalSpin(Method):
             for_start = not self._clusters.columns <= unwanted
         return self._backward(values, states, kept, upstream, for_start=for_start, pools=pools)
 
+    @one_blas_thread
     def _backward(
         self,
         values: np.ndarray,
