@@ -139,7 +139,9 @@ def test_every_class_has_an_example():
     names = {
         kind.__name__
         for kind in descendants(cirq.Gate)
-        if kind.__module__.startswith("cirq") and not kind.__module__.startswith("cirq.testing")
+        if kind.__module__.startswith("cirq")
+        # Which of these exist depends on what other tests have imported.
+        if not kind.__module__.startswith(("cirq.testing", "cirq.contrib"))
         if not inspect.isabstract(kind) and not kind.__name__.startswith("_")
     }
     assert len(names) > 70

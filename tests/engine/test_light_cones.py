@@ -195,3 +195,17 @@ def test_noisy_cones_take_memory_in_proportion_to_their_own_angles():
     tracemalloc.stop()
     np.testing.assert_allclose(slopes, -0.8 * np.sin(angles), atol=1e-12)
     assert peak < 2**27  # All 400 angles for each cone would be 2**28.3.
+
+
+def test_noisy_cones_round_a_ring_agree_with_the_whole_density_matrix():
+    qubits = cirq.LineQubit.range(8)
+    bonds = [*zip(qubits, [*qubits[1:], qubits[0]], strict=True)]
+    circuit = cirq.Circuit.from_moments(
+        cirq.ry(0.8).on_each(qubits),
+        cirq.CNOT.on_each(bonds[::2]),
+        (cirq.CNOT**0.3).on_each(bonds[1::2]),
+    )
+    readouts = [pauli(qubit) for pauli in (cirq.X, cirq.Z) for qubit in qubits]
+    program = Program(circuit, readouts, noise=cirq.amplitude_damp(0.1))
+    assert program.cost().method == "light cones"
+    np.testing.assert_allclose(program.run(), program.run(states=np.eye(1, 2**8)), atol=1e-10)

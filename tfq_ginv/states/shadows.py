@@ -60,7 +60,7 @@ def _require_uniform(letters: np.ndarray) -> None:
     for seen, odds in (counts.diagonal(), 1 / 3), (counts[qubits[:, None] < qubits], 1 / 9):
         if not seen.size:
             continue
-        fewest, most = seen.min(), seen.max()
+        fewest, most = int(seen.min()), int(seen.max())
         tail = min(
             scipy.special.bdtr(fewest, settings, odds),
             scipy.special.bdtrc(most - 1, settings, odds),
@@ -69,6 +69,6 @@ def _require_uniform(letters: np.ndarray) -> None:
             raise ValueError(
                 "A shadow's bases must be drawn uniformly, for each qubit on its own. Here a "
                 f"choice that should come in about {odds * settings:.0f} of the {settings} "
-                f"settings comes in {fewest:.0f} to {most:.0f}. If a basis has several shots, give "
+                f"settings comes in {fewest} to {most}. If a basis has several shots, give "
                 "them as repetitions of one setting."
             )
