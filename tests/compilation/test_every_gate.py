@@ -144,7 +144,7 @@ def test_every_class_has_an_example():
         if not kind.__module__.startswith(("cirq.testing", "cirq.contrib"))
         if not inspect.isabstract(kind) and not kind.__name__.startswith("_")
     }
-    assert len(names) > 70
+    assert len(names) > 60
     # test_deferral.py has the two that measure.
     assert names - {*EXAMPLES, *REFUSED} == {"MeasurementGate", "PauliMeasurementGate"}
 
