@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.timing import median_seconds
 from tfq_ginv import gates
-from tfq_ginv.engine import Program
+from tfq_ginv.engine import Program, methods
 from tfq_ginv.engine.cpu.simd import VECTOR_BYTES, load, load_real, store
 from tfq_ginv.limits import THREADS
 
@@ -44,12 +44,13 @@ def kernels(n):
     bricks = [dense.on(*qubits[q : q + 2]) for k in range(LAYERS) for q in range(k % 2, n - 1, 2)]
     turns = repeated([f"{'I' * q}X".ljust(n, "I") for q in range(n)])
     bonds = repeated([f"{'I' * q}ZZ".ljust(n, "I") for q in range(n - 1)])
-    yield "one-qubit rotations", turns.on(*qubits), 8 / 3 * n * LAYERS
-    yield "diagonal", bonds.on(*qubits), 22 * LAYERS
+    yield "one-qubit rotations", turns.on(*qubits), (2 * n + 2) * LAYERS
+    yield "diagonal", bonds.on(*qubits), 8 * LAYERS
     yield "two-qubit matrices", bricks, 16 * len(bricks)
 
 
 def main():
+    methods.METHODS[:] = [methods.StateVector]  # Others would need no kernel for these circuits.
     lanes = VECTOR_BYTES // 4
     buffers = [np.full(16 * lanes, 0.5, np.float32) for _ in range(THREADS)]
     peak = THREADS * 12 * lanes * ROUNDS / on_every_core(multiply_adds, buffers)
@@ -61,9 +62,10 @@ def main():
     for n, batch in [(16, 16), (25, 1)]:
         for name, operations, arithmetic in kernels(n):
             qubits = cirq.LineQubit.range(n)
-            parity = cirq.PauliString(dict.fromkeys(qubits, cirq.Y))  # It sees every gate.
+            # It commutes with no gate, so none is dropped.
+            word = cirq.PauliString({q: cirq.Y if q.x % 2 else cirq.Z for q in qubits})
             start = (cirq.ry(0.1 * q.x + 1).on(q) for q in qubits)
-            program = Program(cirq.Circuit(start, operations), parity)
+            program = Program(cirq.Circuit(start, operations), word)
             inputs = None, np.empty((batch, 0)), None, np.complex64
             seconds = median_seconds(lambda program=program, inputs=inputs: program.run(*inputs))
             share = arithmetic * batch * 2**n / seconds / peak

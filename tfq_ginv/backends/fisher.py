@@ -13,11 +13,13 @@ from tfq_ginv.backends.native.sources import Encoding
 from tfq_ginv.backends.options import noisy
 from tfq_ginv.backends.stages import Pipeline, PullBack, Signal, Stage
 from tfq_ginv.engine import Program
+from tfq_ginv.engine.cpu.threads import in_threads, one_blas_thread
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.states import Dense, Densities, Dicke, States, Vectors, Zero, of
 from tfq_ginv.states.arrays import dagger
 
 _AMPLITUDES_AT_ONCE = 1 << 22
+_PRODUCTS_FOR_A_THREAD = 10**7
 _SMALLEST_SYMMETRIC = 11  # qubits; fewer cost less to run than to test for symmetry
 _EMPTY_LEVEL = 1e-11  # Smaller eigenvalues of a density matrix cannot be told from rounding.
 
@@ -60,7 +62,8 @@ class _Fisher(Circuit):
             if self._kept:
                 states, slopes = _reduced(states, slopes, self._kept)
             own = _of_mixed(states, slopes) if is_mixed or self._kept else _of_pure(states, slopes)
-            matrices[rows] = chain.swapaxes(1, 2) @ own @ chain
+            with one_blas_thread:
+                matrices[rows] = chain.swapaxes(1, 2) @ own @ chain
         return Signal(values=matrices), lambda gradient: Signal()
 
     def _start(self, given: States) -> States:
@@ -93,7 +96,8 @@ def _reduced(
 
 def _of_pure(states: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """4 Re(<d_i psi|d_j psi> - <d_i psi|psi><psi|d_j psi>)."""
-    along = slopes @ states.conj()[..., None]
+    with one_blas_thread:
+        along = slopes @ states.conj()[..., None]
     return 4 * (_gram(slopes) - _gram(along))
 
 
@@ -108,4 +112,15 @@ def _of_mixed(states: np.ndarray, slopes: np.ndarray) -> np.ndarray:
 
 def _gram(vectors: np.ndarray) -> np.ndarray:
     """The real parts of each sample's inner products. NumPy halves the work only for one matrix."""
-    return np.array([rows @ rows.T for rows in vectors.view(float)])
+    reals = vectors.view(float)
+    threads = min(limits.THREADS, 1 + reals.size * reals.shape[1] // _PRODUCTS_FOR_A_THREAD)
+    columns = np.array_split(reals, threads, axis=2)
+    parts = np.empty((threads, len(reals), reals.shape[1], reals.shape[1]))
+
+    def multiply(thread: int) -> None:
+        for rows, part in zip(columns[thread], parts[thread], strict=True):
+            np.matmul(rows, rows.T, out=part)
+
+    with one_blas_thread:
+        in_threads(multiply, threads)
+    return parts.sum(axis=0)
