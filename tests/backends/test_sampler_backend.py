@@ -87,3 +87,10 @@ def test_native_shots_pass_gradients_to_the_layer_that_made_the_states(different
         return tf.keras.Sequential([tf.keras.Input((1,)), state(), last])
 
     assert_agree(make, FEATURES, 5e-3, repetitions=10**6, differentiator=differentiator)
+
+
+def test_a_gate_without_a_hash_reaches_the_sampler():
+    qubit = cirq.LineQubit(0)
+    flip = cirq.KrausChannel([cirq.unitary(cirq.X)])
+    options = {"backend": cirq.DensityMatrixSimulator(), "repetitions": 5}
+    assert tg.layers.PQC(cirq.Circuit(flip.on(qubit)), cirq.Z(qubit), **options)() == -1

@@ -222,7 +222,7 @@ PAST_THE_LIMITS = """
 engine.Program(cirq.Circuit(cirq.H.on_each(line(40)))).run() -> memory
 layers.QGCNN(2)(1 - np.eye(40)[None]) -> memory
 engine.Program(cirq.Circuit(OnlyMatrix().on(*line(13)))).run() -> 12
-engine.Program(cirq.Circuit(gates.evolve(chain(10), 1e7))).run() -> 1e6
+engine.Program(cirq.Circuit(gates.evolve(chain(10), 1e7))).run() -> above 1,000,000
 # gates
 cirq.unitary(gates.evolve(sum(map(X, range(14))))) -> 13
 # groups
@@ -254,7 +254,7 @@ layers.MultiCopy(cirq.Circuit(), Z(0), register=line(40)) -> memory
 # separation
 analysis.shots_needed("bell", [25]) -> 24
 # symmetric-states
-layers.Entanglement("meyer_wallach")({"dicke": np.eye(1, 41) + 0j}) -> memory
+layers.Entanglement("n_tangle")({"dicke": np.eye(1, 41) + 0j}) -> memory
 # kernels
 kernels.FidelityKernel(groups.Symmetric(9)) -> 50,000
 kernels.FidelityKernel(groups.PauliSymmetry([*map(X, range(11))])) -> 2,000
@@ -276,7 +276,7 @@ datasets.phases(24, 100) -> 134,217,728
 # spectra
 analysis.gap_spectrum(maps.Adiabatic(ising(4), 100, 200)).counts -> log_counts
 analysis.gap_spectrum(maps.Adiabatic(ising(4), 100, 1500)).frequencies -> limit
-analysis.mode_spectrum(encoding(cirq.rx(x * math.log(k + 2)).on(q) for k, q in enumerate(line(60)))) -> 2\\^22
+analysis.mode_spectrum(encoding(cirq.rx(x * math.log(k + 2)).on(q) for k, q in enumerate(line(60)))) -> the limit is 4,194,304
 analysis.mode_spectrum(encoding([cirq.rx(x * math.log(p)).on(q), cirq.H(q)] for p in sympy.primerange(200) for q in line(1))).frequencies -> 8,388,608
 analysis.mode_spectrum(encoding(gates.evolve(chain(12), x))) -> 11
 analysis.fourier_series(maps.Adiabatic(ising(4), 100, 1700), Z(0)) -> limit

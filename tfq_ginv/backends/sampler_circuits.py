@@ -37,7 +37,7 @@ class ForSampler(Compiler):
         else:
             decomposes = isinstance(sampler, cirq.SimulatesSamples)
             self._target = Target(keeps=_is_cirqs_gate, evolutions=False, composites=decomposes)
-        self._rotations = functools.lru_cache(_CACHED_CIRCUITS)(Rotations)
+        self._remembered = functools.lru_cache(_CACHED_CIRCUITS)(Rotations)
 
     def compile(self, trials: list[Trial]) -> Folded:
         return lambda folds, flips: [
@@ -68,7 +68,7 @@ class ForSampler(Compiler):
                 finish, sorted(finish.all_qubits() | {*copies, *trial.measured}), trial.measured
             )
         body = experiments.on_copies(self._noisy(_folded(trial.body, folds), qubits), experiment)
-        rest = self._rotations((body + finish).freeze(), trial.batch.names, self._target)
+        rest = self._rotations(body + finish, trial.batch.names)
         alike = collections.defaultdict(list)
         for place, preparation in enumerate(trial.preparations):
             alike[id(preparation)].append(place)
@@ -76,7 +76,7 @@ class ForSampler(Compiler):
             data, own = trial.preparations[places[0]], values[[trial.rows[k] for k in places]]
             # The channels of a datum make it what it is, so they are not repeated.
             data = start + (data if holds_channels(data) else _folded(data, folds))
-            first = runnable(self._rotations(data.freeze(), (), self._target), NO_VALUES)
+            first = runnable(self._rotations(data, ()), NO_VALUES)
             second = runnable(rest, own)
             prepared = cirq.resolve_parameters(first.circuit, first.points(NO_VALUES)[0])
             circuit = prepared + second.circuit + _measure(trial.measured)
@@ -88,6 +88,14 @@ class ForSampler(Compiler):
             points = second.points(own)
             table = np.array([[*point.values()] for point in points])
             yield Sweep(circuit, tuple(points[0]), table, tuple(trial.labels[k] for k in places))
+
+    def _rotations(self, circuit: cirq.Circuit, names: tuple[str, ...]) -> Rotations:
+        frozen = circuit.freeze()
+        try:
+            hash(frozen)
+        except TypeError:  # Some gates have none, such as a Kraus channel.
+            return Rotations(frozen, names, self._target)
+        return self._remembered(frozen, names, self._target)
 
     def _noisy(
         self,

@@ -27,7 +27,7 @@ _STORED_DECOMPOSED = {"BooleanHamiltonianGate", "_InverseCompositeGate"}
 
 _OBJECT_FIELDS = """
     gate gate_type sub_gate qubit_noise_gate observable pauli pauli0 pauli1 dense_pauli_string
-    operations sub_operation pauli_string circuit ops_added conditions repeat_until control_values
+    operations sub_operation pauli_string circuit ops_added repeat_until control_values
     qubit qubit0 qubit1 qubits controls qubit_map qubit_pauli_map duration hold_time rise_time
     padding_time noise_properties fsim_errors length w g_0 g_max target_freq prev_freq
     neighbor_qubits_freq prev_neighbor_qubits_freq
@@ -45,6 +45,7 @@ _FIELD_TYPES: dict[str, Any] = {
     **dict.fromkeys(["key", "_key"], str | cirq.MeasurementKey),
     **dict.fromkeys(["path", "parent_path", "repetition_ids"], Sequence[str]),
     **dict.fromkeys(["neighbor_coupler_g_dict", "prev_neighbor_coupler_g_dict"], Mapping[str, Any]),
+    "conditions": Sequence[cirq.Condition],
     "error_probabilities": Mapping[str, Numeric],
     "items": Sequence[tuple[Any, Numeric]],
     "measurement_key_map": Mapping[str, str],

@@ -92,6 +92,8 @@ def _loose(hint: Any, owner: type) -> Any:
 
 def _fits(value: object, hint: Any) -> bool:
     """`object` takes all. `Any`, and a class that is no number, take all that holds no text."""
+    if hint is cirq.Condition:  # Cirq takes anything for one, and fails only when it is used.
+        return isinstance(value, hint)
     if value is None or hint is object:
         return True
     origin, parts = typing.get_origin(hint), typing.get_args(hint)

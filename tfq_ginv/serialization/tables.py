@@ -152,7 +152,8 @@ def from_moments(
     moments: Sequence[Sequence[cirq.Operation]], tags: Sequence[object]
 ) -> cirq.Circuit:
     circuit: Any = cirq.Circuit.from_moments(*(cirq.Moment.from_ops(*one) for one in moments))
-    return circuit.with_tags(*tags) if tags else circuit
+    # Before Cirq 1.6 only frozen circuits have tags.
+    return circuit.with_tags(*tags) if tags and hasattr(circuit, "tags") else circuit
 
 
 @functools.lru_cache(maxsize=256)
