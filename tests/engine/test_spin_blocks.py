@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import cirq
@@ -361,6 +362,10 @@ def test_blas_keeps_to_one_thread_within_a_pass(monkeypatch):
     )
     qubits = cirq.LineQubit.range(3)
     circuit = cirq.Circuit(cirq.rx(0.3).on_each(qubits))
-    with only(engine.methods.TotalSpin), threadpoolctl.threadpool_limits(2, "blas"):
-        engine.Program(circuit, sum(map(cirq.Z, qubits))).run(states=np.eye(2, 8))
-        assert (seen, blas_threads()) == ([{1}], {2})
+    with only(engine.methods.TotalSpin), ThreadPoolExecutor(1) as other:
+        run = engine.Program(circuit, sum(map(cirq.Z, qubits))).run
+        other.submit(run, states=np.eye(2, 8)).result()
+        # TensorFlow calls from threads that live on, and none of them may keep the limit to itself.
+        with threadpoolctl.threadpool_limits(2, "blas"):
+            run(states=np.eye(2, 8))
+            assert (seen, blas_threads()) == ([{1}, {1}], {2})

@@ -62,7 +62,7 @@ class _Fisher(Circuit):
             if self._kept:
                 states, slopes = _reduced(states, slopes, self._kept)
             own = _of_mixed(states, slopes) if is_mixed or self._kept else _of_pure(states, slopes)
-            with one_blas_thread:
+            with one_blas_thread():
                 matrices[rows] = chain.swapaxes(1, 2) @ own @ chain
         return Signal(values=matrices), lambda gradient: Signal()
 
@@ -96,7 +96,7 @@ def _reduced(
 
 def _of_pure(states: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """4 Re(<d_i psi|d_j psi> - <d_i psi|psi><psi|d_j psi>)."""
-    with one_blas_thread:
+    with one_blas_thread():
         along = slopes @ states.conj()[..., None]
     return 4 * (_gram(slopes) - _gram(along))
 
@@ -121,6 +121,6 @@ def _gram(vectors: np.ndarray) -> np.ndarray:
         for rows, part in zip(columns[thread], parts[thread], strict=True):
             np.matmul(rows, rows.T, out=part)
 
-    with one_blas_thread:
+    with one_blas_thread():
         in_threads(multiply, threads)
     return parts.sum(axis=0)

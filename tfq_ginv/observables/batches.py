@@ -80,7 +80,7 @@ class ChunkedObservable(Observable):
                 list(pending)
 
         threads = max(1, min(THREADS, len(chunks), _ELEMENTS_AT_ONCE // footprint))
-        with one_blas_thread if threads > 1 else contextlib.nullcontext():
+        with one_blas_thread() if threads > 1 else contextlib.nullcontext():
             in_threads(work, threads)
         return result
 

@@ -5,12 +5,13 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import threadpoolctl
 
 from tfq_ginv.limits import THREADS
 
+_limiting = threading.Lock()
 _libraries = functools.cache(threadpoolctl.ThreadpoolController)
 
 
@@ -66,27 +67,21 @@ def in_threads(task: Callable[[int], None], threads: int) -> None:
         raise
 
 
-class _OneBlasThread(contextlib.ContextDecorator):
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
     """BLAS's own threads spin while they wait, and so take the cores from ours.
 
-    Its limit is global, so the first caller to come sets it and the last to leave restores it.
+    Its limit is global, so of several callers only the first sets and restores it.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._callers = threading.Lock(), 0
-        self._limit = contextlib.ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._callers:
-                self._limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
-            self._callers += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limit.close()
-
-
-one_blas_thread = _OneBlasThread()
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        # From threadpoolctl 3.8, no other thread could set a limit while this one lives.
+        for library in _libraries().lib_controllers:
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread()
+        _limiting.release()

@@ -109,7 +109,7 @@ class TotalSpin(Method):
             operations += self._clusters.operations(batch)
         return Cost(self.name, self._entries, self.least_operations(batch) + operations)
 
-    @one_blas_thread
+    @one_blas_thread()
     def forward(
         self, values: np.ndarray, states: States, keep: bool
     ) -> tuple[np.ndarray, _Started | None]:
@@ -149,7 +149,7 @@ class TotalSpin(Method):
             for_start = not self._clusters.columns <= unwanted
         return self._backward(values, states, kept, upstream, for_start=for_start, pools=pools)
 
-    @one_blas_thread
+    @one_blas_thread()
     def _backward(
         self,
         values: np.ndarray,
