@@ -8,8 +8,7 @@ import cirq
 import numpy as np
 
 from tfq_ginv.backends.parts import InParts, Part
-from tfq_ginv.backends.stages import Jet, JetPullBack, PullBack, Signal, Stage
-from tfq_ginv.engine import Cost
+from tfq_ginv.backends.stages import Routed, Signal, Stage
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.paulis import bits
 from tfq_ginv.serialization.operators import OperatorReader, Term
@@ -39,7 +38,7 @@ def reader_for(blueprint: Blueprint) -> Callable[[bytes], list[Term]]:
     return read
 
 
-class ByOperators(Stage):
+class ByOperators(Routed):
     """Samples with equal operators run together, as a blueprint that has those for its readouts.
 
     Args:
@@ -58,15 +57,6 @@ class ByOperators(Stage):
         self._stage = functools.lru_cache(_KEPT_STAGES)(stage)
         # What the backend refuses, it refuses now.
         self.hazards = reading([cirq.PauliSum.wrap(cirq.Z(blueprint.qubits[0]))]).hazards
-
-    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
-        return self._route(signal).forward(signal)
-
-    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
-        return self._route(jet[0]).jets(jet)
-
-    def cost(self, signal: Signal) -> Cost | None:
-        return self._route(signal).cost(signal)
 
     def _route(self, signal: Signal) -> Stage:
         samples: dict[tuple[bytes, ...], list[int]] = {}

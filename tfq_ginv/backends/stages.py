@@ -182,6 +182,22 @@ def hazards_of(
     return {name: reason for name, reason in reasons.items() if reason}
 
 
+class Routed(Stage):
+    """Hands each batch to the stage that `_route` picks for it."""
+
+    @abc.abstractmethod
+    def _route(self, signal: Signal) -> Stage: ...
+
+    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
+        return self._route(signal).forward(signal)
+
+    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
+        return self._route(jet[0]).jets(jet)
+
+    def cost(self, signal: Signal) -> Cost | None:
+        return self._route(signal).cost(signal)
+
+
 class Pipeline(Stage):
     """Stages, one after another."""
 

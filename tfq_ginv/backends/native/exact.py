@@ -13,8 +13,7 @@ from tfq_ginv.backends.native.shadows import shadow_stage
 from tfq_ginv.backends.native.sources import Copies, Source
 from tfq_ginv.backends.native.symbols import Symbols
 from tfq_ginv.backends.native.wide_data import WideData
-from tfq_ginv.backends.stages import Jet, JetPullBack, Pipeline, PullBack, Signal, Stage
-from tfq_ginv.engine import Cost
+from tfq_ginv.backends.stages import Jet, Pipeline, Routed, Signal, Stage
 from tfq_ginv.measurement.blueprint import Blueprint
 from tfq_ginv.states import Circuits, Dense, Shadows, States, Unitaries, Zero
 
@@ -29,7 +28,7 @@ def up_to_circuit(blueprint: Blueprint, context: Context, circuit: Circuit, wide
     return Pipeline(*stages, circuit)
 
 
-class Exact(Stage):
+class Exact(Routed):
     """Pauli readouts run within the circuit's own plan.
 
     Other observables read its final states, or only the few qubits that they depend on if that is
@@ -63,20 +62,11 @@ class Exact(Stage):
         has_one_sum = not self._reads_states and self._blueprint.widths == (1,)
         return has_one_sum and self._circuit.program.has_slopes
 
-    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
-        return self._route(signal).forward(signal)
-
-    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
-        return self._route(jet[0]).jets(jet)
-
     def last_part(self, jet: Jet, upstream: np.ndarray) -> tuple[Signal, Jet]:
         return self._route(jet[0]).last_part(jet, upstream)
 
     def slopes(self, signal: Signal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self._circuit.slopes(signal) if self.has_slopes else super().slopes(signal)
-
-    def cost(self, signal: Signal) -> Cost | None:
-        return self._route(signal).cost(signal)
 
     @functools.cached_property
     def _on_shadows(self) -> Stage:

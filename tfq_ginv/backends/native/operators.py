@@ -9,8 +9,7 @@ from tfq_ginv.backends.native.circuit import Circuit
 from tfq_ginv.backends.native.exact import up_to_circuit
 from tfq_ginv.backends.native.readouts import Readout
 from tfq_ginv.backends.operators import reader_for
-from tfq_ginv.backends.stages import Jet, JetPullBack, Pipeline, PullBack, Signal, Stage
-from tfq_ginv.engine import Cost
+from tfq_ginv.backends.stages import Pipeline, Routed, Signal, Stage
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.jit import jit
 from tfq_ginv.measurement.blueprint import Blueprint
@@ -29,7 +28,7 @@ def with_states(blueprint: Blueprint, context: Context, compiled: Stage) -> Stag
     return _FromStates(blueprint, context, compiled)
 
 
-class _FromStates(Stage):
+class _FromStates(Routed):
     has_jets = True
 
     def __init__(self, blueprint: Blueprint, context: Context, compiled: Stage) -> None:
@@ -38,15 +37,6 @@ class _FromStates(Stage):
         self._compiled, self.hazards = compiled, compiled.hazards
         self._is_large = len(blueprint.qubits) >= _SMALLEST_COMPILED
         self._read = reader_for(blueprint)
-
-    def forward(self, signal: Signal) -> tuple[Signal, PullBack]:
-        return self._route(signal).forward(signal)
-
-    def jets(self, jet: Jet) -> tuple[Jet, JetPullBack]:
-        return self._route(jet[0]).jets(jet)
-
-    def cost(self, signal: Signal) -> Cost | None:
-        return self._route(signal).cost(signal)
 
     def _route(self, signal: Signal) -> Stage:
         operators = signal.operators
