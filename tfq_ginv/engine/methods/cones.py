@@ -189,19 +189,23 @@ def _merged(shapes: list[_Shape]) -> list[_Shape]:
     kin = collections.defaultdict(list)
     for shape in shapes:
         kin[shape.circuit.n, len(shape.circuit.primitives), shape.readouts.count].append(shape)
-    merged: list[_Shape] = []
-    for group in kin.values():
-        found: dict[Hashable, _Shape] = {}
-        for circuit, readouts, members in group if len(group) > 1 else ():
-            ordered, columns, words = in_canonical_order(circuit, readouts.span)
-            order = sorted(range(len(words)), key=words.__getitem__)
-            own = Readouts.of_words(sorted(words), (1 << circuit.n) - 1)
-            shape = found.setdefault((ordered.signature, *own.span), _Shape(ordered, own, {}))
-            for read, cones in members.items():
-                equals = shape.members.setdefault(tuple(read[k] for k in columns), [])
-                equals += ([cone[k] for k in order] for cone in cones)
-        merged += found.values() if 0 < len(found) < len(group) else group
-    return merged
+    return [shape for group in kin.values() for shape in _joined(group)]
+
+
+def _joined(group: list[_Shape]) -> list[_Shape]:
+    """The shapes in canonical order if some are then equal, and otherwise as they are."""
+    if len(group) == 1:
+        return group
+    found: dict[Hashable, _Shape] = {}
+    for circuit, readouts, members in group:
+        ordered, columns, words = in_canonical_order(circuit, readouts.span)
+        order = sorted(range(len(words)), key=words.__getitem__)
+        own = Readouts.of_words([words[k] for k in order], (1 << circuit.n) - 1)
+        shape = found.setdefault((ordered.signature, *own.span), _Shape(ordered, own, {}))
+        for read, cones in members.items():
+            equals = shape.members.setdefault(tuple(read[k] for k in columns), [])
+            equals += ([cone[k] for k in order] for cone in cones)
+    return list(found.values()) if len(found) < len(group) else group
 
 
 def unrolled(circuit: Lowered) -> list[Primitive | Channel]:

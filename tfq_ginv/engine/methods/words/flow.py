@@ -82,7 +82,7 @@ class Flow:
     ) -> np.ndarray:
         """The gradient for `start`, from that for `final`. Adds the angles' to `for_angles`."""
         both, slopes = final + 1j * upstream, np.zeros(sines[0].shape)
-        if len(self._segments) == 1:
+        if self.is_reversible:
             kernels.rewind(both, self._segments[0].steps, self._pairs, *sines, slopes)
         else:
             self._rewind_noisy(start, both, sines, self._segments, slopes)
