@@ -13,6 +13,7 @@ from tfq_ginv.backends.stages import Pipeline, Routed, Signal, Stage
 from tfq_ginv.engine.methods.noisy.density import EXACT_QUBITS
 from tfq_ginv.jit import jit
 from tfq_ginv.measurement.blueprint import Blueprint
+from tfq_ginv.paulis.closure_kernel import bit_count
 from tfq_ginv.serialization.operators import Term
 from tfq_ginv.states import Shadows
 
@@ -77,11 +78,8 @@ def _flat(states: np.ndarray) -> np.ndarray:
 
 @jit
 def _sign(mask: int) -> int:
-    """-1 to the number of its ones, of which it has at most 32 places."""
-    mask ^= mask >> 16
-    mask ^= mask >> 8
-    mask ^= mask >> 4
-    return 1 - 2 * (0x6996 >> (mask & 15) & 1)
+    """-1 to the number of its ones."""
+    return 1 - 2 * (bit_count(np.uint64(mask)) & 1)
 
 
 @jit(fastmath=True)
